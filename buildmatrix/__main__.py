@@ -1,0 +1,3 @@
+from buildmatrix.cli.main import console
+
+console()

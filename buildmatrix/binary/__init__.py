@@ -1,0 +1,1 @@
+"""Reads sizes, targets and kernels from built files, with no CUDA toolkit."""

@@ -1,0 +1,38 @@
+"""Which GPUs can run a binary's kernels."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from buildmatrix.binary.facts import Binary
+from buildmatrix.matrix.archs import in_order, target_named
+from buildmatrix.matrix.gpus import capability_of, chosen_target
+
+RANK = {"none": 0, "partial": 1, "jit": 2, "native": 3}
+
+
+class Cover(NamedTuple):
+    level: str
+    uncovered: list[str]  # kernels that cannot run
+    jit: list[str]  # kernels that the driver must compile
+    used_targets: set[str]
+
+
+def cover_of(binary: Binary, gpu: str) -> Cover:
+    capability = capability_of(gpu)
+    uncovered: set[str] = set()
+    jit: set[str] = set()
+    used = set()
+    for targets, kernels in binary.kernels_by_targets.items():
+        target = chosen_target(map(target_named, targets.split()), capability)
+        if target is None:
+            uncovered.update(kernels)
+            continue
+        used.add(str(target))
+        if target.is_ptx:
+            jit.update(kernels)
+    level = "none" if not used else "partial" if uncovered else "jit" if jit else "native"
+    return Cover(level, sorted(uncovered), sorted(jit), used)
+
+
+def unused_targets(binary: Binary, gpus: Iterable[str]) -> list[str]:
+    return in_order(binary.targets.keys() - {target for gpu in gpus for target in cover_of(binary, gpu).used_targets})

@@ -1,0 +1,83 @@
+"""One host ELF file: its parts, what built it, and what it needs to load."""
+
+import re
+import struct
+import zlib
+from typing import IO, Any
+
+from elftools.common.exceptions import ELFError
+from elftools.construct.core import ConstructError
+from elftools.elf.elffile import ELFFile
+
+from buildmatrix.binary.device_code import read_device_code
+from buildmatrix.binary.facts import Binary, UnreadableError, version_key
+from buildmatrix.binary.fatbin import read_exactly
+from buildmatrix.binary.spans import Span
+
+MAGIC = b"\x7fELF"
+_EXECUTABLE, _ALLOCATED = 4, 2
+_SYMBOL_KINDS = {"SHT_SYMTAB", "SHT_DYNSYM", "SHT_STRTAB", "SHT_HASH", "SHT_GNU_HASH", "SHT_RELA", "SHT_REL", "SHT_RELR",
+                 "SHT_GNU_versym", "SHT_GNU_verneed", "SHT_GNU_verdef"}  # fmt: skip
+# pyelftools lets many kinds of error out of a damaged file.
+_DAMAGE = (ELFError, ConstructError, struct.error, zlib.error, ValueError, OverflowError, AssertionError, KeyError,
+           IndexError, AttributeError, TypeError, ZeroDivisionError, RecursionError, OSError)  # fmt: skip
+_MAX_ENTRIES = 10_000
+
+
+def read_elf(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
+    try:
+        elf = ELFFile(file)
+        if elf["e_machine"] == "EM_CUDA":
+            raise UnreadableError("it is a bare cubin. Give the library or object that holds it")
+        count = elf.num_sections()
+        if not count or elf["e_shentsize"] < 40 or elf["e_shoff"] + count * elf["e_shentsize"] > binary.size:
+            raise UnreadableError("it is cut short, or its section table is missing")
+        sections = [s for s in elf.iter_sections() if s["sh_type"] not in ("SHT_NULL", "SHT_NOBITS")]
+        if any(section["sh_offset"] + section["sh_size"] > binary.size for section in sections):
+            raise UnreadableError("it is cut short: a section ends past the end of the file")
+        for section in sections:
+            _read_origins_and_needs(file, section, binary)
+    except _DAMAGE as error:
+        raise UnreadableError(f"its ELF structure is cut or corrupt ({error})") from None
+
+    # A linked file keeps the relocatable code that it was linked from, but only the result is loaded.
+    loaded = ".nv_fatbin" if any(section.name == ".nv_fatbin" for section in sections) else "__nv_relfatbin"
+    device = [(s["sh_offset"], s["sh_offset"] + s["sh_size"]) for s in sections if s.name == loaded]
+    spans = [Span(s["sh_offset"], s["sh_size"], _part_of(s)) for s in sections if s.name != loaded]
+    return spans + read_device_code(file, device, binary, kernels)
+
+
+def _part_of(section: Any) -> str:
+    if section.name == "__nv_relfatbin":
+        return "device code for linking"
+    if section.name.removeprefix(".rela").startswith((".debug", ".zdebug", ".gdb_index")):
+        return "debug info"
+    if section["sh_type"] in _SYMBOL_KINDS:
+        return "symbols and relocations"
+    if section["sh_flags"] & _EXECUTABLE:
+        return "host code"
+    return "data" if section["sh_flags"] & _ALLOCATED else "headers and padding"
+
+
+def _read_origins_and_needs(file: IO[bytes], section: Any, binary: Binary) -> None:
+    if section.name == ".comment":
+        text = read_exactly(file, section["sh_offset"], min(section["sh_size"], 1 << 16)).decode("latin-1")
+        gcc = re.findall(r"GCC: \([^\0]*\) (\d+(?:\.\d+)*)", text)
+        clang = re.findall(r"clang version (\d+(?:\.\d+)*)", text)
+        binary.compilers = sorted({*(f"gcc {v}" for v in gcc), *(f"clang {v}" for v in clang)})
+    elif section.name in (".dynstr", ".strtab"):
+        names = read_exactly(file, section["sh_offset"], section["sh_size"])
+        markers = {"libc++": (b"St3__1",), "libstdc++": (b"St7__cxx11", b"GLIBCXX_")}
+        found = {stdlib for stdlib, marks in markers.items() if any(mark in names for mark in marks)}
+        binary.stdlibs = sorted({*binary.stdlibs, *found})
+    elif section["sh_type"] == "SHT_DYNAMIC":
+        binary.needs.libraries = sorted({tag.needed for tag in section.iter_tags("DT_NEEDED")})
+    elif section["sh_type"] == "SHT_GNU_verneed":
+        remaining = _MAX_ENTRIES
+        for _, versions in section.iter_versions():
+            for version in versions:
+                if (remaining := remaining - 1) < 0:
+                    raise ValueError("its version table does not end")
+                if match := re.fullmatch(r"(GLIBC|GLIBCXX|CXXABI)_(\d+(?:\.\d+)*)", version.name):
+                    known = binary.needs.versions.get(match[1], "0")
+                    binary.needs.versions[match[1]] = max(known, match[2], key=version_key)

@@ -1,0 +1,93 @@
+"""The fatbin container: a header, then one image for each target, compressed or not."""
+
+import struct
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import lz4.block
+import zstandard
+
+from buildmatrix.binary.facts import UnreadableError
+
+MAGIC = b"\x50\xed\x55\xba"
+MAX_IMAGE_BYTES = 1 << 30
+_HEADER = struct.Struct("<4sHHQ")  # magic, version, header size, size of the images
+_IMAGE = struct.Struct("<HHIQI4xHHI8xQ8xQ")
+_VERSION, _IMAGE_VERSION = 1, 0x101
+_PREFIXES = {1: "compute", 2: "sm"}
+_LZ4, _ZSTD, _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x2000, 0x8000, 0x100000, 0x200000
+_OTHER_COMPRESSION = 0x1000 | 0x4000
+
+
+class Image(NamedTuple):
+    target: str | None  # None for what no GPU loads, such as LTO's intermediate code
+    offset: int
+    size: int  # on disk, with its header
+    header_size: int
+    packed_size: int
+    unpacked_size: int
+    flags: int
+    isa: tuple[int, int]
+
+
+def read_exactly(file: IO[bytes], offset: int, size: int) -> bytes:
+    file.seek(offset)
+    data = file.read(size)
+    if len(data) != size:
+        raise UnreadableError("it is cut short")
+    return data
+
+
+def fatbins(file: IO[bytes], start: int, end: int) -> Iterator[list[Image]]:
+    """The images of each fatbin in a section. Reads headers only."""
+    position = start
+    while position < end:
+        window = read_exactly(file, position, min(256, end - position))
+        if padding := len(window) - len(window.lstrip(b"\0")):
+            position += padding
+            continue
+        if len(window) < _HEADER.size or not window.startswith(MAGIC):
+            raise UnreadableError(f"its device code is corrupt: no fatbin starts at byte {position}")
+        _, version, header_size, size = _HEADER.unpack_from(window)
+        if version != _VERSION:
+            raise UnreadableError(f"it holds fatbin version {version}, which is unknown to this buildmatrix")
+        if header_size < _HEADER.size or position + header_size + size > end:
+            raise UnreadableError(f"its device code is cut or corrupt: the fatbin at byte {position} overruns")
+        yield list(_images(file, position + header_size, position + header_size + size))
+        position += header_size + size
+
+
+def _images(file: IO[bytes], position: int, end: int) -> Iterator[Image]:
+    while position < end:
+        fields = _IMAGE.unpack(read_exactly(file, position, _IMAGE.size))
+        kind, version, header_size, size, packed, minor, major, arch, flags, unpacked = fields
+        if version != _IMAGE_VERSION:
+            raise UnreadableError(f"it holds fatbin image version {version:#x}, which is unknown to this buildmatrix")
+        if header_size < _IMAGE.size or position + header_size + size > end or packed > size or not 10 <= arch < 1000:
+            raise UnreadableError(f"its device code is corrupt: the image at byte {position} makes no sense")
+        if max(unpacked, size) > MAX_IMAGE_BYTES:
+            raise UnreadableError(f"an image claims to unpack to {max(unpacked, size):,} bytes, past the limit of 1 GiB")
+        suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
+        target = f"{_PREFIXES[kind]}_{arch}{suffix}" if kind in _PREFIXES else None
+        yield Image(target, position, header_size + size, header_size, packed, unpacked, flags, (major, minor))
+        position += header_size + size
+
+
+def unpack(file: IO[bytes], image: Image) -> bytes:
+    data = read_exactly(file, image.offset + image.header_size, image.size - image.header_size)
+    if image.flags & _OTHER_COMPRESSION:
+        raise UnreadableError("its device code is compressed in a way that is unknown to this buildmatrix")
+    if not image.flags & (_LZ4 | _ZSTD):
+        return data
+    packed = data[: image.packed_size]
+    try:
+        if image.flags & _LZ4:
+            data = lz4.block.decompress(packed, uncompressed_size=image.unpacked_size)
+        else:
+            # Streamed, since a one-shot call believes the frame's own claim of its size.
+            data = zstandard.ZstdDecompressor().stream_reader(packed).read(image.unpacked_size + 1)
+    except (lz4.block.LZ4BlockError, zstandard.ZstdError):
+        data = b""
+    if not data or len(data) != image.unpacked_size:
+        raise UnreadableError(f"its device code is corrupt: the image at byte {image.offset} does not unpack")
+    return data

@@ -1,0 +1,38 @@
+"""The size that a shorter architecture list would give."""
+
+from pathlib import Path
+
+from buildmatrix.binary.facts import Binary, device_part
+from buildmatrix.binary.files import wheel_size_without
+from buildmatrix.errors import InputError
+from buildmatrix.matrix.archs import in_order, parse_archs, target_named
+
+
+def predicted_size(path: Path, binary: Binary, archs: str) -> tuple[int, list[str]]:
+    """With a note for each target whose size had to be taken from another."""
+    try:
+        wanted = parse_archs(archs)
+    except ValueError as error:
+        raise InputError(f"--keep: {error}") from None
+    present = [target_named(name) for name in binary.targets]
+    kept, added, notes = set(), 0, []
+    for target in wanted:
+        spare_ptx = [other for other in present if other.is_ptx]
+        if target in present:
+            kept.add(str(target))
+        elif target.is_ptx and spare_ptx:
+            # Dropping the newest architecture moves the PTX to an older one. Its size hardly changes.
+            twin = str(min(spare_ptx, key=lambda other: abs(other.number - target.number)))
+            if twin in kept or target_named(twin) in wanted:
+                added += binary.parts.get(device_part(twin), 0)
+            kept.add(twin)
+            notes.append(f"The file has no {target}, so its size is taken to be that of {twin}.")
+        else:
+            raise InputError(
+                f"{path}: has no {target}, so its size cannot be predicted. "
+                f"--keep takes some of: {', '.join(in_order(binary.targets)) or '(it has no device code)'}."
+            )
+    dropped = {device_part(name) for name in binary.targets.keys() - kept}
+    if binary.unpacked_size is not None:
+        return wheel_size_without(path, dropped) + added, notes
+    return binary.size - sum(binary.parts.get(part, 0) for part in dropped) + added, notes

@@ -1,0 +1,26 @@
+"""Labelled ranges of a file's bytes."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+OTHER = "headers and padding"
+
+
+class Span(NamedTuple):
+    offset: int
+    size: int
+    part: str
+
+
+def tiled(spans: Iterable[Span], size: int) -> Iterator[Span]:
+    """Covers every byte exactly once, so that parts sum to the file's size whatever its headers claim."""
+    position = 0
+    for span in sorted(spans):
+        start, end = max(span.offset, position), min(span.offset + span.size, size)
+        if start < end:
+            if position < start:
+                yield Span(position, start - position, OTHER)
+            yield Span(start, end - start, span.part)
+            position = end
+    if position < size:
+        yield Span(position, size - position, OTHER)

@@ -1,0 +1,1 @@
+"""Builds and benchmarks variants on a backend, and writes the run folder."""

@@ -1,0 +1,126 @@
+"""What differs between two builds' files: size, kernels, GPU cover, and what they need to load."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from buildmatrix.binary.coverage import RANK, cover_of
+from buildmatrix.binary.cubin import digest
+from buildmatrix.binary.facts import Binary, Kernel, TargetCode, version_key
+from buildmatrix.binary.names import demangle
+from buildmatrix.judge.budgets import threshold_for
+from buildmatrix.judge.delta import Delta, exact_delta
+from buildmatrix.matrix.archs import in_order
+from buildmatrix.matrix.gpus import USUAL_GPUS
+from buildmatrix.results.records import Budget, Build
+
+_MAX_NAMED_KERNELS = 200
+_VERSION_OWNERS = {"GLIBC": "glibc", "GLIBCXX": "libstdc++", "CXXABI": "libstdc++"}
+_OLDEST_DRIVER = {"11": "450", "12": "525", "13": "580"}
+
+
+@dataclass(frozen=True)
+class KernelChange:
+    target: str
+    name: str
+    base: Kernel | None
+    head: Kernel | None
+
+    @property
+    def kind(self) -> str:
+        if self.base is None or self.head is None:
+            return "added" if self.base is None else "removed"
+        return "constants" if self.base._replace(data="") == self.head._replace(data="") else "code"
+
+    @property
+    def growth(self) -> int:
+        return (self.head.size if self.head else 0) - (self.base.size if self.base else 0)
+
+
+def size_deltas(base: Build, head: Build, budgets: list[Budget], variant: str) -> Iterator[Delta]:
+    sizes: dict[str, tuple[int | None, int | None]] = {"total": (base.binary.size, head.binary.size)}
+    if len(base.artifacts) > 1 or len(head.artifacts) > 1:
+        old, new = ({_lasting_name(a.name): a.size for a in build.artifacts} for build in (base, head))
+        sizes |= {name: (old.get(name), new.get(name)) for name in old | new}
+    for name, (before, after) in sizes.items():
+        yield exact_delta(variant, "size", name, before, after, threshold_for(budgets, "size", name, variant))
+
+
+def _lasting_name(artifact: str) -> str:
+    """Without the version or Python tag, which change while the artifact stays the same one."""
+    folder, slash, name = artifact.rpartition("/")
+    if name.endswith(".whl"):
+        return f"{folder}{slash}{name.partition('-')[0]}.whl"
+    return f"{folder}{slash}{name.partition('.')[0]}.so" if ".so" in name else artifact
+
+
+def kernel_changes(base: Binary, head: Binary) -> list[KernelChange]:
+    """For the targets that both have."""
+    changes = []
+    for target in in_order(base.targets.keys() & head.targets.keys()):
+        old, new = base.targets[target].kernels, head.targets[target].kernels
+        if old and new:
+            names = sorted(old.keys() | new.keys())
+            changes += [KernelChange(target, n, old.get(n), new.get(n)) for n in names if old.get(n) != new.get(n)]
+    return changes
+
+
+def _fingerprint(code: TargetCode | None) -> str | None:
+    if not code or not code.kernels:
+        return None
+    return digest(repr((name, *kernel)).encode() for name, kernel in sorted(code.kernels.items()))
+
+
+def device_code_deltas(base: Binary, head: Binary, changes: list[KernelChange], variant: str) -> Iterator[Delta]:
+    for target in in_order([*base.targets, *head.targets]):
+        old, new = _fingerprint(base.targets.get(target)), _fingerprint(head.targets.get(target))
+        if old or new:
+            verdict = "added" if not old else "missing" if not new else "same" if old == new else "changed"
+            names = [change.name for change in changes if change.target == target][:_MAX_NAMED_KERNELS]
+            yield Delta(variant, "device_code", target, old, new, verdict, kernels=list(map(demangle, names)))
+
+
+def coverage_deltas(base: Binary, head: Binary, gpus: list[str], variant: str) -> Iterator[Delta]:
+    if not (base.kernels_by_targets or head.kernels_by_targets):
+        return
+    for gpu in gpus or USUAL_GPUS:
+        old, new = cover_of(base, gpu), cover_of(head, gpu)
+        if not gpus and old.level == new.level == "none":
+            continue
+        step = RANK[new.level] - RANK[old.level]
+        verdict = "worse" if step < 0 else "better" if step else "same"
+        lost = sorted(set(new.uncovered) - set(old.uncovered))
+        if old.level == new.level == "partial":
+            # A new kernel for other GPUs takes nothing away from this one.
+            lost = [name for name in lost if any(name in code.kernels for code in base.targets.values())]
+            verdict = "worse" if lost else verdict
+        elif (old.level, new.level) == ("native", "jit"):
+            verdict = "changed"
+        named = lost if verdict == "worse" else new.uncovered if new.level == "partial" else []
+        kernels = list(map(demangle, named[:_MAX_NAMED_KERNELS]))
+        yield Delta(variant, "coverage", gpu, old.level, new.level, verdict, kernels=kernels)
+
+
+def new_needs(base: Build, head: Build) -> list[str]:
+    """What a machine must have for head that it did not need for base."""
+    old, new = base.binary.needs, head.binary.needs
+    own = {artifact.name.rpartition("/")[2] for artifact in head.artifacts}
+    needs = [library for library in new.libraries if library not in old.libraries and library not in own]
+    for family, version in new.versions.items():
+        before = old.versions.get(family)
+        if before is None or version_key(version) > version_key(before):
+            needs.append(f"{_VERSION_OWNERS[family]} with {family}_{version}" + (f" (was {before})" if before else ""))
+    before, after = _cuda_major(base), _cuda_major(head)
+    if before and after and int(after) > int(before):
+        driver = f" ({_OLDEST_DRIVER[after]} or newer)" if after in _OLDEST_DRIVER else ""
+        needs.append(f"a CUDA {after} driver{driver}")
+    elif new.cuda and old.cuda and version_key(new.cuda) > version_key(old.cuda):
+        needs.append(f"a CUDA {new.cuda} driver to compile its PTX (was {old.cuda})")
+    return needs
+
+
+def _cuda_major(build: Build) -> str | None:
+    needs = build.binary.needs
+    linked = [name.rpartition(".")[2] for name in needs.libraries if name.startswith("libcudart.so.")]
+    built_with = build.tools.get("cuda") if build.binary.targets else None
+    candidates = [*linked, *(version.partition(".")[0] for version in (built_with, needs.cuda) if version)]
+    return next((major for major in candidates if major.isdigit()), None)

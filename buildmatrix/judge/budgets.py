@@ -1,0 +1,47 @@
+"""Which limit applies to a metric."""
+
+from fnmatch import fnmatchcase
+
+from buildmatrix.matrix.recipe import Gate, Override, Thresholds
+from buildmatrix.results.records import Budget
+
+DEFAULTS = {"runtime": 0.05, "size": 0.02, "build_time": 0.25}
+# For metrics with no budget: the change that a report calls better or worse.
+NOTABLE = {"build_memory": 0.10, "cpu_memory": 0.10, "gpu_memory": 0.10, "first_call": 0.25}
+
+
+def budgets_of(gate: Gate) -> list[Budget]:
+    budgets = [Budget(metric=metric, limit=limit) for metric, limit in DEFAULTS.items()]
+    for table in (gate, *gate.overrides):
+        scope = {"name": table.name, "variant": table.variant} if isinstance(table, Override) else {}
+        limits = {metric: getattr(table, metric) for metric in Thresholds.model_fields}
+        budgets += [Budget(metric=metric, limit=limit, **scope) for metric, limit in limits.items() if limit is not None]
+    return budgets
+
+
+def name_matches(name: str, pattern: str) -> bool:
+    """A benchmark goes by its full name, its function's name, or that without its parameters."""
+    function = name.partition("::")[2] or name
+    forms = (name, function, function.partition("[")[0], function.partition("[")[0].rpartition("::")[2])
+    literal_brackets = pattern.replace("[", "[[]")
+    return any(fnmatchcase(form, literal_brackets) for form in forms)
+
+
+def budget_for(budgets: list[Budget], metric: str, name: str, variant: str) -> float | None:
+    for budget in reversed(budgets):
+        if budget.metric == metric and name_matches(name, budget.name) and fnmatchcase(variant, budget.variant):
+            return budget.limit
+    return None
+
+
+def threshold_for(budgets: list[Budget], metric: str, name: str, variant: str) -> float:
+    limit = budget_for(budgets, metric, name, variant)
+    return (DEFAULTS | NOTABLE)[metric] if limit is None else limit
+
+
+def is_accepted(patterns: list[str], metric: str, name: str) -> bool:
+    """A pattern is METRIC, NAME or METRIC:NAME."""
+    return any(
+        pattern == metric or name_matches(name, pattern) or name_matches(name, pattern.removeprefix(f"{metric}:"))
+        for pattern in patterns
+    )

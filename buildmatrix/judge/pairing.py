@@ -1,0 +1,86 @@
+"""Matches the variants of two sides, and joins two stored runs or files into one run."""
+
+from collections.abc import Iterable
+
+from buildmatrix import __version__
+from buildmatrix.binary.facts import Binary
+from buildmatrix.results.folder import Run
+from buildmatrix.results.records import Budget, Build, Entry, Manifest
+
+
+def on_base_side(entry: Entry) -> Entry:
+    return entry.model_copy(update={"key": f"base/{entry.id}", "side": "base"})
+
+
+def pair_entries(base: list[Entry], head: list[Entry], baselines: tuple[str | None, str | None]) -> list[tuple[str, str]]:
+    """Baseline with baseline, and the rest by label. A label that was replaced stands for its replacement."""
+    pairs = [(b.key, h.key) for b in base for h in head if (b.id, h.id) == baselines]
+    old, new = _labels(base), _labels(head)
+    shared = [axis for axis in old if axis in new]
+    renamed = {
+        (axis, before): after
+        for axis in shared
+        for before, after in zip(_only_in(old[axis], new[axis]), _only_in(new[axis], old[axis]), strict=False)
+    }
+    # On an axis that only one side has, the baseline's label stands for the side that lacks it.
+    old_default, new_default = (
+        next((entry.axes for entry in side if entry.id == baseline), {})
+        for side, baseline in zip((base, head), baselines, strict=True)
+    )
+    candidates = {
+        tuple(entry.axes.get(axis) for axis in shared): entry
+        for entry in head
+        if all(entry.axes[axis] == new_default.get(axis) for axis in entry.axes if axis not in shared)
+    }
+    for entry in base:
+        partner = candidates.get(tuple(renamed.get((a, entry.axes[a]), entry.axes[a]) for a in shared))
+        is_default = all(entry.axes[axis] == old_default.get(axis) for axis in entry.axes if axis not in shared)
+        if partner and is_default and (entry.key, partner.key) not in pairs:
+            pairs.append((entry.key, partner.key))
+    return pairs
+
+
+def _labels(entries: list[Entry]) -> dict[str, list[str]]:
+    axes = dict.fromkeys(axis for entry in entries for axis in entry.axes)
+    return {axis: list(dict.fromkeys(entry.axes[axis] for entry in entries)) for axis in axes}
+
+
+def _only_in(labels: Iterable[str], others: list[str]) -> list[str]:
+    return [label for label in labels if label not in others]
+
+
+def run_of_file(binary: Binary) -> Run:
+    entry = Entry(key=binary.name, id=binary.name, label=binary.name)
+    manifest = Manifest(
+        kind="run", project=binary.name, tool_version=__version__, started="", command="", backend="", fingerprint="",
+        entries=[entry], pairs=[], baseline=entry.key,
+    )  # fmt: skip
+    return Run(manifest, {entry.key: [Build(variant=entry.key, status="ok", artifacts=[binary])]})
+
+
+def joined(old: Run, new: Run, budgets: list[Budget], gpus: list[str], command: str) -> Run:
+    """The head side of each, as the two sides of one run."""
+    base = [on_base_side(entry) for entry in old.manifest.entries if entry.side == "head"]
+    head = [entry for entry in new.manifest.entries if entry.side == "head"]
+    changes = {
+        "kind": "compare",
+        "command": command,
+        "entries": [*base, *head],
+        "pairs": pair_entries(base, head, (old.manifest.baseline, new.manifest.baseline)),
+        "has_suite": old.manifest.has_suite or new.manifest.has_suite,
+        "budgets": budgets,
+        "gpus": gpus,
+        "accepted": [],
+        "base_commit": None,
+        "notes": [],
+    }
+    builds = {entry.key: old.builds.get(entry.id, [])[:1] for entry in base}
+    builds |= {entry.key: new.builds.get(entry.key, [])[:1] for entry in head}
+    # Negative block numbers keep the two runs' processes from being taken for pairs.
+    processes = [
+        process.model_copy(update={"variant": f"base/{process.variant}", "block": -1 - process.block})
+        for process in old.processes
+        if not process.variant.startswith("base/")
+    ]
+    processes += [process for process in new.processes if not process.variant.startswith("base/")]
+    return Run(new.manifest.model_copy(update=changes), builds, processes)

@@ -1,0 +1,1 @@
+"""From a recipe to a list of variants, without building or installing anything."""

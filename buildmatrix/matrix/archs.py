@@ -1,0 +1,124 @@
+"""CUDA targets: read from every usual spelling, and written for nvcc, torch and CMake."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from buildmatrix.errors import suggest
+
+# The meanings that torch gives these names.
+FAMILIES = {
+    "kepler": "3.5+PTX",
+    "maxwell": "5.0;5.2+PTX",
+    "pascal": "6.0;6.1+PTX",
+    "volta": "7.0+PTX",
+    "turing": "7.5+PTX",
+    "ampere": "8.0;8.6+PTX",
+    "ada": "8.9+PTX",
+    "hopper": "9.0+PTX",
+    "blackwell": "10.0;10.3;12.0;12.1+PTX",
+}
+# Lists that only a machine or a toolkit can spell out.
+KEYWORDS = ("native", "all", "all-major")
+
+_ITEM = re.compile(
+    r"(?P<prefix>sm|compute)?[_-]?(?:(?P<major>\d{1,2})\.(?P<minor>\d)|(?P<digits>\d{2,3})|(?P<whole>[3-9]))"
+    r"(?P<suffix>[af]?)(?P<kind>\+ptx|-real|-virtual)?"
+)
+_NVCC_WORDS = re.compile(r"(?:--?gencode|--generate-code)[= ]*|\barch=compute_\d+[af]?\s*,\s*code=")
+
+
+class Target(NamedTuple):
+    """Machine code (sm_90a) or PTX (compute_90a) for one compute capability."""
+
+    is_ptx: bool
+    number: int
+    suffix: str = ""
+
+    def __str__(self) -> str:
+        return f"{'compute' if self.is_ptx else 'sm'}_{self.code}"
+
+    @property
+    def code(self) -> str:
+        return f"{self.number}{self.suffix}"
+
+    @property
+    def dotted(self) -> str:
+        return f"{dotted(self.number)}{self.suffix}"
+
+
+Targets = tuple[Target, ...]
+
+
+def dotted(number: int) -> str:
+    return f"{number // 10}.{number % 10}"
+
+
+@cache
+def target_named(name: str) -> Target:
+    kind, _, code = name.partition("_")
+    return Target(kind == "compute", int(code.rstrip("af")), code.lstrip("0123456789"))
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    return sorted(set(names), key=target_named)
+
+
+def parse_archs(text: str) -> Targets:
+    """Raises ValueError, naming the item that it cannot read."""
+    cleaned = re.sub(r"\s*\+\s*", "+", _NVCC_WORDS.sub(" ", text.lower()))
+    cleaned = re.sub(r"-?-(?:arch|gpu-architecture)[= ]+sm_(\w+)", r"\1+ptx", cleaned)
+    items = [item for item in re.split(r"[\s,;\[\]\"']+", cleaned) if item]
+    if not items:
+        raise ValueError('the list is empty. Write it like "8.0;9.0+PTX".')
+    # In CMake's spelling a bare 86 means machine code and PTX; in torch's, 8.6 means machine code alone.
+    return tuple(sorted({target for item in items for target in _parse_item(item)}))
+
+
+def _parse_item(item: str) -> Targets:
+    if (family := item.removesuffix("+ptx")) in FAMILIES:
+        return parse_archs(FAMILIES[family])
+    if item in KEYWORDS:
+        raise ValueError(f'"{item}" stands for a whole list. Give it alone.')
+    match = _ITEM.fullmatch(item)
+    if not match:
+        hint = suggest(item, [*FAMILIES, *KEYWORDS])
+        hint = hint if hint.startswith("Perhaps") else 'Write it like "8.0", "9.0a+PTX", "sm_80" or "80-real".'
+        raise ValueError(f'"{item}" is not an architecture. {hint}')
+    number = int(match["digits"] or f"{match['major'] or match['whole']}{match['minor'] or 0}")
+    if number < 20:
+        raise ValueError(f'"{item}" is not an architecture. For compute capability {number}, write "{number}.0".')
+    machine_code, ptx = Target(False, number, match["suffix"]), Target(True, number, match["suffix"])
+    if match["prefix"] == "compute" or match["kind"] == "-virtual":
+        return (ptx,)
+    if match["kind"] == "+ptx" or (match["digits"] and not match["prefix"] and not match["kind"]):
+        return machine_code, ptx
+    return (machine_code,)
+
+
+def gencode_flags(targets: Targets) -> list[str]:
+    return [f"-gencode=arch=compute_{target.code},code={target}" for target in targets]
+
+
+def torch_list(targets: Targets) -> str:
+    distinct = sorted({target._replace(is_ptx=True) for target in targets})
+    return ";".join(ptx.dotted + ("+PTX" if ptx in targets else "") for ptx in distinct)
+
+
+def cmake_list(targets: Targets) -> str:
+    return ";".join(f"{target.code}-{'virtual' if target.is_ptx else 'real'}" for target in targets)
+
+
+def number_list(targets: Targets) -> str:
+    return ";".join(dict.fromkeys(target.code for target in targets))
+
+
+def torch_stand_in(targets: Targets) -> Targets:
+    """The nearest list that torch's parser accepts. The nvcc wrapper swaps it for the real one."""
+    nearest = set()
+    for target in targets:
+        number = {88: 86, 101: 100}.get(target.number, target.number)
+        accepted = Target(target.is_ptx, number, target.suffix.replace("f", ""))
+        nearest |= {accepted, accepted._replace(is_ptx=False)}
+    return tuple(sorted(nearest))

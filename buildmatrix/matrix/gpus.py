@@ -1,0 +1,75 @@
+"""GPUs by name, and which targets run on them."""
+
+import re
+from collections.abc import Iterable
+
+from buildmatrix.errors import suggest
+from buildmatrix.matrix.archs import Target, dotted
+
+# The first name of each capability stands for it in reports.
+_NAMES = {
+    35: "K40",
+    37: "K80",
+    50: "GTX750",
+    52: "M60 M40 GTX970 GTX980 GTX980Ti",
+    53: "JetsonNano JetsonTX1",
+    60: "P100",
+    61: "P40 P4 GTX1050 GTX1060 GTX1070 GTX1080 GTX1080Ti TitanXp",
+    62: "JetsonTX2",
+    70: "V100 V100S TitanV",
+    72: "JetsonXavier Xavier JetsonAGXXavier",
+    75: "T4 T4G GTX1650 GTX1660 RTX2060 RTX2070 RTX2080 RTX2080Ti TitanRTX",
+    80: "A100 A30 A800",
+    86: "A10 A10G A2 A16 A40 RTX3050 RTX3060 RTX3060Ti RTX3070 RTX3070Ti RTX3080 RTX3080Ti RTX3090 RTX3090Ti "
+    "RTXA2000 RTXA4000 RTXA5000 RTXA6000 A4000 A5000 A6000",
+    87: "JetsonOrin Orin JetsonAGXOrin JetsonOrinNX JetsonOrinNano",
+    89: "L4 L20 L40 L40S RTX4060 RTX4060Ti RTX4070 RTX4070Ti RTX4080 RTX4090 RTX4000Ada RTX5000Ada RTX6000Ada",
+    90: "H100 H20 H200 H800 GH200",
+    100: "B200 B100 GB200",
+    103: "B300 GB300",
+    110: "JetsonThor Thor T4000 T5000",
+    120: "RTX5090 RTX5060 RTX5060Ti RTX5070 RTX5070Ti RTX5080 RTXPRO6000",
+    121: "GB10 DGXSpark",
+}
+_CAPABILITY_OF = {name: number for number, names in _NAMES.items() for name in names.split()}
+_BY_FOLDED_NAME = {name.lower(): number for name, number in _CAPABILITY_OF.items()}
+_DECORATION = re.compile(r"\b(nvidia|geforce|tesla|pcie|sxm\d?|nvl|hbm\w*|super|generation|\d+\s?gb)\b")
+_JETSON = frozenset({53, 62, 72, 87})
+# What a report watches when nobody has said which GPUs matter.
+USUAL_GPUS = tuple(names.split()[0] for names in _NAMES.values())
+
+
+def capability_of(gpu: str) -> int:
+    """90 for "H100", "NVIDIA H100 80GB HBM3", "9.0" or "sm_90". Names match exactly: A10 is not A100."""
+    text = gpu.strip().lower()
+    if match := re.fullmatch(r"(?:sm_?)?(?:([1-9]\d?)\.(\d)|([2-9]\d|1\d\d))", text):
+        return int(match[3] or match[1] + match[2])
+    folded = re.sub(r"[\s_-]", "", _DECORATION.sub("", text))
+    for name in (folded, f"rtx{folded}"):
+        if name in _BY_FOLDED_NAME:
+            return _BY_FOLDED_NAME[name]
+    raise ValueError(f'"{gpu}" is not a known GPU. {suggest(gpu, _CAPABILITY_OF)} A capability such as "8.9" works too.')
+
+
+def describe(gpu: str) -> str:
+    """A GPU with both its name and its capability."""
+    number = capability_of(gpu)
+    is_name = not re.fullmatch(r"(sm_?)?[\d.]+", gpu.strip().lower())
+    name = gpu if is_name else _NAMES.get(number, "").partition(" ")[0]
+    return f"{name} ({dotted(number)})" if name else dotted(number)
+
+
+def runs_on(target: Target, capability: int) -> bool:
+    if target.suffix == "a":
+        return target.number == capability
+    if target.is_ptx and not target.suffix:
+        return target.number <= capability
+    if not target.is_ptx and (capability in _JETSON or target.number in _JETSON):
+        return target.number == capability
+    return target.number // 10 == capability // 10 and target.number <= capability
+
+
+def chosen_target(targets: Iterable[Target], capability: int) -> Target | None:
+    """What the driver loads: the closest machine code, or else the closest PTX."""
+    usable = [target for target in targets if runs_on(target, capability)]
+    return max(usable, key=lambda t: (not t.is_ptx, t.number, t.suffix == "a", t.suffix), default=None)

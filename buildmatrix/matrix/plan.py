@@ -1,0 +1,180 @@
+"""Expands a recipe's matrix into variants."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from buildmatrix.errors import InputError, suggest
+from buildmatrix.matrix.archs import Target, Targets, parse_archs
+from buildmatrix.matrix.recipe import AXES, FlagSet, Recipe
+from buildmatrix.matrix.recipe_file import RecipeFile, axis_label
+from buildmatrix.matrix.rules import OVERRIDE_FLAG, objections
+from buildmatrix.matrix.toolkits import DEFAULT_CUDA, cuda_of_torch, named, release_of, toolkits
+from buildmatrix.matrix.variant import Compiler, Variant, compiler_named
+
+MAX_VARIANTS = 20_000
+_NO_FLAGS = FlagSet()
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a plan may ask about the machine. Each is asked only when the recipe depends on it."""
+
+    gpu_capabilities: Callable[[], list[int]] = list
+    system_cuda: Callable[[], str | None] = lambda: None
+
+
+@dataclass(frozen=True)
+class Plan:
+    file: RecipeFile
+    variants: list[Variant]
+    baseline: Variant | None
+    notes: list[str]
+
+    @property
+    def buildable(self) -> list[Variant]:
+        return [variant for variant in self.variants if not variant.unsupported]
+
+    def require_buildable(self) -> Variant:
+        """The baseline, which exists whenever anything can be built."""
+        if self.baseline is None:
+            reasons = "".join(f"\n  {variant.id}: {variant.unsupported}" for variant in self.variants[:10])
+            raise InputError(f"{self.file.path}: nothing is left to build.{reasons or ' Every variant is excluded.'}")
+        return self.baseline
+
+
+def make_plan(file: RecipeFile, host: Host, only: Sequence[str] = ()) -> Plan:
+    recipe = file.recipe
+    labels = {axis: list(dict.fromkeys(getattr(recipe.matrix, axis))) for axis in AXES if getattr(recipe.matrix, axis)}
+    wanted = {axis: axis_label(axis, recipe.baseline.get(axis, values[0])) for axis, values in labels.items()}
+    exclusions = [
+        [(axis, {axis_label(axis, value) for value in values}) for axis, values in table.items()]
+        for table in recipe.matrix.exclude
+    ]
+    try:
+        maker = VariantMaker(recipe, host)
+        variants = [
+            maker.make(axes)
+            for axes in _combinations(labels, wanted, recipe.matrix.strategy)
+            if not any(all(axes[axis] in values for axis, values in exclusion) for exclusion in exclusions)
+        ]
+    except ValueError as error:
+        raise InputError(f"{file.path}: {error}") from None
+    for clash, count in Counter(variant.id for variant in variants).most_common(1):
+        if count > 1:
+            raise InputError(f'{file.path}: two variants would be called "{clash}". Rename a label that holds a "-".')
+
+    variants = _select(variants, only)
+    buildable = [variant for variant in variants if not variant.unsupported]
+    baseline = max(buildable, key=lambda v: sum(v.axes[axis] == wanted[axis] for axis in wanted), default=None)
+    notes = list(dict.fromkeys(warning for variant in buildable for warning in variant.warnings))
+    if baseline and baseline.axes != wanted:
+        asked = "-".join(wanted.values())
+        notes.append(f"The recipe's baseline, {asked}, is left out or unsupported, so {baseline.id} stands in for it.")
+    return Plan(file, variants, baseline, notes)
+
+
+def _combinations(labels: dict[str, list[str]], baseline: dict[str, str], strategy: str) -> Iterator[dict[str, str]]:
+    sizes = [len(values) for values in labels.values()]
+    count = math.prod(sizes) if strategy == "product" else 1 + sum(sizes) - len(sizes)
+    if count > MAX_VARIANTS:
+        raise ValueError(
+            f"the matrix has {count:,} variants, and the limit is {MAX_VARIANTS:,}. "
+            'Shorten an axis, or set strategy = "one-at-a-time".'
+        )
+    if strategy == "product":
+        yield from (dict(zip(labels, values, strict=True)) for values in itertools.product(*labels.values()))
+        return
+    yield baseline
+    for axis, values in labels.items():
+        yield from ({**baseline, axis: value} for value in values if value != baseline[axis])
+
+
+def _select(variants: list[Variant], patterns: Sequence[str]) -> list[Variant]:
+    def matches(variant: Variant, pattern: str) -> bool:
+        return fnmatchcase(variant.id, pattern) or pattern in variant.axes.values()
+
+    for pattern in patterns:
+        if not any(matches(variant, pattern) for variant in variants):
+            raise InputError(f'"{pattern}" matches no variant. {suggest(pattern, (v.id for v in variants[:200]))}')
+    return [v for v in variants if not patterns or any(matches(v, pattern) for pattern in patterns)]
+
+
+class VariantMaker:
+    """Turns axis labels into a variant: fills in defaults, and applies the toolchain rules."""
+
+    def __init__(self, recipe: Recipe, host: Host) -> None:
+        self._recipe, self._host = recipe, host
+        self._managed = recipe.environment.tools == "managed"
+        self._system_cuda = None if self._managed else host.system_cuda()
+        self._targets: dict[tuple[str, str | None], Targets] = {}
+        for axis in ("cuda", "torch"):
+            if self._managed and "system" in getattr(recipe.matrix, axis):
+                raise ValueError(f'matrix.{axis}: "system" needs tools = "system" under [environment].')
+
+    def make(self, axes: dict[str, str], flags: FlagSet | None = None) -> Variant:
+        matrix, torch = self._recipe.matrix, axes.get("torch")
+        asked_cuda = axes.get("cuda", "system")
+        cuda = None if asked_cuda == "system" else asked_cuda
+        if self._managed and not cuda:
+            cuda = named(cuda_of_torch(torch) or DEFAULT_CUDA)
+        toolkit = cuda or self._system_cuda
+        stdlib = axes.get("stdlib", "libstdc++")
+        if flags is None:
+            flags = matrix.flags[axes["flags"]] if "flags" in axes else _NO_FLAGS
+        variant = Variant(
+            id="-".join(axes.values()) or "default",
+            axes=axes,
+            cuda=cuda,
+            torch=torch,
+            compiler=self._compiler(compiler_named(axes.get("compiler", "gcc")), toolkit),
+            stdlib=stdlib,
+            targets=self._targets_of(axes["archs"], toolkit) if "archs" in axes else (),
+            flags=flags,
+        )
+        found = objections(
+            toolkit,
+            torch if self._managed else None,  # a system torch may be built with any CUDA
+            variant.compiler,
+            stdlib,
+            variant.targets,
+            managed=self._managed,
+            torch_helper=bool(torch) and self._recipe.project.build == "setuptools",
+            overridden=OVERRIDE_FLAG in flags.nvcc or f"-{OVERRIDE_FLAG}" in flags.nvcc,
+        )
+        if not found:
+            return variant
+        fatal = " ".join(objection.text for objection in found if objection.fatal)
+        return replace(variant, unsupported=fatal or None, warnings=tuple(o.text for o in found if not o.fatal))
+
+    def _compiler(self, compiler: Compiler, cuda: str | None) -> Compiler:
+        if compiler.version or not self._managed:
+            return compiler
+        preferred = {"gcc": 12, "clang": 20}[compiler.family]
+        toolkit = toolkits().get(release_of(cuda) or DEFAULT_CUDA)
+        return compiler._replace(version=str(min(preferred, toolkit.newest[compiler.family]) if toolkit else preferred))
+
+    def _targets_of(self, label: str, cuda: str | None) -> Targets:
+        if (label, cuda) not in self._targets:
+            try:
+                self._targets[label, cuda] = self._spell_out(self._recipe.matrix.archs[label], cuda)
+            except ValueError as error:
+                raise ValueError(f"matrix.archs.{label}: {error}") from None
+        return self._targets[label, cuda]
+
+    def _spell_out(self, archs: str, cuda: str | None) -> Targets:
+        if archs == "native":
+            if not (capabilities := self._host.gpu_capabilities()):
+                raise ValueError('"native" means this machine\'s GPU, and it has no GPU. Name the targets, like "8.0".')
+            return tuple(Target(False, number) for number in sorted(set(capabilities)))
+        if archs not in ("all", "all-major"):
+            return parse_archs(archs)
+        toolkit = toolkits().get(release_of(cuda) or (0, 0))
+        if toolkit is None:
+            raise ValueError(f'"{archs}" needs a known CUDA version. Name the targets, like "8.0;9.0+PTX".')
+        numbers = sorted(int(code) for code in toolkit.codes if code.isdigit())
+        majors = [number for number in numbers if number % 10 == 0 or number == numbers[0]]
+        return (*(Target(False, n) for n in (numbers if archs == "all" else majors)), Target(True, majors[-1]))

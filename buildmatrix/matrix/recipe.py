@@ -1,0 +1,172 @@
+"""The recipe's keys, types and defaults. The published JSON Schema is generated from these."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from buildmatrix import units
+from buildmatrix.matrix import spellings
+
+AXES = ("cuda", "torch", "compiler", "stdlib", "archs", "flags")
+DEFAULT_IMAGE = "debian:bookworm-slim"
+
+
+def _read_by(reader: Callable[[object], object], typed_as: Any = str) -> BeforeValidator:
+    return BeforeValidator(reader, json_schema_input_type=typed_as)
+
+
+_OneOrMore = str | float | list[str | float]
+Listed = _read_by(spellings.listed, _OneOrMore)
+CommaListed = _read_by(spellings.comma_listed, _OneOrMore)
+Keyword = BeforeValidator(spellings.keyword)
+Text = Annotated[str, _read_by(spellings.trimmed, str | float)]
+Label = Annotated[str, _read_by(spellings.label)]
+RelativePath = Annotated[str, _read_by(spellings.path)]
+Version = Annotated[str, _read_by(spellings.version, str | float)]
+Flags = Annotated[list[str], _read_by(spellings.flag_list, str | list[str])]
+Percent = Annotated[float, _read_by(units.parse_percent)]
+Bytes = Annotated[int, _read_by(units.parse_bytes, str | int)]
+Seconds = Annotated[float, _read_by(units.parse_seconds, str | float)]
+Variables = dict[
+    Annotated[str, _read_by(spellings.variable_name)],
+    Annotated[str, _read_by(spellings.variable_value, str | float)],
+]
+ArchList = Annotated[str, _read_by(spellings.arch_list, _OneOrMore)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Project(Table):
+    name: Text | None = None
+    """The report's title. Default: the source folder's name."""
+    source: RelativePath = "."
+    """The folder that is copied for each build."""
+    build: Annotated[Literal["setuptools", "cmake", "wheel", "command"], Keyword] = "setuptools"
+    command: Text | None = None
+    """With build = "command": a shell command, run in the copy."""
+    args: Flags = []
+    """More arguments for setup.py build_ext, for CMake's configure step or for pip wheel."""
+    artifacts: Annotated[list[Annotated[str, _read_by(spellings.artifact_pattern)]], Listed] = []
+    """The files to measure. Default: every shared library that the build writes, or the wheel."""
+    load: Text | None = None
+    """A module to import after each build. Default: each shared library is loaded."""
+    env: Variables = {}
+    """Set for the build and the suite. {archs}, {archs_cmake} and {archs_numbers} are filled in."""
+    jobs: Annotated[int, Field(ge=1)] | None = None
+    """Parallel compiles. Default: one for each core."""
+    timeout: Seconds | None = None
+    """The limit for one build."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _command_implies_its_build(cls, data: Any) -> Any:
+        return {"build": "command", **data} if isinstance(data, dict) and "command" in data else data
+
+    @model_validator(mode="after")
+    def _command_matches_build(self) -> Self:
+        if self.build == "command" and not self.command:
+            raise ValueError('build = "command" needs a command, such as command = "make".')
+        if self.build != "command" and self.command:
+            raise ValueError(f'build = "{self.build}" would ignore the command. Set build = "command", or remove it.')
+        if self.build == "command" and self.args:
+            raise ValueError('build = "command" would ignore args. Put them in the command.')
+        return self
+
+
+class Environment(Table):
+    tools: Annotated[Literal["managed", "system"], Keyword] = "managed"
+    """managed: installed by buildmatrix. system: the compilers, nvcc and python3 on PATH."""
+    python: Version = "3.11"
+    """The managed Python's version."""
+    pip: Annotated[list[Annotated[str, _read_by(spellings.requirement)]], Listed] = []
+    """More packages for the build and the suite."""
+    index_url: Text | None = None
+    """The package index. Default: pip's own configuration."""
+    extra_index_url: Text | None = None
+    image: Annotated[str, _read_by(spellings.image)] = DEFAULT_IMAGE
+    """Docker: the base image."""
+    network: Text | None = None
+    """Docker: the network on which toolchains are installed."""
+    ca_bundle: RelativePath | None = None
+    """Certificates to trust while installing. Default: $SSL_CERT_FILE."""
+    template: RelativePath | None = None
+    """Docker: your own Dockerfile template."""
+
+
+class FlagSet(Table):
+    nvcc: Flags = []
+    cxx: Flags = []
+    link: Flags = []
+    env: Variables = {}
+
+
+class Matrix(Table):
+    cuda: Annotated[list[Version], CommaListed] = []
+    torch: Annotated[list[Version], CommaListed] = []
+    """Left out: a project that does not use torch."""
+    compiler: Annotated[list[Annotated[str, _read_by(spellings.compiler)]], CommaListed] = []
+    stdlib: Annotated[list[Annotated[str, _read_by(spellings.stdlib)]], CommaListed] = []
+    archs: Annotated[dict[Label, ArchList], _read_by(spellings.arch_table, dict[str, _OneOrMore] | str | float)] = {}
+    """label = architecture list. Left out: the project's own choice."""
+    flags: dict[Label, FlagSet] = {}
+    """label = flags added to the project's own."""
+    strategy: Annotated[Literal["product", "one-at-a-time"], Keyword] = "product"
+    exclude: Annotated[
+        list[dict[str, Annotated[list[Text], Listed]]], _read_by(spellings.listed, list[dict[str, _OneOrMore]])
+    ] = []
+    """Tables of axis = label. A variant that matches every key of one table is left out."""
+
+
+class Bench(Table):
+    suite: RelativePath
+    """A pytest-benchmark file or folder."""
+    timeout: Seconds = 120
+    """The limit for one test in one process."""
+    time_budget: Seconds = 600
+    """No new processes are started after this much measuring."""
+    clear_l2: bool = False
+    """Clear the GPU's L2 cache before each timed call."""
+    require_gpu: bool = False
+    """Exit with 4 where there is no GPU."""
+
+
+class Thresholds(Table):
+    runtime: Percent | None = None
+    size: Percent | None = None
+    build_time: Percent | None = None
+    build_memory: Percent | None = None
+    cpu_memory: Percent | None = None
+    gpu_memory: Percent | None = None
+    max_size: Bytes | None = None
+    """The most that a variant's artifacts may weigh together."""
+
+
+class Override(Thresholds):
+    name: Text = "*"
+    """A pattern for the benchmark or artifact."""
+    variant: Text = "*"
+    """A pattern for the variant's id."""
+
+
+class Gate(Thresholds):
+    gpus: Annotated[list[Annotated[str, _read_by(spellings.gpu, str | float)]], CommaListed] = []
+    """GPUs that must stay able to run every kernel. Default: all that the base could run on."""
+    overrides: list[Override] = []
+    """Other budgets for some benchmarks, artifacts or variants. The last match wins."""
+
+
+class Recipe(Table):
+    """A buildmatrix recipe. Paths are relative to it."""
+
+    format_version: Literal[1] = Field(alias="schema")
+    project: Project
+    environment: Environment = Environment()
+    matrix: Matrix = Matrix()
+    baseline: dict[str, Text] = {}
+    """axis = label. Default: each axis's first value."""
+    bench: Bench | None = None
+    """Left out: build time and size only."""
+    gate: Gate = Gate()

@@ -1,0 +1,102 @@
+"""Why a configuration cannot be built, known before anything is installed."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from buildmatrix.matrix.archs import Target, Targets
+from buildmatrix.matrix.toolkits import (
+    OLDEST_MANAGED_CUDA,
+    TORCH_NEWEST_CLANG,
+    Release,
+    cuda_of_torch,
+    named,
+    release_of,
+    toolkits,
+)
+from buildmatrix.matrix.variant import Compiler
+
+OVERRIDE_FLAG = "-allow-unsupported-compiler"
+
+
+class Objection(NamedTuple):
+    text: str
+    fatal: bool = True
+
+
+@cache
+def objections(
+    cuda: str | None,
+    torch: str | None,
+    compiler: Compiler,
+    stdlib: str,
+    targets: Targets,
+    *,
+    managed: bool,
+    torch_helper: bool,
+    overridden: bool,
+) -> tuple[Objection, ...]:
+    found = []
+    if stdlib == "libc++" and compiler.family == "gcc":
+        found.append(Objection("gcc cannot build with libc++: it has no -stdlib option. Use clang for libc++."))
+    for target in targets:
+        if target.suffix == "f" and not target.is_ptx and target._replace(suffix="") in targets:
+            plain = target._replace(suffix="").dotted
+            found.append(Objection(f"nvcc cannot build {plain} together with {target.dotted}. Keep one of them."))
+    if release := release_of(cuda):
+        found += _torch_objections(release, torch)
+        if managed and release < OLDEST_MANAGED_CUDA:
+            advice = 'Use tools = "system" for it.'
+            found.append(Objection(f"CUDA {cuda} is older than {named(OLDEST_MANAGED_CUDA)}, the oldest managed. {advice}"))
+        elif release in toolkits():
+            found += _target_objections(release, targets)
+            found += _compiler_objections(release, compiler, torch_helper, overridden)
+        elif min(toolkits()) < release < max(toolkits()):
+            nearest = named(max(known for known in toolkits() if known < release))
+            found.append(Objection(f"There is no CUDA {named(release)}. The release before it is {nearest}."))
+        else:
+            text = f"CUDA {cuda} is unknown to buildmatrix's tables, so its targets and compilers are not checked."
+            found.append(Objection(text, fatal=False))
+    return tuple(found)
+
+
+def _torch_objections(release: Release, torch: str | None) -> Iterator[Objection]:
+    built_with = cuda_of_torch(torch)
+    if built_with and built_with[0] != release[0]:
+        yield Objection(
+            f"torch {torch} is built with CUDA {named(built_with)} and refuses CUDA {named(release)}. "
+            f'Use CUDA {built_with[0]}.x, or a "+cu{release[0]}{release[1]}" torch with environment.extra_index_url.'
+        )
+
+
+def _target_objections(release: Release, targets: Targets) -> Iterator[Objection]:
+    codes = toolkits()[release].codes
+    for target in {t.code: t for t in targets if t.code not in codes}.values():
+        having = [known for known, toolkit in toolkits().items() if target.code in toolkit.codes]
+        if not having:
+            advice = "No known toolkit has it: check the spelling."
+        elif having[-1] < release:
+            advice = f"The last toolkit that has it is CUDA {named(having[-1])}."
+        else:
+            advice = f"The first toolkit that has it is CUDA {named(having[0])}"
+            older = [int(code) for code in codes if code.isdigit() and int(code) <= target.number]
+            advice += f'; or build "{Target(True, max(older)).dotted}+PTX", which runs there through JIT.'
+        yield Objection(f"CUDA {named(release)} cannot build {target.dotted}. {advice}")
+
+
+def _compiler_objections(
+    release: Release, compiler: Compiler, torch_helper: bool, overridden: bool
+) -> Iterator[Objection]:
+    if compiler.major is None:
+        return
+    family, newest = compiler.family, toolkits()[release].newest[compiler.family]
+    if compiler.major > newest:
+        limit = f"CUDA {named(release)} supports {family} up to {newest}, not {compiler.version}."
+        if overridden:
+            yield Objection(f"{limit} Building anyway because of {OVERRIDE_FLAG}.", fatal=False)
+        else:
+            yield Objection(f"{limit} Use {family}@{newest} or a newer CUDA, or add the nvcc flag {OVERRIDE_FLAG}.")
+    elif torch_helper and family == "clang" and compiler.major > TORCH_NEWEST_CLANG.get(release, newest):
+        limit = f"torch's build helper accepts clang up to {TORCH_NEWEST_CLANG[release]} with CUDA {named(release)}."
+        advice = f"Building anyway because of {OVERRIDE_FLAG}." if overridden else f"Use that, or add {OVERRIDE_FLAG}."
+        yield Objection(f"{limit} {advice}", fatal=not overridden)

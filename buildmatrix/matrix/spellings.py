@@ -1,0 +1,149 @@
+"""Recipe values as people type them, turned into one form. Each function raises ValueError with the fix."""
+
+import re
+import shlex
+from decimal import Decimal
+
+from buildmatrix.errors import suggest
+from buildmatrix.matrix.archs import KEYWORDS, parse_archs
+from buildmatrix.matrix.gpus import capability_of
+
+_STDLIBS = {"libstdc++": "libstdc++", "stdc++": "libstdc++", "libstdcxx": "libstdc++",
+            "libc++": "libc++", "libcxx": "libc++"}  # fmt: skip
+
+
+def text(value: object) -> str:
+    """A string, or a number as it was typed."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
+        raise ValueError("expected text in quotes.")
+    if "\0" in str(value):
+        raise ValueError("holds a NUL character. Remove it.")
+    return str(value)
+
+
+def trimmed(value: object) -> str:
+    return text(value).strip()
+
+
+def keyword(value: object) -> str:
+    return trimmed(value).lower().replace("_", "-").replace(" ", "-")
+
+
+def listed(value: object) -> object:
+    """One value where a list is expected is a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
+def comma_listed(value: object) -> object:
+    return [part for part in re.split(r"[,;]", value) if part.strip()] if isinstance(value, str) else listed(value)
+
+
+def version(value: object) -> str:
+    typed = trimmed(value).lower()
+    if isinstance(value, Decimal) and str(float(value)) != typed:
+        raise ValueError(f'{typed} is a number, which TOML reads as {float(value)}. Put it in quotes: "{typed}".')
+    typed = re.sub(r"^(?:cuda|torch)?[\s=@-]*v?", "", typed)
+    if typed != "system" and not re.fullmatch(r"\d+(\.\d+)+(\.?[a-z]+\d*)*(\+[a-z0-9.]+)?", typed):
+        raise ValueError(f'"{value}" is not a version. Give at least two parts, like "13.0".')
+    return typed
+
+
+def compiler(value: object) -> str:
+    typed = trimmed(value).lower()
+    match = re.fullmatch(r"(gcc|g\+\+|clang\+\+|clang)(?:[\s@=_-]*(\d+(?:\.\d+){0,2}))?", typed)
+    if not match:
+        raise ValueError(f'"{value}" is not a host compiler. Write it like "gcc@12" or "clang@20".')
+    family = "clang" if match[1].startswith("clang") else "gcc"
+    return f"{family}@{match[2]}" if match[2] else family
+
+
+def stdlib(value: object) -> str:
+    typed = trimmed(value).lower()
+    if typed not in _STDLIBS:
+        raise ValueError(f'"{value}" is not a C++ standard library. {suggest(typed, set(_STDLIBS.values()))}')
+    return _STDLIBS[typed]
+
+
+def arch_list(value: object) -> str:
+    typed = ";".join(map(text, value)) if isinstance(value, list) else text(value)
+    if keyword(typed) in KEYWORDS:
+        return keyword(typed)
+    parse_archs(typed)
+    return typed
+
+
+def arch_table(value: object) -> object:
+    """`archs = "8.0"` is a table with one list. Several lists need labels: an array could mean one or many."""
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, list) and len(value) != 1:
+        raise ValueError(
+            'an array could be one list or one variant each. Give each list a label: archs = { wide = "8.0;9.0" }.'
+        )
+    typed = arch_list(value)
+    return {re.sub(r"[^\w.+]+", "_", typed).strip("_")[:64]: typed}
+
+
+def label(value: object) -> str:
+    typed = trimmed(value)
+    if not re.fullmatch(r"[\w.+@-]{1,64}", typed):
+        raise ValueError(f'"{typed}" cannot be part of a variant\'s id. Use up to 64 letters, digits and . _ + @ -')
+    return typed
+
+
+def flag_list(value: object) -> object:
+    """Flags as a list, or as one string that a shell would split."""
+    if isinstance(value, str):
+        return shlex.split(value)
+    if not isinstance(value, list):
+        return value
+    flags = []
+    for item in filter(None, map(trimmed, value)):
+        # "-O3 -g" and "-Xptxas -v" are two words; a space inside a define or a path is part of it.
+        is_several = re.search(r"\s-", item) or re.fullmatch(r"-[\w-]+\s+\S+", item)
+        flags += shlex.split(item) if is_several and not re.match(r"-D\w+=[\"']", item) else [item]
+    return flags
+
+
+def variable_name(value: object) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", trimmed(value)):
+        raise ValueError(f'"{value}" cannot name an environment variable. Use letters, digits and _.')
+    return trimmed(value)
+
+
+def variable_value(value: object) -> str:
+    if isinstance(value, bool):
+        raise ValueError('projects spell booleans differently. Give the text that yours expects, like "1" or "TRUE".')
+    return text(value)
+
+
+def path(value: object) -> str:
+    typed = trimmed(value).replace("\\", "/")
+    if not typed:
+        raise ValueError("is empty. Give a path, relative to the recipe.")
+    return typed
+
+
+def artifact_pattern(value: object) -> str:
+    typed = path(value).removeprefix("./")
+    if typed.startswith("/") or ".." in typed.split("/") or typed.strip("./") == "":
+        raise ValueError(f'"{value}" must name files inside the source folder, like "build/*.so".')
+    return re.sub(r"\*\*(?=[^/*])", "**/*", typed)
+
+
+def image(value: object) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.:/-]*(@sha256:[0-9a-f]{64})?", trimmed(value)):
+        raise ValueError('not an image name. Write it like "debian:bookworm-slim", without credentials.')
+    return trimmed(value)
+
+
+def requirement(value: object) -> str:
+    typed = trimmed(value)
+    if not typed or typed.startswith("-") or "\n" in typed:
+        raise ValueError('give one requirement, like "einops>=0.8". An index goes in environment.index_url.')
+    return typed
+
+
+def gpu(value: object) -> str:
+    capability_of(trimmed(value))
+    return trimmed(value)

@@ -1,0 +1,74 @@
+"""What each CUDA toolkit and torch release accepts, as data. Anything newer is unknown, not wrong."""
+
+from functools import cache
+from typing import NamedTuple
+
+Release = tuple[int, int]
+
+
+class Toolkit(NamedTuple):
+    codes: frozenset[str]
+    newest: dict[str, int]
+
+
+# release: (targets added, targets dropped, newest gcc, newest clang), from nvcc's help and crt/host_config.h
+_CHANGES: dict[Release, tuple[str, str, int, int]] = {
+    (11, 8): ("35 37 50 52 53 60 61 62 70 72 75 80 86 87 89 90", "", 11, 14),
+    (12, 0): ("90a", "35 37", 12, 14),
+    (12, 1): ("", "", 12, 15),
+    (12, 2): ("", "", 12, 16),
+    (12, 3): ("", "", 12, 16),
+    (12, 4): ("", "", 13, 17),
+    (12, 5): ("", "", 13, 17),
+    (12, 6): ("", "", 13, 18),
+    (12, 8): ("100 100a 101 101a 120 120a", "", 14, 19),
+    (12, 9): ("100f 101f 103 103a 103f 120f 121 121a 121f", "", 14, 19),
+    (13, 0): ("88 110 110a 110f", "50 52 53 60 61 62 70 72 101 101a 101f", 15, 20),
+    (13, 1): ("", "", 15, 21),
+    (13, 2): ("", "", 15, 21),
+    (13, 3): ("", "", 15, 21),
+    (13, 4): ("107 107a 107f", "", 16, 22),
+    (13, 5): ("", "", 16, 22),
+}
+# Where torch.utils.cpp_extension is stricter than nvcc.
+TORCH_NEWEST_CLANG: dict[Release, int] = {(12, 1): 14, (12, 2): 15, (12, 3): 15, (12, 4): 16, (12, 6): 17,
+                                          (12, 8): 18, (12, 9): 18}  # fmt: skip
+# The CUDA release behind a plain `pip install torch==X.Y.*`.
+TORCH_CUDA: dict[Release, Release] = {
+    **{(2, minor): (12, 1) for minor in (1, 2, 3, 4)},
+    **{(2, minor): (12, 4) for minor in (5, 6)},
+    (2, 7): (12, 6),
+    **{(2, minor): (12, 8) for minor in (8, 9, 10)},
+    **{(2, minor): (13, 0) for minor in (11, 12, 13, 14)},
+}
+DEFAULT_CUDA: Release = (13, 0)
+OLDEST_MANAGED_CUDA: Release = (12, 0)
+
+
+@cache
+def toolkits() -> dict[Release, Toolkit]:
+    codes: frozenset[str] = frozenset()
+    table = {}
+    for release, (added, dropped, gcc, clang) in _CHANGES.items():
+        codes = (codes | set(added.split())) - set(dropped.split())
+        table[release] = Toolkit(codes, {"gcc": gcc, "clang": clang})
+    return table
+
+
+def release_of(version: str | None) -> Release | None:
+    parts = (version or "").partition("+")[0].split(".")
+    if len(parts) < 2 or not (parts[0].isdigit() and parts[1].isdigit()):
+        return None
+    return int(parts[0]), int(parts[1])
+
+
+def named(release: Release) -> str:
+    return f"{release[0]}.{release[1]}"
+
+
+def cuda_of_torch(version: str | None) -> Release | None:
+    _, _, build = (version or "").partition("+cu")
+    if build.isdigit() and len(build) == 3:
+        return int(build[:2]), int(build[2])
+    release = release_of(version)
+    return TORCH_CUDA.get(release) if release and "+" not in (version or "") else None

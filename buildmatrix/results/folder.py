@@ -1,0 +1,108 @@
+"""The run folder: write-once records, each put in place by a rename, so a run can stop anywhere."""
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from buildmatrix.errors import InputError
+from buildmatrix.results.records import Build, Manifest, Process, Profile, Record
+
+MANIFEST = "buildmatrix-run.json"
+R = TypeVar("R", bound=Record)
+
+
+@dataclass
+class Run:
+    manifest: Manifest
+    builds: dict[str, list[Build]] = field(default_factory=dict)  # by variant, in order of repeat
+    processes: list[Process] = field(default_factory=list)
+    profiles: list[Profile] = field(default_factory=list)
+
+    def build_of(self, key: str) -> Build | None:
+        return next(iter(self.builds.get(key, [])), None)
+
+    def good_build(self, key: str) -> Build | None:
+        build = self.build_of(key)
+        return build if build and build.status == "ok" else None
+
+
+def file_name(key: str) -> str:
+    safe = re.sub(r"[^A-Za-z0-9_.+@-]", "_", key.replace("base/", "base--"))
+    return safe if safe == key.replace("base/", "base--") and len(safe) < 150 else f"{safe[:120]}-{_hash(key)}"
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def write_atomically(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        with partial.open("w", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / MANIFEST).is_file()
+
+    def variant_folder(self, key: str) -> str:
+        return f"variants/{file_name(key)}"
+
+    def write_text(self, relative: str, text: str) -> str:
+        write_atomically(self.path / relative, text)
+        return relative
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        self.write_text(MANIFEST, manifest.model_dump_json(indent=1))
+
+    def add_build(self, build: Build) -> None:
+        self.write_text(f"builds/{file_name(build.variant)}.{build.repeat}.json", build.model_dump_json())
+
+    def add_process(self, process: Process) -> None:
+        self.write_text(f"bench/{process.block:04}.{file_name(process.variant)}.json", process.model_dump_json())
+
+    def add_profile(self, profile: Profile) -> None:
+        name = f"{file_name(profile.variant)}.{_hash(profile.benchmark)}"
+        self.write_text(f"profiles/{name}.json", profile.model_dump_json())
+
+    def read(self) -> Run:
+        if not self.exists:
+            raise InputError(f"{self.path}: not a run folder: it has no {MANIFEST}. Name the --out of a run or a gate.")
+        builds = defaultdict(list)
+        for build in sorted(self._read_all("builds", Build), key=lambda build: build.repeat):
+            builds[build.variant].append(build)
+        processes = sorted(self._read_all("bench", Process), key=lambda process: process.block)
+        return Run(_read(self.path / MANIFEST, Manifest), dict(builds), processes, self._read_all("profiles", Profile))
+
+    def _read_all(self, folder: str, kind: type[R]) -> list[R]:
+        return [_read(path, kind) for path in sorted((self.path / folder).glob("[!.]*.json"))]
+
+
+def _read(path: Path, kind: type[R]) -> R:
+    try:
+        return kind.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    except ValidationError as error:
+        if any(fault["loc"] == ("schema",) for fault in error.errors()):
+            raise InputError(f"{path}: written by a newer buildmatrix. Upgrade to read it.") from None
+        fault = error.errors()[0]
+        raise InputError(
+            f"{path}: damaged ({'.'.join(map(str, fault['loc']))} {fault['msg']}). "
+            "Restore it, or delete it and run the same command again to measure it anew."
+        ) from None

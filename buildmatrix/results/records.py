@@ -1,0 +1,152 @@
+"""What a run folder stores. Times are seconds, sizes are bytes, and paths are relative to the folder."""
+
+from functools import cached_property
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from buildmatrix.binary.facts import Binary, combined
+
+Status = Literal["ok", "unsupported", "failed", "timeout", "oom", "mismatch", "unloadable", "incorrect"]
+CellStatus = Literal["ok", "skipped", "incorrect", "error", "crashed", "oom", "timeout"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    format_version: Literal[1] = Field(default=1, alias="schema")
+
+
+class Gpu(BaseModel):
+    uuid: str
+    name: str
+    capability: str
+    driver: str
+
+
+class Machine(BaseModel):
+    cpu: str
+    cores: int
+    memory: int
+    kernel: str
+    identity: str = ""  # a hash of the host's name and id
+    gpu: Gpu | None = None
+
+
+class Entry(BaseModel):
+    """A variant, as planned."""
+
+    key: str  # its id; "base/" and its id on a gate's base side
+    id: str
+    label: str  # the part of the id that tells it from the others
+    side: Literal["base", "head"] = "head"
+    axes: dict[str, str] = {}
+    targets: list[str] = []
+    unsupported: str | None = None
+
+
+class Budget(BaseModel):
+    metric: str
+    limit: float  # a fraction; bytes for max_size
+    name: str = "*"
+    variant: str = "*"
+
+
+class Manifest(Record):
+    kind: Literal["run", "gate", "compare"]
+    project: str
+    tool_version: str
+    started: str
+    command: str
+    backend: str
+    fingerprint: str  # of all that a resumed run must find unchanged
+    entries: list[Entry]
+    pairs: list[tuple[str, str]]  # keys of base and head
+    baseline: str | None = None
+    has_suite: bool = False
+    budgets: list[Budget] = []  # the last match wins
+    gpus: list[str] = []
+    accepted: list[str] = []
+    base_commit: str | None = None
+    notes: list[str] = []
+
+
+class Command(BaseModel):
+    """One call of a compiler."""
+
+    role: Literal["host", "nvcc", "other"]
+    program: str
+    arguments: list[str]
+    sources: list[str]
+    seconds: float
+    peak_memory: int
+    exit_code: int
+    arch_seconds: dict[str, float] = {}
+
+
+class Build(Record):
+    variant: str
+    repeat: int = 0
+    status: Status
+    reason: str | None = None
+    first_error: str | None = None
+    tool_missing: bool = False
+    log: str | None = None
+    reused: bool = False
+    image: str | None = None
+    wall: float | None = None
+    cpu: float | None = None
+    peak_memory: int | None = None
+    jobs: int | None = None
+    tools: dict[str, str] = {}
+    commands: list[Command] = []
+    artifacts: list[Binary] = []
+    machine: Machine | None = None
+    notes: list[str] = []
+
+    @cached_property
+    def binary(self) -> Binary:
+        return combined(self.artifacts)
+
+
+class Cell(BaseModel):
+    """One test in one process."""
+
+    status: CellStatus
+    reason: str | None = None
+    duration: float = 0
+    runtime: float | None = None  # the median of its samples; None for a test that times nothing
+    samples: int = 0
+    first_call: float | None = None
+    cpu_memory: int | None = None
+    gpu_memory: int | None = None
+    uses_gpu: bool = False
+    group: str | None = None
+    reference: bool = False
+
+
+class GpuState(BaseModel):
+    other_processes: int = 0
+    sm_clock: int | None = None
+    memory_clock: int | None = None
+    throttled_by: list[str] = []
+
+
+class Process(Record):
+    variant: str
+    block: int
+    block_seconds: float
+    cells: dict[str, Cell]
+    machine: Machine
+    gpu_state: GpuState | None = None
+    log: str | None = None
+
+
+class Profile(Record):
+    """Seconds per call of one benchmark, by function."""
+
+    variant: str
+    benchmark: str
+    functions: dict[str, float] = {}
+    kernels: dict[str, float] = {}
+    note: str | None = None

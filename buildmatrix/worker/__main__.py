@@ -1,0 +1,40 @@
+"""The worker's three jobs, each for the variant whose folder holds this package."""
+
+import argparse
+import os
+from pathlib import Path
+
+from .spec import Home
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="buildmatrix_worker")
+    jobs = parser.add_subparsers(dest="job", required=True)
+    building = jobs.add_parser("build", help="run the timed build")
+    building.add_argument("--compiler", type=Path, help="the managed compiler's prefix")
+    building.add_argument("--cuda", type=Path, help="the managed toolkit's prefix")
+    building.add_argument("--watch-stdin", action="store_true", help="stop when standard input ends")
+    jobs.add_parser("serve", help="run benchmarks for the host")
+    entering = jobs.add_parser("enter", help="run a command with the build importable")
+    entering.add_argument("command", nargs=argparse.REMAINDER)
+    arguments = parser.parse_args()
+    home = Home(Path(__file__).resolve().parents[2])
+
+    if arguments.job == "build":
+        from .build import build
+        from .processes import kill_owned, when_host_goes
+
+        if arguments.watch_stdin:
+            when_host_goes(lambda: kill_owned(str(home.root)))
+        build(home, arguments.compiler, arguments.cuda)
+    elif arguments.job == "serve":
+        from .agent import serve
+
+        serve(home)
+    else:
+        from .environment import run_environment
+
+        os.execvpe(arguments.command[0], arguments.command, run_environment(home, home.spec()))
+
+
+main()
