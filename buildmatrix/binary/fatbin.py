@@ -66,7 +66,9 @@ def _images(file: IO[bytes], position: int, end: int) -> Iterator[Image]:
         if header_size < _IMAGE.size or position + header_size + size > end or packed > size or not 10 <= arch < 1000:
             raise UnreadableError(f"its device code is corrupt: the image at byte {position} makes no sense")
         if max(unpacked, size) > MAX_IMAGE_BYTES:
-            raise UnreadableError(f"an image claims to unpack to {max(unpacked, size):,} bytes, past the limit of 1 GiB")
+            raise UnreadableError(
+                f"an image claims to unpack to {max(unpacked, size):,} bytes, past the limit of 1 GiB"
+            )
         suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
         target = f"{_PREFIXES[kind]}_{arch}{suffix}" if kind in _PREFIXES else None
         yield Image(target, position, header_size + size, header_size, packed, unpacked, flags, (major, minor))

@@ -55,9 +55,11 @@ def demangle(symbol: str) -> str:
 def brief(name: str, width: int = 90) -> str:
     """Fits a table cell: long template arguments are folded, innermost first."""
     name = demangle(name).removeprefix("void ").replace("(anonymous namespace)::", "")
+    name = re.sub(r"\[abi:\w+\]", "", name)
     while len(name) > width:
         folded = re.sub(r"<[^<>]*>", "\0", name)
         if folded == name:
+            name = re.sub(r"<[^>]*$", "\0", name) if "operator<" not in name else name  # cut off by the profiler
             break
         name = folded
     name = name.replace("\0", "<…>")

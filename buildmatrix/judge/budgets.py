@@ -15,7 +15,9 @@ def budgets_of(gate: Gate) -> list[Budget]:
     for table in (gate, *gate.overrides):
         scope = {"name": table.name, "variant": table.variant} if isinstance(table, Override) else {}
         limits = {metric: getattr(table, metric) for metric in Thresholds.model_fields}
-        budgets += [Budget(metric=metric, limit=limit, **scope) for metric, limit in limits.items() if limit is not None]
+        budgets += [
+            Budget(metric=metric, limit=limit, **scope) for metric, limit in limits.items() if limit is not None
+        ]
     return budgets
 
 

@@ -58,3 +58,8 @@ def cost_deltas(base: list[Build], head: list[Build], budgets: list[Budget], var
         else:
             delta.note = "one build each" if len(evidence) == 1 else "repeated builds disagree"
         yield delta
+
+
+def job_count_that_fits(peak: int, memory: int) -> int:
+    """With a fifth left for everything else."""
+    return max(1, int(0.8 * memory // max(peak, 1)))

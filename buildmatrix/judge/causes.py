@@ -5,8 +5,10 @@ from collections.abc import Callable
 from statistics import median
 from typing import NamedTuple
 
-from buildmatrix.results.records import Entry, Profile
+from buildmatrix.results.folder import Run
+from buildmatrix.results.records import Entry
 
+_MOST_GAINS = 5
 _ENOUGH = 0.7  # the share of a change that one axis must account for
 
 
@@ -44,7 +46,11 @@ def blame_axes(base: Entry, head: Entry, entries: list[Entry], value_of: Callabl
     return involved if len(involved) > 1 and len(shares) == len(differing) else []
 
 
-def gains(base: Profile, head: Profile, most: int = 5) -> list[Gain]:
+def gains_of(run: Run, base_entry: Entry, head_entry: Entry, benchmark: str) -> list[Gain]:
+    """Kernels first, and the largest gain first; empty unless both sides were profiled."""
+    base, head = run.profile_of(base_entry.key, benchmark), run.profile_of(head_entry.key, benchmark)
+    if not (base and head):
+        return []
     found = [
         Gain(name, is_kernel, old.get(name, 0.0), seconds)
         for is_kernel, old, new in ((True, base.kernels, head.kernels), (False, base.functions, head.functions))
@@ -52,4 +58,4 @@ def gains(base: Profile, head: Profile, most: int = 5) -> list[Gain]:
         for name, seconds in new.items()
         if seconds - old.get(name, 0.0) > 0.03 * sum(new.values())
     ]
-    return sorted(found, key=lambda gain: (not gain.is_kernel, gain.base - gain.head))[:most]
+    return sorted(found, key=lambda gain: (not gain.is_kernel, gain.base - gain.head))[:_MOST_GAINS]

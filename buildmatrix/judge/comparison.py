@@ -198,7 +198,9 @@ def _excuse_old_faults(comparison: Comparison) -> None:
         if head.status == "unsupported" and base.status != "unsupported":
             comparison.failures.append(head)
         elif not base.good_build and head.good_build:
-            comparison.doubts.append(f"The base of {label} has no working build, so nothing was compared: {base.reason}")
+            comparison.doubts.append(
+                f"The base of {label} has no working build, so nothing was compared: {base.reason}"
+            )
         elif base.good_build and head.good_build:
             old, new = problems(base.entry.key), problems(head.entry.key)
             broken = [test for test, cell in new.items() if cell.status != "skipped"]

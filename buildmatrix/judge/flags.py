@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from buildmatrix.results.records import Command
 from buildmatrix.worker.shim import SOURCE_SUFFIXES, split_arch_flags
 
-_LINK = "the link"
+LINK = "the link"
 # Options that say where files are, or that the report covers elsewhere, and whether a value follows.
 _IGNORED_WITH_VALUE = {"-o", "-MF", "-MT", "-MQ", "-I", "-isystem", "-L", "-B", "-x", "-ccbin", "--compiler-bindir",
                        "--dependency-output", "--output-file", "-iquote", "-idirafter"}  # fmt: skip
@@ -55,7 +55,7 @@ def _flags(arguments: list[str]) -> Iterator[str]:
 def _by_file(commands: list[Command]) -> dict[str, set[str]]:
     flags: dict[str, set[str]] = defaultdict(set)
     for command in commands:
-        for source in command.sources or [_LINK]:
+        for source in command.sources or [LINK]:
             flags[source] |= effective_flags(command)
     return flags
 

@@ -12,7 +12,9 @@ def on_base_side(entry: Entry) -> Entry:
     return entry.model_copy(update={"key": f"base/{entry.id}", "side": "base"})
 
 
-def pair_entries(base: list[Entry], head: list[Entry], baselines: tuple[str | None, str | None]) -> list[tuple[str, str]]:
+def pair_entries(
+    base: list[Entry], head: list[Entry], baselines: tuple[str | None, str | None]
+) -> list[tuple[str, str]]:
     """Baseline with baseline, and the rest by label. A label that was replaced stands for its replacement."""
     pairs = [(b.key, h.key) for b in base for h in head if (b.id, h.id) == baselines]
     old, new = _labels(base), _labels(head)

@@ -48,7 +48,9 @@ def capability_of(gpu: str) -> int:
     for name in (folded, f"rtx{folded}"):
         if name in _BY_FOLDED_NAME:
             return _BY_FOLDED_NAME[name]
-    raise ValueError(f'"{gpu}" is not a known GPU. {suggest(gpu, _CAPABILITY_OF)} A capability such as "8.9" works too.')
+    raise ValueError(
+        f'"{gpu}" is not a known GPU. {suggest(gpu, _CAPABILITY_OF)} A capability such as "8.9" works too.'
+    )
 
 
 def describe(gpu: str) -> str:

@@ -44,13 +44,13 @@ class Project(Table):
     """The report's title. Default: the source folder's name."""
     source: RelativePath = "."
     """The folder that is copied for each build."""
-    build: Annotated[Literal["setuptools", "cmake", "wheel", "command"], Keyword] = "setuptools"
+    build: Annotated[Literal["setuptools", "cmake", "make", "wheel", "command"], Keyword] = "setuptools"
     command: Text | None = None
     """With build = "command": a shell command, run in the copy."""
     args: Flags = []
-    """More arguments for setup.py build_ext, for CMake's configure step or for pip wheel."""
+    """More arguments for setup.py build_ext, CMake's configure step, make or pip wheel."""
     artifacts: Annotated[list[Annotated[str, _read_by(spellings.artifact_pattern)]], Listed] = []
-    """The files to measure. Default: every shared library that the build writes, or the wheel."""
+    """The files to measure. Default: the wheel or shared libraries that the build writes, else its programs and archives."""
     load: Text | None = None
     """A module to import after each build. Default: each shared library is loaded."""
     env: Variables = {}

@@ -175,7 +175,10 @@ def _reference_faults(data: dict[str, Any]) -> Iterator[str]:
     assert isinstance(excluded, list)
     if {} in excluded:
         yield "matrix.exclude: an empty table would exclude every variant. Name an axis, or remove it."
-    choices = [("baseline", _table(data, "baseline")), *(("matrix.exclude", e) for e in excluded if isinstance(e, dict))]
+    choices = [
+        ("baseline", _table(data, "baseline")),
+        *(("matrix.exclude", e) for e in excluded if isinstance(e, dict)),
+    ]
     for where, choice in choices:
         for axis, value in choice.items():
             if axis not in AXES:

@@ -47,7 +47,9 @@ def objections(
         found += _torch_objections(release, torch)
         if managed and release < OLDEST_MANAGED_CUDA:
             advice = 'Use tools = "system" for it.'
-            found.append(Objection(f"CUDA {cuda} is older than {named(OLDEST_MANAGED_CUDA)}, the oldest managed. {advice}"))
+            found.append(
+                Objection(f"CUDA {cuda} is older than {named(OLDEST_MANAGED_CUDA)}, the oldest managed. {advice}")
+            )
         elif release in toolkits():
             found += _target_objections(release, targets)
             found += _compiler_objections(release, compiler, torch_helper, overridden)

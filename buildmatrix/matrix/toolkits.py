@@ -42,6 +42,7 @@ TORCH_CUDA: dict[Release, Release] = {
     **{(2, minor): (13, 0) for minor in (11, 12, 13, 14)},
 }
 DEFAULT_CUDA: Release = (13, 0)
+DEFAULT_TORCH = "2.14.1"
 OLDEST_MANAGED_CUDA: Release = (12, 0)
 
 

@@ -31,6 +31,9 @@ class Run:
         build = self.build_of(key)
         return build if build and build.status == "ok" else None
 
+    def profile_of(self, key: str, benchmark: str) -> Profile | None:
+        return next((known for known in self.profiles if (known.variant, known.benchmark) == (key, benchmark)), None)
+
 
 def file_name(key: str) -> str:
     safe = re.sub(r"[^A-Za-z0-9_.+@-]", "_", key.replace("base/", "base--"))

@@ -123,6 +123,7 @@ class Cell(BaseModel):
     uses_gpu: bool = False
     group: str | None = None
     reference: bool = False
+    extra_info: dict[str, float] = {}  # the numbers in the fixture's own
 
 
 class GpuState(BaseModel):

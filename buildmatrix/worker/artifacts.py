@@ -12,6 +12,20 @@ _COMPILER_NOTE = re.compile(rb"\0(?:(GCC): \([^\0]*\) |[^\0]{0,40}(clang) versio
 
 
 def find_artifacts(source: Path, patterns: list[str], since_ns: int) -> list[str]:
+    """With no patterns: the shared libraries, or else the programs and archives."""
+    if patterns:
+        return _written(source, patterns, since_ns)
+    return _written(source, ["**/*.so"], since_ns) or [
+        name for name in _written(source, ["**/*"], since_ns) if name.endswith(".a") or _is_program(source / name)
+    ]
+
+
+def _is_program(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF" and os.access(path, os.X_OK)
+
+
+def _written(source: Path, patterns: list[str], since_ns: int) -> list[str]:
     """Files that match and are newer than the copy of the source, each counted once."""
     matched = {path for pattern in patterns for path in source.glob(pattern)}
     written = [
@@ -21,14 +35,14 @@ def find_artifacts(source: Path, patterns: list[str], since_ns: int) -> list[str
     ]
     # setuptools leaves a second copy under build/, and versioned libraries come with links.
     written.sort(key=lambda path: (path.is_symlink(), path.relative_to(source).parts[0] == "build", path))
-    kept: list[Path] = []
+    kept: dict[Path, Path] = {}
     for path in written:
         is_copy = path.relative_to(source).parts[0] == "build" and any(
-            other.name == path.name and filecmp.cmp(other, path, shallow=False) for other in kept
+            other.name == path.name and filecmp.cmp(other, path, shallow=False) for other in kept.values()
         )
-        if not is_copy and not any(path.resolve() == other.resolve() for other in kept):
-            kept.append(path)
-    return sorted(str(path.relative_to(source)) for path in kept)
+        if not is_copy:
+            kept.setdefault(path.resolve(), path)
+    return sorted(str(path.relative_to(source)) for path in kept.values())
 
 
 def publish(home: Home, artifacts: list[str]) -> None:

@@ -122,9 +122,7 @@ def _start_loader(home: Home, spec: BuildSpec, owner: dict[str, str], log: IO[st
     env = environment.run_environment(home, spec) | owner
     # The source may hold an unbuilt copy of the package; the paths to use come with the request.
     env["PYTHONPATH"] = "" if spec.managed else os.environ.get("PYTHONPATH", "")
-    command = [sys.executable, "-P", str(Path(__file__).with_name("load.py")), *(["--torch"] if spec.torch else [])]
-    if sys.version_info < (3, 11):  # noqa: UP036 - a system Python may be older than the host's
-        command.remove("-P")
+    command = [sys.executable, str(Path(__file__).with_name("load.py")), *(["--torch"] if spec.torch else [])]
     return subprocess.Popen(
         command, cwd=home.source, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
     )

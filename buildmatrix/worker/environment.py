@@ -12,12 +12,12 @@ from .toolchain import driver_names
 
 _ALWAYS = ("HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TMPDIR", "PATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE",
            "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NVIDIA_VISIBLE_DEVICES", "OMP_NUM_THREADS")  # fmt: skip
-_WITH_SYSTEM_TOOLS = ("PYTHONPATH", "PYTHONUSERBASE", "VIRTUAL_ENV", "CONDA_PREFIX", "CPATH", "LIBRARY_PATH",
+SYSTEM_SEARCH_PATHS = ("PYTHONPATH", "PYTHONUSERBASE", "VIRTUAL_ENV", "CONDA_PREFIX", "CPATH", "LIBRARY_PATH",
                       "CPLUS_INCLUDE_PATH", "CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH")  # fmt: skip
 
 
 def _inherited(spec: BuildSpec) -> dict[str, str]:
-    names = _ALWAYS if spec.managed else _ALWAYS + _WITH_SYSTEM_TOOLS
+    names = _ALWAYS if spec.managed else _ALWAYS + SYSTEM_SEARCH_PATHS
     return {name: os.environ[name] for name in names if name in os.environ}
 
 

@@ -13,6 +13,8 @@ import sys
 
 def main() -> None:
     os.nice(19)
+    # This folder's modules must not shadow the project's.
+    sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(os.path.realpath(__file__))]
     reply = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     answer = {}
@@ -36,17 +38,23 @@ def main() -> None:
 
 
 def _open_libraries(libraries: list[str]) -> None:
-    """One artifact may need another, so those that fail are tried again after the rest."""
-    while libraries:
-        errors = {}
-        for library in libraries:
-            try:
-                ctypes.CDLL(library, mode=os.RTLD_NOW | os.RTLD_GLOBAL)
-            except OSError as error:
-                errors[library] = error
-        if len(errors) == len(libraries):
-            raise errors[libraries[0]]
-        libraries = list(errors)
+    """Each alone at first, since two builds of one operator cannot be loaded together."""
+    stubborn = [library for library in libraries if not _opens_alone(library)]
+    if stubborn:
+        for other in (library for library in libraries if library not in stubborn):
+            ctypes.CDLL(other, mode=os.RTLD_GLOBAL)  # one artifact may need another
+    for library in stubborn:
+        ctypes.CDLL(library, mode=os.RTLD_GLOBAL)
+
+
+def _opens_alone(library: str) -> bool:
+    if (child := os.fork()) == 0:
+        try:
+            ctypes.CDLL(library)
+        except OSError:
+            os._exit(1)
+        os._exit(0)
+    return os.waitpid(child, 0)[1] == 0
 
 
 if __name__ == "__main__":

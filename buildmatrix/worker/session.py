@@ -99,7 +99,12 @@ class Session:
         report = (yield).get_result()
         if fixture := (getattr(item, "funcargs", None) or {}).get("benchmark"):
             group = None if fixture.group is None else str(fixture.group)
-            self._outcome |= {"group": group, "reference": bool(fixture.extra_info.get("reference"))}
+            numbers = {str(key): value for key, value in fixture.extra_info.items() if _is_number(value)}
+            self._outcome |= {
+                "group": group,
+                "reference": bool(fixture.extra_info.get("reference")),
+                "extra_info": numbers,
+            }
         if report.passed or self._outcome["status"] != "ok":
             return
         if report.skipped:
@@ -108,6 +113,10 @@ class Session:
         print(f"{item.nodeid}\n{report.longreprtext}", file=sys.__stderr__, flush=True)
         error = call.excinfo.value if call.excinfo else AssertionError(report.longreprtext)
         self._outcome |= classify(error, is_benchmark="benchmark" in getattr(item, "fixturenames", ()), phase=call.when)
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e300
 
 
 def classify(error: BaseException, is_benchmark: bool, phase: str) -> dict[str, Any]:

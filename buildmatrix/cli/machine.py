@@ -1,0 +1,94 @@
+"""Commands that set up a project or look after this machine."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from buildmatrix.cli import options
+from buildmatrix.errors import Exit, InputError, UnavailableError
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default=".", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@options.output_format
+def init(folder: Path, style: str) -> None:
+    """Write a recipe for an existing project."""
+    from buildmatrix.matrix.scaffold import recipe_text
+    from buildmatrix.report.document import Paragraph, Verbatim, code
+    from buildmatrix.results.folder import write_atomically
+
+    path = folder / "buildmatrix.toml"
+    if path.exists():
+        raise InputError(f"{path}: exists already. Edit it, or move it away to start again.")
+    text = recipe_text(folder)
+    write_atomically(path, text)
+    blocks = [Verbatim(text), Paragraph(f"Wrote {code(path)}. Next: {code(options.command_line('run', str(path)))}")]
+    options.emit(style, lambda: blocks, lambda: {"schema": 1, "path": str(path), "recipe": text})  # type: ignore[arg-type, return-value]
+
+
+@click.command()
+@options.output_format
+def doctor(style: str) -> None:
+    """Say what this machine can do, and how to get the rest."""
+    from buildmatrix.execute.doctor import abilities
+    from buildmatrix.report.document import Table
+
+    found = [ability._replace(fix="") if ability.available else ability for ability in abilities()]
+    rows = [[ability.name, "yes" if ability.available else "no", ability.found, ability.fix] for ability in found]
+    options.emit(
+        style,
+        lambda: [Table(["What", "Ready", "Found", "To get it"], rows)],
+        lambda: {"schema": 1, "checks": [ability._asdict() for ability in found]},
+    )
+
+
+@click.command()
+@click.option("--yes", "-y", is_flag=True, help="Remove it. Without this, and with nobody to ask, it is only shown.")
+@options.output_format
+def clean(yes: bool, style: str) -> None:
+    """Show what the cache and its images take, and remove them with --yes."""
+    from buildmatrix.execute import cleaning
+    from buildmatrix.report.document import Block, Paragraph, Table, code
+    from buildmatrix.units import format_bytes
+
+    holdings = cleaning.clean(remove=yes)
+    total = sum(holding.bytes for holding in holdings)
+    asks = bool(holdings) and not yes and style == "terminal" and sys.stdin.isatty()
+    outcome = f"{'Freed' if yes else 'This would free'} {format_bytes(total)}." + " Add --yes to do it." * (
+        not yes and not asks
+    )
+    table = Table(["What", "Where", "Size"], [[h.what, code(h.where), format_bytes(h.bytes)] for h in holdings])
+    blocks: list[Block] = [table, Paragraph(outcome)] if holdings else [Paragraph("There is nothing to free.")]
+    data = {"schema": 1, "removed": yes, "bytes": total, "items": [holding._asdict() for holding in holdings]}
+    options.emit(style, lambda: blocks, lambda: data)
+    if asks and click.confirm("Remove it?", err=True):
+        cleaning.clean(remove=True)
+
+
+@click.command("check-gpu")
+@options.out
+@options.output_format
+def check_gpu(out: Path | None, style: str) -> Exit:
+    """Check kernels, timer, memory figures and verdicts on this machine's GPU, offline."""
+    from buildmatrix.execute.gpu_check import RECIPE, gpu_check_experiment
+    from buildmatrix.execute.host import THIS_MACHINE
+    from buildmatrix.execute.runner import Runner
+    from buildmatrix.execute.workspace import open_workspace
+    from buildmatrix.judge.comparison import compare
+    from buildmatrix.judge.gpu_check import gpu_checks
+    from buildmatrix.report.document import Table
+    from buildmatrix.report.publish import write_reports
+
+    if not THIS_MACHINE.gpu_capabilities():
+        raise UnavailableError("There is no GPU here: nvidia-smi lists none. Run this on a machine with one.")
+    plan = options.load_plan(str(RECIPE))
+    with open_workspace(plan.file, "local", out) as workspace:
+        comparison = compare(Runner(workspace, gpu_check_experiment(workspace, plan), workspace.out).complete())
+        write_reports(comparison, workspace.out)
+    checks = gpu_checks(comparison)
+    passed = all(check.passed for check in checks)
+    rows = [[check.name, "pass" if check.passed else "FAIL", check.found] for check in checks]
+    data = {"schema": 1, "verdict": "pass" if passed else "fail", "checks": [check._asdict() for check in checks]}
+    options.emit(style, lambda: [Table(["Check", "Result", "Measured"], rows)], lambda: data)
+    return comparison.exit_code() or (Exit.OK if passed else Exit.OVER_BUDGET)

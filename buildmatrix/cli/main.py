@@ -1,0 +1,66 @@
+"""The command group, and the one place where errors become messages and exit codes."""
+
+import errno
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+
+import click
+
+from buildmatrix import __version__
+from buildmatrix.cli import building, machine, reading
+from buildmatrix.errors import BuildmatrixError, Exit
+
+
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    commands=[
+        building.plan, building.render, building.run, building.gate, building.bisect,
+        reading.report, reading.inspect, reading.compare,
+        machine.init, machine.doctor, machine.clean, machine.check_gpu,
+    ],
+)  # fmt: skip
+@click.version_option(__version__, prog_name="buildmatrix")
+def buildmatrix() -> None:
+    """What a CUDA extension's build configuration costs, and what it breaks."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        return int(buildmatrix.main(arguments, "buildmatrix", standalone_mode=False) or Exit.OK)
+    except click.ClickException as error:
+        error.show()
+        return Exit.BAD_INPUT
+    except BuildmatrixError as error:
+        return _fail(str(error), error.exit_code)
+    except (KeyboardInterrupt, click.Abort):
+        return _fail(
+            "Interrupted. What had finished is kept: the same command with the same --out resumes.", Exit.INTERRUPTED
+        )
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            advice = "Free some (see `buildmatrix clean`); the same command with the same --out then resumes."
+            return _fail(f"{where}the disk is out of space. {advice}", Exit.UNAVAILABLE)
+        return _fail(f"{where}{error.strerror or error}. Check the path and its permissions.", Exit.BAD_INPUT)
+    except Exception:
+        return _fail(f"This is a bug in buildmatrix. Please report it with:\n{traceback.format_exc()}", Exit.BUG)
+
+
+def _fail(message: str, code: Exit) -> int:
+    click.echo(f"error: {message}", err=True)
+    return code
+
+
+def console() -> None:
+    # A CI time limit or a closed terminal should clean up as Ctrl-C does.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    code = main()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # rattler's threads can crash an interpreter that is shutting down, which would replace the exit code.
+    os._exit(code) if "rattler" in sys.modules else sys.exit(code)

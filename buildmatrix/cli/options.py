@@ -1,0 +1,96 @@
+"""Options that several commands share, and how results are printed."""
+
+import json
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from buildmatrix.judge.comparison import Comparison
+    from buildmatrix.matrix.plan import Plan
+    from buildmatrix.report.document import Block
+
+recipe = click.argument("recipe", default="buildmatrix.toml", envvar="BUILDMATRIX_RECIPE")
+only = click.option(
+    "--only", multiple=True, metavar="GLOB", help="Take the variants with this id or label. Repeatable."
+)
+out = click.option(
+    "--out", type=click.Path(path_type=Path), help="The run folder; naming it again resumes. Default: a new one."
+)
+backend = click.option(
+    "--backend",
+    type=click.Choice(["auto", "docker", "local"]),
+    default="auto",
+    help="auto: Docker if an engine answers, else local.",
+)
+output_format = click.option(
+    "--format", "style", type=click.Choice(["terminal", "markdown", "json"]), default="terminal"
+)
+strict = click.option("--strict", is_flag=True, help="Exit with 5 when the result is inconclusive.")
+gpus = click.option("--gpus", multiple=True, metavar="A,B", help="GPUs by name or capability, such as T4,A100,9.0.")
+
+
+def load_plan(argument: str, patterns: Sequence[str] = ()) -> "Plan":
+    from buildmatrix.execute.host import THIS_MACHINE
+    from buildmatrix.matrix.plan import make_plan
+    from buildmatrix.matrix.recipe_file import find_recipe, load_recipe
+
+    return make_plan(load_recipe(find_recipe(argument)), THIS_MACHINE, patterns)
+
+
+def command_line(*words: str, **options: Sequence[str] | str | bool) -> str:
+    """The command that repeats this one, for the report."""
+    parts = ["buildmatrix", *words]
+    for name, value in options.items():
+        flag = f"--{name.replace('_', '-')}"
+        if isinstance(value, bool):
+            parts += [flag] * value
+        else:
+            parts += [word for item in ([value] if isinstance(value, str) else value) for word in (flag, item)]
+    return shlex.join(parts)
+
+
+def gpu_names(given: Sequence[str]) -> list[str]:
+    from buildmatrix.errors import InputError
+    from buildmatrix.matrix.spellings import gpu
+
+    try:
+        return [gpu(name) for text in given for name in text.replace(";", ",").split(",") if name.strip()]
+    except ValueError as error:
+        raise InputError(f"--gpus: {error}") from None
+
+
+def emit(style: str, blocks: Callable[[], Sequence["Block"]], data: Callable[[], Any]) -> None:
+    if style == "json":
+        # The C encoder is several times faster, and is used only without indentation.
+        json.dump(data(), sys.stdout, indent=1) if sys.stdout.isatty() else sys.stdout.write(json.dumps(data()))
+        click.echo()
+    elif style == "markdown":
+        from buildmatrix.report.markdown import to_markdown
+
+        click.echo(to_markdown(blocks()), nl=False)
+    else:
+        from buildmatrix.report.terminal import to_terminal
+
+        width = shutil.get_terminal_size((140, 24)).columns
+        click.echo(to_terminal(blocks(), width, styled=sys.stdout.isatty()), nl=False)
+
+
+def emit_comparison(style: str, comparison: "Comparison", folder: Path | None) -> None:
+    """With no folder to hold the detail, the terminal shows it all."""
+    from buildmatrix.report.as_json import comparison_json
+    from buildmatrix.report.publish import write_reports
+    from buildmatrix.report.summary import report_blocks
+    from buildmatrix.report.terminal import unfolded
+
+    if folder:
+        write_reports(comparison, folder)
+    arrange = unfolded if style == "terminal" and not folder else list
+    emit(style, lambda: arrange(report_blocks(comparison)), lambda: comparison_json(comparison))
+    if folder:
+        click.echo(f"\nThe full report is {folder / 'report.md'}", err=True)

@@ -1,0 +1,17 @@
+"""Keeps credentials out of messages, logs and records."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+_USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"(https?://[^\s?]+)\?\S+")
+
+
+def redact(text: str, private_urls: Iterable[str] = ()) -> str:
+    """Some indexes put a token in the path, so a private URL's path goes too."""
+    for url in private_urls:
+        for segment in urlsplit(url).path.split("/"):
+            if len(segment) >= 12:
+                text = text.replace(segment, "****")
+    return _QUERY.sub(r"\1?****", _USER_INFO.sub("****@", text))

@@ -1,0 +1,133 @@
+"""Says in one sentence why a build failed or will not load, and what to try next."""
+
+import re
+
+from buildmatrix.binary.names import brief, demangle
+from buildmatrix.judge.build_cost import job_count_that_fits
+from buildmatrix.results.records import Build, Status
+from buildmatrix.units import format_bytes
+from buildmatrix.worker.spec import BuildSpec
+
+_KILLED = re.compile(
+    r"died due to signal 9|Killed signal terminated program|unable to execute command: Killed|^(.*\s)?Killed\s*$"
+    r"|killed by SIGKILL|out of memory allocating|virtual memory exhausted|LLVM ERROR: out of memory"
+    r"|Catastrophic error: out of memory|ptxas fatal\s*: Memory allocation failure|terminated with signal 9",
+    re.MULTILINE,
+)
+_ERROR_LINES = (
+    r"^.*(?:\berror\b ?(?:#\d+(?:-D)?)?:|\bfatal\s*:|undefined reference to|relocation truncated|cannot find -l).*$",
+    r"^(?:CMake Error.*|\w*(?:Error|Exception): .*|.*: (?:command )?not found.*|make.*\*\*\*.*)$",
+)
+_NOT_THE_CAUSE = re.compile(r"^\$ |^\[\d+/\d+\]|error: (?:command .* (?:failed|exit)|subprocess-exited)|warning")
+_CAUSES = (
+    (
+        r"relocation truncated to fit|relocation R_X86_64_\w+ out of range|relocation overflow",
+        "The link overflowed the 2 GB that x86-64 code can reach (relocation truncated to fit); "
+        "build fewer targets, or compress device code with -Xfatbin=-compress-all or --compress-mode=size.",
+    ),
+    (
+        r"unsupported (GNU|clang) version",
+        "nvcc refuses this host compiler; use an older one, or add the nvcc flag -allow-unsupported-compiler.",
+    ),
+    (
+        r"Unsupported gpu architecture '(\w+)'",
+        "This nvcc cannot build {0}; take it out of the list (the project's own, if not the recipe's), or change CUDA.",
+    ),
+    (
+        r"libc\+\+ is not supported",
+        "nvcc cannot compile against libc++; keep -stdlib=libc++ (and so $CXXFLAGS) away from .cu files.",
+    ),
+    (
+        r"_get_cuda_arch_flags[\s\S]{0,400}IndexError",
+        "torch has no architecture list and no GPU to guess one from; add [matrix.archs] to the recipe.",
+    ),
+    (
+        r"detected CUDA version \(?'?([\d.]+)",
+        "torch was built with another CUDA major version than {0}; choose a matching pair in [matrix].",
+    ),
+    (r"No module named '(torch)'", "The build imports {0}; add a torch version under [matrix]."),
+    (r"No module named '([\w.]+)'", "The build needs the Python module {0}; add its package to environment.pip."),
+    (
+        r"unable to detect version for",
+        "The build takes its version from git, which the copy lacks; set SETUPTOOLS_SCM_PRETEND_VERSION in project.env.",
+    ),
+    (
+        r"fatal error: '?([\w./+-]+)'?(?:: No such file| file not found)",
+        "The header {0} is missing; check out the git submodules, check that git does not ignore it, "
+        "or add the package that holds it to environment.pip.",
+    ),
+    (
+        r"Could not resolve host|Temporary failure in name resolution|Network is unreachable",
+        "The build tried to download something, but it is timed without a network; vendor it, or use a submodule.",
+    ),
+    (r"cannot find -l([\w+.:-]*\w)", "The linker cannot find the library {0}; install it, or add its folder with -L."),
+    (r"undefined reference to [`'](.{1,200})'", "Nothing in the link defines {0}; add the missing source or library."),
+    (
+        r"(?:Unknown option|unrecognized command.line option|unknown argument:?) ['‘](\S+)['’]",  # noqa: RUF001
+        "A compiler does not know the flag {0}; correct it, or move it between the nvcc, cxx and link lists.",
+    ),
+    (
+        r"([\w.+-]+): (?:command )?not found",
+        "The build calls {0}, which is not installed; install it or add it to the image.",
+    ),
+    (
+        r"([^\s:(]+\.(?:cuh?|cpp|cc|cxx|c|h|hpp))[:(](\d+)[:\d)]* (?:fatal )?error",
+        "{0} does not compile, at line {1}; fix the error shown, or exclude this variant.",
+    ),
+)
+
+
+def first_error(log: str) -> str | None:
+    """The compiler's own first complaint, with the lines that point into the source."""
+    lines = [line[:400] for line in log.splitlines()]
+    for pattern in map(re.compile, _ERROR_LINES):
+        for index, line in enumerate(lines):
+            if pattern.match(line.strip()) and not _NOT_THE_CAUSE.search(line):
+                context = [later for later in lines[index + 1 : index + 3] if later.startswith(" ")]
+                return "\n".join([line, *context])
+    return "\n".join(lines[-4:]) or None
+
+
+def diagnose_build(build: Build, log: str) -> tuple[Status, str]:
+    log = "\n".join(line[:2000] for line in log.splitlines() if not line.startswith("$ "))
+    if _KILLED.search(log) or any(command.exit_code in (-9, 137) for command in build.commands):
+        peak, jobs = build.peak_memory or 0, build.jobs or 1
+        fits = min(job_count_that_fits(peak, build.machine.memory if build.machine else 0), max(1, jobs // 2))
+        advice = (
+            f"set project.jobs = {fits}" if jobs > 1 else "one job is the least, so build fewer targets or add memory"
+        )
+        return "oom", (
+            f"A compiler was killed, which means out of memory: with {jobs} job{'s' * (jobs > 1)}, "
+            f"the largest had reached a peak of {format_bytes(peak)}; {advice}."
+        )
+    for pattern, sentence in _CAUSES:
+        if match := re.search(pattern, log):
+            return "failed", sentence.format(*match.groups())
+    return "failed", "The build command failed; start from the error shown, and then the log."
+
+
+def diagnose_load(spec: BuildSpec, error: str) -> str:
+    if match := re.search(r"undefined symbol: (\w+)", error):
+        return f"It does not load: nothing defines {brief(match[1], 200)}. {_why_undefined(spec, demangle(match[1]))}"
+    if match := re.search(r"version `(\w+_[\d.]+)' not found", error):
+        return f"It does not load: it needs {match[1]}, which the runtime here lacks; use an older compiler."
+    if match := re.search(r"(\S+): cannot open shared object file", error):
+        return f"It does not load: {match[1]} is not found; install it, or set LD_LIBRARY_PATH in project.env."
+    if match := re.search(r"No module named '([\w.]+)'", error):
+        is_own = f"{spec.load}.".startswith(f"{match[1]}.")
+        advice = "check project.load and project.artifacts" if is_own else "add its package to environment.pip"
+        return f"It does not load: there is no module {match[1]}; {advice}."
+    return f"It does not load: {' '.join(error.split())[:300]}. See the log."
+
+
+def _why_undefined(spec: BuildSpec, symbol: str) -> str:
+    if "std::__1::" in symbol:
+        return "It was built with libc++, but calls a C++ interface built with libstdc++; use torch's stable ABI or libstdc++."
+    if "std::string" in symbol or re.search(r"std::(basic_string|list|basic_\w*stringstream)<", symbol):
+        return "It was built with _GLIBCXX_USE_CXX11_ABI=0, but calls a library built with 1; remove that define."
+    if "__cxx11" in symbol or "[abi:cxx11]" in symbol:
+        return "If a library should, it has another _GLIBCXX_USE_CXX11_ABI or version; build with the library's own."
+    if re.search(r"\b(at|c10|torch)::", symbol):
+        cause = "libc++" if spec.stdlib == "libc++" else "another torch version or _GLIBCXX_USE_CXX11_ABI"
+        return f"It calls torch's C++ interface, but was built for {cause}; match torch's own build."
+    return "Add the source file or the library that has it to the link."

@@ -1,0 +1,113 @@
+"""One variant of one source, with all that a backend needs to build it."""
+
+import json
+import os
+import re
+import shutil
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from buildmatrix import bundle
+from buildmatrix.errors import InputError
+from buildmatrix.execute.cache import key_of
+from buildmatrix.execute.source import Snapshot
+from buildmatrix.matrix import archs, spellings
+from buildmatrix.matrix.recipe import Environment, Project
+from buildmatrix.matrix.recipe_file import RecipeFile
+from buildmatrix.matrix.variant import Variant
+from buildmatrix.worker.spec import BuildSpec
+
+# What differs between machines can be set without editing a shared recipe.
+_OVERRIDES = {"image": "BUILDMATRIX_IMAGE", "network": "BUILDMATRIX_NETWORK", "ca_bundle": "BUILDMATRIX_CA_BUNDLE"}
+
+
+@dataclass(frozen=True)
+class Job:
+    variant: Variant
+    spec: BuildSpec
+    environment: Environment  # with absolute paths
+    source: Snapshot
+
+    @property
+    def identity(self) -> str:
+        """Changes with anything, other than the toolchain, that could change the build."""
+        return key_of(asdict(replace(self.spec, timeout=None)), self.source.digest, _worker_digest())
+
+    def write_home(self, home: Path) -> None:
+        home.mkdir(parents=True, exist_ok=True)
+        self.source.copy_to(home / "src")
+        (home / "spec.json").write_text(json.dumps(asdict(self.spec), indent=1))
+        shutil.copytree(bundle.WORKER, home / "worker/buildmatrix_worker", ignore=shutil.ignore_patterns("__pycache__"))
+        (home / "worker/__main__.py").write_text("import buildmatrix_worker.__main__\n")
+
+
+@cache
+def _worker_digest() -> str:
+    return key_of([path.read_text() for path in sorted(bundle.WORKER.glob("*.py"))])
+
+
+def is_direct(requirement: str) -> bool:
+    """Named by a URL or a path, and so not to be found in an index."""
+    return "://" in requirement or requirement.startswith((".", "/")) or requirement.endswith((".whl", ".tar.gz"))
+
+
+def resolved_environment(file: RecipeFile) -> Environment:
+    environment = file.recipe.environment
+    paths = {key: str(file.locate(path)) for key in ("ca_bundle", "template") if (path := getattr(environment, key))}
+    overrides = {key: os.environ[name] for key, name in _OVERRIDES.items() if os.environ.get(name)}
+    try:
+        spellings.image(overrides.get("image", environment.image))
+    except ValueError as error:
+        raise InputError(f"BUILDMATRIX_IMAGE: {error}") from None
+    if "ca_bundle" in overrides and not Path(overrides["ca_bundle"]).is_file():
+        raise InputError(f"BUILDMATRIX_CA_BUNDLE: there is no file {overrides['ca_bundle']}. Correct or unset it.")
+    pip = [str(file.locate(item)) if is_direct(item) and "://" not in item else item for item in environment.pip]
+    return environment.model_copy(update={**paths, **overrides, "pip": pip})
+
+
+def artifact_patterns(project: Project) -> list[str]:
+    return project.artifacts or (["dist/*.whl"] if project.build == "wheel" else [])
+
+
+def make_spec(file: RecipeFile, variant: Variant, source_has_cuda: bool) -> BuildSpec:
+    project, flags, targets = file.recipe.project, variant.flags, variant.targets
+    wants_wheel = project.build == "setuptools" and any(name.endswith(".whl") for name in project.artifacts)
+    told = targets if project.build == "command" else archs.torch_stand_in(targets)
+    spelled = {
+        "archs": archs.torch_list(targets),
+        "archs_cmake": archs.cmake_list(targets),
+        "archs_numbers": archs.number_list(targets),
+    }
+
+    def filled(text: str) -> str:
+        return re.sub(r"(?<!\$)\{(archs\w*)\}", lambda name: spelled.get(name[1], name[0]), text)
+
+    return BuildSpec(
+        system="wheel" if wants_wheel else project.build,
+        command=project.command,
+        args=[filled(argument) for argument in project.args],
+        artifacts=artifact_patterns(project),
+        load=project.load,
+        env={name: filled(value) for name, value in (project.env | flags.env).items()},
+        jobs=project.jobs,
+        timeout=project.timeout,
+        managed=file.recipe.environment.tools == "managed",
+        compiler=variant.compiler.family,
+        compiler_version=variant.compiler.version,
+        stdlib=variant.stdlib,
+        uses_cuda=bool(source_has_cuda or targets or "cuda" in variant.axes),
+        cuda=variant.cuda,
+        torch=variant.torch,
+        gencode=archs.gencode_flags(targets),
+        stand_in_targets=[str(target) for target in told],
+        torch_archs=archs.torch_list(told),
+        cmake_archs=archs.cmake_list(told),
+        nvcc_flags=flags.nvcc,
+        cxx_flags=flags.cxx,
+        link_flags=flags.link,
+    )
+
+
+def make_job(file: RecipeFile, variant: Variant, source: Snapshot) -> Job:
+    return Job(variant, make_spec(file, variant, source.has_cuda), resolved_environment(file), source)

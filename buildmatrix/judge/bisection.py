@@ -1,0 +1,100 @@
+"""The searches behind `bisect`, as pure logic over a function that measures."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from buildmatrix.judge.delta import Delta
+
+METRICS = ("runtime", "cpu_memory", "gpu_memory", "size", "build_time", "build_memory", "coverage")
+# A set of settings shows an effect if it has this share of it: more than either of two equal causes has alone.
+_SHARE_OF_EFFECT = 0.65
+T = TypeVar("T")
+
+
+class Signal(NamedTuple):
+    variant: str
+    metric: str
+    name: str
+
+
+Deltas = dict[Signal, Delta]
+
+
+@dataclass(frozen=True)
+class Suspect:
+    before: int
+    after: int  # more than one past `before` when unusable commits, or a gradual change, lie between
+    signals: frozenset[Signal]
+    is_gradual: bool = False
+
+
+def has_moved(delta: Delta) -> bool:
+    return delta.metric in METRICS and delta.verdict in ("worse", "better", "changed")
+
+
+def is_worth_following(delta: Delta, threshold: float) -> bool:
+    """A lead needs no proof, since whatever it leads to is measured again before it is named."""
+    looks_moved = abs(math.log(delta.ratio or 1)) > math.log1p(threshold) / 2
+    return has_moved(delta) or (delta.verdict == "inconclusive" and looks_moved)
+
+
+Split = Callable[[int, int, int, frozenset[Signal]], tuple[frozenset[Signal], frozenset[Signal]] | None]
+
+
+def find_suspects(count: int, signals: frozenset[Signal], split: Split) -> Iterator[Suspect]:
+    """Follows every half that moved, in a line of `count` commits whose ends are known to differ.
+
+    `split(before, middle, after, signals)` gives what moved in each half, or None if the middle is unusable.
+    """
+    unusable: set[int] = set()
+    ranges = [(0, count - 1, signals)]
+    while ranges:
+        before, after, moved = ranges.pop()
+        for middle in _middle_first(before, after, unusable):
+            if (halves := split(before, middle, after, moved)) is None:
+                unusable.add(middle)
+                continue
+            if lost := moved - halves[0] - halves[1]:
+                yield Suspect(before, after, lost, is_gradual=True)
+            ranges += [half for half in ((middle, after, halves[1]), (before, middle, halves[0])) if half[2]]
+            break
+        else:
+            yield Suspect(before, after, moved)
+
+
+def _middle_first(before: int, after: int, unusable: set[int]) -> Iterator[int]:
+    """Broken commits come in runs, so each further try halves the longest stretch that is still unknown."""
+    while True:
+        known = sorted({before, after, *(index for index in unusable if before < index < after)})
+        start, end = max(zip(known, known[1:], strict=False), key=lambda gap: gap[1] - gap[0])
+        if end - start < 2:
+            return
+        yield (start + end) // 2
+
+
+def shows_effect(delta: Delta | None, whole: Delta) -> bool:
+    if delta is None:
+        return False
+    if not whole.ratio or not delta.ratio:
+        return has_moved(delta) and delta.verdict == whole.verdict
+    return delta.verdict != "same" and math.log(delta.ratio) / math.log(whole.ratio) >= _SHARE_OF_EFFECT
+
+
+def smallest_set(items: Sequence[T], shows: Callable[[list[T]], bool]) -> list[T]:
+    """A set from which nothing can be dropped, given that all the items show the effect and none do not.
+
+    This is Junker's QuickXplain: about 2k log(n/k) tries for k guilty items. Earlier items are preferred.
+    """
+
+    def reduce(kept: list[T], candidates: list[T], kept_grew: bool) -> list[T]:
+        if kept_grew and shows(kept):
+            return []
+        if len(candidates) <= 1:
+            return candidates
+        first, second = candidates[: len(candidates) // 2], candidates[len(candidates) // 2 :]
+        from_second = reduce(kept + first, second, True)
+        return reduce(kept + from_second, first, bool(from_second)) + from_second
+
+    return reduce([], list(items), False)

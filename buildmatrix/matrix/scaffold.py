@@ -1,0 +1,199 @@
+"""Looks at a project's build files, and writes a first recipe for it."""
+
+import ast
+import json
+import re
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from buildmatrix.errors import InputError
+from buildmatrix.matrix.toolkits import DEFAULT_CUDA, DEFAULT_TORCH, cuda_of_torch, named
+
+_ALWAYS_THERE = {"torch", "setuptools", "wheel", "ninja", "cmake", "pip", "packaging", "pytest"}
+_VARIABLE_READ = re.compile(r"""(?:getenv\(|environ\.get\(|environ\[)\s*["'](\w+)["'](?:\s*,\s*["']([^"']*)["'])?""")
+_ARCH_FLAG = r"(?:--?gencode|--generate-code|--?arch|--gpu-architecture|--?code)[= ]+\S+"
+
+
+@dataclass
+class Findings:
+    build: str
+    uses_torch: bool
+    command: str | None = None
+    args: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    requirements: list[str] = field(default_factory=list)
+    fixed_archs: bool = False  # the project names its targets, and offers no way to choose them
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+
+
+def _without_comments(text: str) -> str:
+    return re.sub(r"^\s*#.*", "", text, flags=re.MULTILINE)
+
+
+def examine(folder: Path) -> Findings:
+    try:
+        pyproject = tomllib.loads(_read(folder / "pyproject.toml"))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{folder / 'pyproject.toml'}: not valid TOML: {error}. Correct it first.") from None
+    setup, backend = _read(folder / "setup.py"), pyproject.get("build-system", {}).get("build-backend", "")
+    cmake = _without_comments(_read(folder / "CMakeLists.txt"))
+    makefile = next(filter(None, (_read(folder / name) for name in ("GNUmakefile", "Makefile", "makefile"))), "")
+    setup_builds_code = bool(re.search(r"ext_modules|Extension|cpp_extension", setup))
+    if backend.startswith(("scikit_build_core", "mesonpy")) or "skbuild" in setup:
+        found = _python_project("wheel", pyproject, setup, cmake)
+        found.fixed_archs = _cmake_fixes_archs(cmake)
+    elif setup_builds_code or "ext-modules" in pyproject.get("tool", {}).get("setuptools", {}):
+        found = _python_project("setuptools", pyproject, setup, cmake)
+    elif cmake:
+        found = _cmake_project(cmake)
+    elif makefile:
+        found = _make_project(_without_comments(makefile).replace("\\\n", " "))
+    elif setup or backend:
+        found = _python_project("setuptools" if setup else "wheel", pyproject, setup, cmake)
+    else:
+        raise InputError(
+            f"{folder}: has no setup.py, pyproject.toml, CMakeLists.txt or Makefile. "
+            'Name the folder that does, or write a recipe with build = "command".'
+        )
+    return found
+
+
+def _python_project(build: str, pyproject: dict[str, Any], setup: str, cmake: str) -> Findings:
+    requirements = [
+        *pyproject.get("build-system", {}).get("requires", []),
+        *pyproject.get("project", {}).get("dependencies", []),
+        *_setup_requirements(setup),
+    ]
+    uses_torch = bool(re.search(r"\b(import|from) torch\b|find_package\(\s*Torch", setup + cmake))
+    found = Findings(
+        build, uses_torch or any(re.match(r"torch\b(?![-_])", r) for r in requirements), requirements=requirements
+    )
+    variables = dict(_VARIABLE_READ.findall(setup))
+    for name, default in variables.items():
+        yes = "TRUE" if re.search(rf"{name}.{{0,40}}==\s*.TRUE", setup) else "1"
+        if name == "FORCE_CUDA" and "FORCE_ONLY_CUDA" in variables:
+            continue
+        if re.search(r"(FORCE|FORCE_ONLY|WITH|USE|BUILD|ENABLE)_CUDA$|FORCE_BUILD$", name):
+            found.env[name] = yes
+        elif re.search(r"(CUDA|GPU|SM|NVCC)_?ARCH", name) and name not in ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS"):
+            is_dotted = "." in default or (not default and name.endswith("ARCH_LIST"))
+            found.env[name] = "{archs}" if is_dotted else "{archs_numbers}"
+    if any(re.match(r"setuptools[-_]scm", requirement) for requirement in requirements) or "setuptools_scm" in setup:
+        found.env["SETUPTOOLS_SCM_PRETEND_VERSION"] = "0"
+    can_choose = "TORCH_CUDA_ARCH_LIST" in setup or any("{archs" in value for value in found.env.values())
+    found.fixed_archs = bool(re.search(r"arch=(compute|sm)_", _without_comments(setup))) and not can_choose
+    return found
+
+
+def _setup_requirements(setup: str) -> list[str]:
+    """Literal lists only: setup.py is read, never run."""
+    try:
+        nodes = list(ast.walk(ast.parse(setup)))
+    except (SyntaxError, ValueError):
+        return []
+    names = ("install_requires", "setup_requires")
+    lists = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg in names]
+    lists += [n.value for n in nodes if isinstance(n, ast.Assign) and getattr(n.targets[0], "id", "").lower() in names]
+    items = [item for node in lists if isinstance(node, ast.List | ast.Tuple) for item in node.elts]
+    return [item.value for item in items if isinstance(item, ast.Constant) and isinstance(item.value, str)]
+
+
+def _cmake_fixes_archs(cmake: str) -> bool:
+    sets_list = re.search(r"^set\s*\(\s*CMAKE_CUDA_ARCHITECTURES\s+(?![^)]*(CACHE|\$\{))", cmake, re.M | re.I)
+    return bool(sets_list or re.search(r"arch=(compute|sm)_\d|PROPERT\w+[^)]*\sCUDA_ARCHITECTURES\s+\"?\d", cmake))
+
+
+def _cmake_project(cmake: str) -> Findings:
+    found = Findings(
+        "cmake", bool(re.search(r"find_package\s*\(\s*Torch", cmake)), fixed_archs=_cmake_fixes_archs(cmake)
+    )
+    switches = re.findall(
+        r"option\s*\(\s*(\w*(?:USE|WITH|ENABLE|BUILD)_CUDA|[A-Z]+_CUDA)\s[^)]*\bOFF\s*\)", cmake, re.I
+    )
+    found.args = [f"-D{name}=ON" for name in switches]
+    own_lists = re.findall(r"set\s*\(\s*(?!CMAKE_)(\w*ARCH\w*)\s+\"?(\d[\d.;]*)\"?\s+CACHE", cmake, re.I)
+    found.args += [f"-D{name}={{archs{'' if '.' in default else '_numbers'}}}" for name, default in own_lists]
+    found.requirements = [name for name in ("pybind11", "nanobind") if re.search(rf"find_package\s*\(\s*{name}", cmake)]
+    return found
+
+
+def _make_project(makefile: str) -> Findings:
+    if re.search(r"\$[({]CUDAFLAGS", makefile) and not re.search(r"^CUDAFLAGS\s*:?=", makefile, re.MULTILINE):
+        return Findings("command", "torch" in makefile, command="make")
+    found = Findings("make", "torch" in makefile)
+    for line, name, value in re.findall(r"^((\w+)\s*[:?]?=[ \t]*(.*))$", makefile, re.MULTILINE):
+        if re.fullmatch(r"\S*/nvcc\s*", value):
+            found.args.append(f"{name}=nvcc")
+        elif re.search(_ARCH_FLAG, value):
+            # With the Makefile's own targets taken out, the recipe's are added to each nvcc call.
+            found.args.append(f"{name}={' '.join(re.sub(_ARCH_FLAG, '', value).split())}")
+            makefile = makefile.replace(line, "")
+    found.fixed_archs = bool(re.search(r"(gencode|arch)[= ]+(arch=|sm_|compute_|native|\$)", makefile))
+    return found
+
+
+def _torch_and_pip(found: Findings) -> tuple[str, list[str]]:
+    torch, pip = DEFAULT_TORCH, {}
+    for text in found.requirements:
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            continue
+        if requirement.name.lower() == "torch":
+            torch = next((s.version.replace("*", "0") for s in requirement.specifier if s.operator == "=="), torch)
+        elif requirement.name.lower() not in _ALWAYS_THERE:
+            pip[requirement.name.lower()] = str(requirement)
+    return torch, list(pip.values())
+
+
+def _suite(folder: Path) -> str | None:
+    for name in ("benchmarks", "benchmark", "bench", "tests/benchmarks", "tests", "test"):
+        files = [path for pattern in ("test_*.py", "bench_*.py", "*_test.py") for path in (folder / name).glob(pattern)]
+        if any(re.search(r"def test\w*\([^)]*\bbenchmark\b", _read(path)) for path in files):
+            return name
+    return None
+
+
+def recipe_text(folder: Path) -> str:
+    found, suite = examine(folder), _suite(folder)
+    torch, pip = _torch_and_pip(found)
+    has_cuda = any(folder.rglob("*.cu"))
+
+    def toml(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    lines = ["# `buildmatrix plan` checks this recipe, and `buildmatrix run` builds and compares its variants."]
+    lines += ["schema = 1", "", "[project]", f"build = {toml(found.build)}"]
+    lines += [f"command = {toml(found.command)}"] if found.command else []
+    lines += [f"args = {toml(found.args)}"] if found.args else []
+    if found.env:
+        pairs = ", ".join(f"{name} = {toml(value)}" for name, value in found.env.items())
+        lines += [f"env = {{ {pairs} }}  # variables that setup.py reads"]
+    lines += ['# artifacts = ["dist/*.whl"]  # to measure the wheel, not the libraries'] * (found.build == "setuptools")
+    lines += ["", "[environment]", f"pip = {toml(pip)}  # what the build and the suite import", "", "[matrix]"]
+    if has_cuda:
+        lines.append(f"cuda = {toml([named((found.uses_torch and cuda_of_torch(torch)) or DEFAULT_CUDA)])}")
+    lines += [f"torch = {toml([torch])}"] if found.uses_torch else []
+    lines += ['compiler = ["gcc@12"]  # each value added to an axis is built and compared, like "clang@20"']
+    if has_cuda and found.fixed_archs:
+        lines += ["", "# The project fixes its own architectures. Once it lets them be chosen, compare lists:"]
+        lines += ["# [matrix.archs]", '# ampere = "8.0"', '# wide = "8.0;9.0"']
+    elif has_cuda:
+        lines += ["", "[matrix.archs]  # the first is the baseline", 'ampere = "8.0"', 'wide = "8.0;9.0"']
+    if suite:
+        lines += ["", "[bench]", f"suite = {toml(suite)}"]
+    else:
+        lines += [
+            "",
+            "# To compare runtime too, name a folder of pytest-benchmark tests:",
+            "# [bench]",
+            '# suite = "benchmarks"',
+        ]
+    return "\n".join(lines) + "\n"

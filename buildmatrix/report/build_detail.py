@@ -1,0 +1,169 @@
+"""The folded sections about builds and their files."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from buildmatrix.binary.coverage import cover_of
+from buildmatrix.binary.facts import Kernel
+from buildmatrix.binary.names import brief
+from buildmatrix.judge.binaries import KernelChange
+from buildmatrix.judge.build_cost import job_count_that_fits
+from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.flags import LINK
+from buildmatrix.matrix.archs import in_order, target_named
+from buildmatrix.matrix.gpus import USUAL_GPUS, describe
+from buildmatrix.report import phrases
+from buildmatrix.report.document import Block, Heading, Paragraph, Table, capped, code, folded, listing
+from buildmatrix.report.runtime_detail import side_label
+from buildmatrix.results.records import Build
+from buildmatrix.units import format_bytes, format_seconds
+
+_MOST_ROWS = 40
+
+
+def build_sections(comparison: Comparison) -> list[Block]:
+    builds = [(side_label(comparison, o), o.good_build) for o in comparison.outcomes.values() if o.good_build]
+    return [
+        *folded("Size by part", _sizes(builds)),
+        *folded("Kernels that changed", _kernels(comparison)),
+        *folded("Who can run it", _coverage(builds, comparison.run.manifest.gpus)),
+        *folded("Build cost", _costs([(label, build) for label, build in builds if build.wall is not None])),
+        *folded("Flags that really changed", _flags(comparison)),
+    ]
+
+
+def part_order(part: str) -> tuple[object, ...]:
+    target = part.removeprefix("device code ")
+    return (1, target_named(target)) if target.startswith(("sm_", "compute_")) else (0, part)
+
+
+def arch_seconds(build: Build) -> dict[str, float]:
+    """Compiler seconds for each architecture, as sm_NN, and for the host."""
+    seconds: dict[str, float] = {}
+    for command in build.commands:
+        for arch, spent in (command.arch_seconds or {"host": command.seconds}).items():
+            name = f"sm_{arch}" if arch.rstrip("af").isdigit() else "host"
+            seconds[name] = seconds.get(name, 0) + spent
+    return seconds
+
+
+def _across(title: str, columns: list[str], values: list[dict[str, str]], missing: str) -> Table:
+    rows = [
+        [name, *(cells.get(name, missing) for cells in values)] for name in dict.fromkeys(n for v in values for n in v)
+    ]
+    return Table([title, *columns], rows)
+
+
+def _sizes(builds: list[tuple[str, Build]]) -> Iterator[Block]:
+    if not builds:
+        return
+    parts = sorted({part for _, build in builds for part in build.binary.parts}, key=part_order)
+    values = [
+        {part: format_bytes(b.binary.parts[part]) if part in b.binary.parts else "none" for part in parts}
+        | {"total": f"{b.binary.size:,} B"}
+        | ({"unpacked": format_bytes(b.binary.unpacked_size)} if b.binary.unpacked_size else {})
+        for _, b in builds
+    ]
+    yield _across("Part", [label for label, _ in builds], values, "")
+
+
+def _resource(change: KernelChange, field: str) -> str:
+    def shown(kernel: Kernel | None) -> str:
+        value = getattr(kernel, field) if kernel else None
+        return "n/a" if value is None else f"{value:,}"
+
+    return (
+        shown(change.head)
+        if shown(change.base) == shown(change.head)
+        else f"{shown(change.base)} → {shown(change.head)}"
+    )
+
+
+def _kernels(comparison: Comparison) -> Iterator[Block]:
+    what = {
+        "code": "its code",
+        "constants": "constants or functions in its file",
+        "added": "added",
+        "removed": "removed",
+    }
+    for pair in comparison.pairs:
+        if pair.kernels:
+            yield Heading(f"{code(phrases.pair_label(pair, comparison))}, those that grew most first", 4)
+            rows = [
+                [
+                    code(brief(c.name)),
+                    c.target,
+                    what[c.kind],
+                    *(_resource(c, f) for f in ("size", "registers", "stack", "shared")),
+                ]
+                for c in sorted(pair.kernels, key=lambda change: -change.growth)[: _MOST_ROWS + 1]
+            ]
+            rows += [rows[-1]] * (len(pair.kernels) - len(rows))
+            header = [
+                "Kernel",
+                "Target",
+                "What changed",
+                "Code bytes",
+                "Registers",
+                "Stack bytes (spills)",
+                "Shared bytes",
+            ]
+            yield Table(header, capped(rows, _MOST_ROWS))
+
+
+def _coverage(builds: list[tuple[str, Build]], gpus: list[str]) -> Iterator[Block]:
+    if not any(build.binary.kernels_by_targets for _, build in builds):
+        return
+    levels = {gpu: [cover_of(build.binary, gpu).level for _, build in builds] for gpu in gpus or USUAL_GPUS}
+    rows = [[describe(gpu), *found] for gpu, found in levels.items() if gpus or set(found) != {"none"}]
+    yield Table(["GPU", *(label for label, _ in builds)], rows)
+    yield Paragraph("jit: the driver compiles PTX at first use. partial: some kernels cannot run.")
+
+
+def _costs(builds: list[tuple[str, Build]]) -> Iterator[Block]:
+    if not builds:
+        return
+    labels, totals = [label for label, _ in builds], []
+    for _, build in builds:
+        fits = (
+            job_count_that_fits(build.peak_memory, build.machine.memory)
+            if build.peak_memory and build.machine
+            else None
+        )
+        totals.append({
+            "wall time": phrases.amount("build_time", build.wall),
+            "CPU time": phrases.amount("build_time", build.cpu),
+            "largest compiler process": phrases.amount("build_memory", build.peak_memory),
+            "jobs used": str(build.jobs),
+            "jobs that fit in memory": str(fits or phrases.NOT_MEASURED),
+        })  # fmt: skip
+    yield _across("Whole build", labels, totals, "")
+    by_arch = [arch_seconds(build) for _, build in builds]
+    archs = ["host", *in_order(name for seconds in by_arch for name in seconds if name != "host")]
+    if len(archs) > 1:
+        values = [{a: format_seconds(seconds[a]) if a in seconds else "none" for a in archs} for seconds in by_arch]
+        yield _across("Compiler time", labels, values, "")
+    slowest: Counter[str] = Counter()
+    by_file: list[dict[str, str]] = []
+    for _, build in builds:
+        by_file.append({})
+        for command in build.commands:
+            name = code(" ".join(command.sources)) if command.sources else "link"
+            slowest[name] = max(slowest[name], round(command.seconds * 1000))
+            by_file[-1][name] = f"{format_seconds(command.seconds)}, {format_bytes(command.peak_memory)}"
+    rows = [[name, *(cells.get(name, "none") for cells in by_file)] for name, _ in slowest.most_common()]
+    yield Table(["Source file: time, peak memory", *labels], capped(rows, _MOST_ROWS))
+
+
+def _flags(comparison: Comparison) -> Iterator[Block]:
+    rows = [
+        [
+            code(phrases.pair_label(pair, comparison)),
+            "gained" if change.is_gained else "lost",
+            code(change.flag),
+            listing([file if file == LINK else code(file) for file in change.files]),
+        ]
+        for pair in comparison.pairs
+        for change in pair.flags
+    ]
+    yield Table(["Variant", "Change", "Flag", "In"], capped(rows, 2 * _MOST_ROWS))

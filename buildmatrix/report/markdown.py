@@ -1,0 +1,80 @@
+"""GitHub-flavoured markdown, in which users' text stays text."""
+
+import html
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from buildmatrix.report import document as doc
+
+# GitHub refuses a comment of more than 65,536 characters.
+COMMENT_LIMIT = 60_000
+_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?= )|(?<=^\d)\.(?= )|(?<=^\d\d)\.(?= )")
+# A mention, an issue reference or a bare link would notify or lead somewhere. In a code span it does neither.
+_LIVE = re.compile(r"((?<!\w)[@#][\w/-]+|\b(?:https?://|www\.)\S+)")
+
+
+def _code(text: str, in_table: bool) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    pad = " " if "`" in text else ""
+    escaped = re.sub(r"(\\*)\|", r"\1\1\\|", text) if in_table else text
+    return f"{fence}{pad}{escaped}{pad}{fence}" if text else ""
+
+
+def _prose(text: str, in_table: bool) -> str:
+    return "".join(
+        _code(piece, in_table) if index % 2 else html.escape(_SPECIAL.sub(r"\\\g<0>", piece), quote=False)
+        for index, piece in enumerate(_LIVE.split(text))
+    )
+
+
+def _inline(text: str, in_table: bool = False) -> str:
+    return "".join(
+        _code(piece, in_table)
+        if style == "code"
+        else f"**{_prose(piece, in_table)}**"
+        if style
+        else _prose(piece, in_table)
+        for style, piece in doc.spans(text)
+    )
+
+
+def _block(block: doc.Block) -> str:
+    match block:
+        case doc.Heading(text, level):
+            return f"{'#' * level} {_inline(text)}"
+        case doc.Paragraph(text):
+            return _inline(text)
+        case doc.Bullets(items):
+            return "\n".join(f"- {_inline(item)}" for item in items)
+        case doc.Table(header, rows):
+            lines = ["| " + " | ".join(_inline(cell, in_table=True) for cell in row) + " |" for row in (header, *rows)]
+            return "\n".join([lines[0], "|" + "---|" * len(header), *lines[1:]])
+        case doc.Verbatim(text):
+            fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+            return f"{fence}text\n{doc.printable(text)}\n{fence}"
+        case doc.Picture(title, path):
+            return f"![{_inline(title)}]({path})"
+        case doc.Folded(title, blocks):
+            return f"<details><summary>{html.escape(doc.plain(title))}</summary>\n\n{to_markdown(blocks)}\n</details>"
+
+
+def to_markdown(blocks: Sequence[doc.Block]) -> str:
+    return "\n\n".join(filter(None, map(_block, blocks))) + "\n"
+
+
+def to_comment(blocks: Sequence[doc.Block]) -> str:
+    """Without pictures, and cut to fit: first the largest folded sections, then rows, never mid-block."""
+    kept = [block for block in blocks if not isinstance(block, doc.Picture)]
+    notice: list[doc.Block] = []
+    while len((text := to_markdown([*kept, *notice])).encode()) > COMMENT_LIMIT:
+        notice = [doc.Paragraph("Shortened to fit a comment. The run folder has the whole report.")]
+        index = max(range(len(kept)), key=lambda i: (isinstance(kept[i], doc.Folded), len(_block(kept[i]))))
+        largest = kept[index]
+        if isinstance(largest, doc.Table) and len(largest.rows) > 1:
+            kept[index] = replace(largest, rows=largest.rows[: len(largest.rows) // 2])
+        elif isinstance(largest, doc.Bullets) and len(largest.items) > 1:
+            kept[index] = replace(largest, items=largest.items[: len(largest.items) // 2])
+        else:
+            del kept[index]
+    return text

@@ -1,0 +1,125 @@
+"""The folded sections about benchmarks."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from buildmatrix.binary.names import brief
+from buildmatrix.judge.benchmarks import FLOORS, describe_problem
+from buildmatrix.judge.causes import gains_of
+from buildmatrix.judge.comparison import Comparison, Outcome
+from buildmatrix.report import phrases
+from buildmatrix.report.document import Block, Heading, Paragraph, Table, code, folded, strong
+from buildmatrix.units import format_bytes, format_ratio, format_seconds
+
+_SLOWEST = 5
+
+
+def runtime_sections(comparison: Comparison) -> list[Block]:
+    names = phrases.TestNames(comparison)
+    return [
+        *folded("Every benchmark", _benchmarks(comparison, names)),
+        *folded("Against plain PyTorch", _against_references(comparison, names)),
+        *folded("Where the time went", _profiles(comparison, names)),
+        *folded("The slowest tests", _slowest(comparison, names)),
+    ]
+
+
+def side_label(comparison: Comparison, outcome: Outcome) -> str:
+    return code(outcome.entry.label) + (" (base)" if comparison.judges and outcome.entry.side == "base" else "")
+
+
+def _benchmarks(comparison: Comparison, names: phrases.TestNames) -> Iterator[Block]:
+    seen, rows = comparison.measurements, []
+    deltas = {(p.head.entry.key, d.name): d for p in comparison.pairs for d in p.of("runtime")}
+    for test in dict.fromkeys(test for key in comparison.outcomes for test in seen.tests(key)):
+        present = [(key, outcome) for key, outcome in comparison.outcomes.items() if seen.cells(key, test)]
+        problems = [seen.problem(key, test) for key, _ in present]
+        if all(problems) and len({describe_problem(cell) for cell in problems if cell}) == 1 and problems[0]:
+            rows.append([code(names(test)), "all", describe_problem(problems[0]), *[""] * 7])
+            continue
+        for (key, outcome), problem in zip(present, problems, strict=True):
+            start = [code(names(test)), side_label(comparison, outcome)]
+            if problem:
+                rows.append([*start, describe_problem(problem), *[""] * 7])
+            elif seen.values(key, test, "runtime") and not seen.is_reference(key, test):
+                runtime, *rest = (phrases.amount(m, seen.typical(key, test, m)) for m in FLOORS)
+                judged = ["", "", "", str(len(seen.cells(key, test)))]
+                if (delta := deltas.get((key, test))) and delta.ratio is not None:
+                    verdict = strong(delta.verdict) if delta.verdict in ("worse", "better") else delta.verdict
+                    bounds = phrases.interval(delta) or "unbounded"
+                    judged = [phrases.change(delta), bounds, verdict, str(delta.samples)]
+                rows.append([*start, runtime, *judged, *rest])
+    if rows:
+        header = ["Benchmark", "Variant", "Time", "Change", "Interval", "Verdict", "Processes"]
+        yield Table([*header, "First call", "CPU memory", "GPU memory"], rows)
+        yield Paragraph(
+            "A change is the median ratio between processes that took turns, so it may differ from the ratio of the "
+            "times. Memory is one call's peak above what was held before it."
+        )
+
+
+def reference_rows(comparison: Comparison) -> Iterator[dict[str, str | float | None]]:
+    """Each benchmark beside the reference in its group."""
+    seen = comparison.measurements
+    for key, outcome in comparison.outcomes.items():
+        groups = defaultdict(list)
+        for test in seen.tests(key):
+            if seen.values(key, test, "runtime") and (group := seen.cells(key, test)[0].group):
+                groups[group].append(test)
+        for tests in groups.values() if outcome.entry.side == "head" and outcome.status == "ok" else ():
+            reference = next((test for test in tests if seen.is_reference(key, test)), None)
+            for test in tests:
+                if reference and not seen.is_reference(key, test):
+                    metrics = ("runtime", "cpu_memory", "gpu_memory")
+                    own = {metric: seen.typical(key, test, metric) for metric in metrics}
+                    theirs = {f"reference_{metric}": seen.typical(key, reference, metric) for metric in metrics}
+                    yield {"variant": key, "name": test, "reference": reference, **own, **theirs}
+
+
+def _against_references(comparison: Comparison, names: phrases.TestNames) -> Iterator[Block]:
+    rows = []
+    for row in sorted(reference_rows(comparison), key=lambda row: str(row["name"])):
+        own, theirs = float(row["runtime"] or 0), float(row["reference_runtime"] or 0)
+        memory = [
+            phrases.NOT_MEASURED
+            if row[metric] is None or row[f"reference_{metric}"] is None
+            else f"{format_bytes(float(row[metric] or 0))} against {format_bytes(float(row[f'reference_{metric}'] or 0))}"
+            for metric in ("cpu_memory", "gpu_memory")
+        ]
+        label = code(comparison.outcomes[str(row["variant"])].entry.label)
+        times = [format_seconds(own), format_seconds(theirs), f"{theirs / own:.2f}x"]
+        rows.append([code(names(str(row["name"]))), label, *times, *memory])
+    yield Table(["Benchmark", "Variant", "Time", "PyTorch", "Speed-up", "CPU memory", "GPU memory"], rows)
+
+
+def _profiles(comparison: Comparison, names: phrases.TestNames) -> Iterator[Block]:
+    for pair in comparison.pairs:
+        for delta in pair.of("runtime"):
+            base, head = (comparison.run.profile_of(side.entry.key, delta.name) for side in (pair.base, pair.head))
+            if base and head and delta.verdict == "worse":
+                where = code(phrases.pair_label(pair, comparison))
+                yield Heading(f"{code(names(delta.name))} in {where}, {format_ratio(delta.ratio or 1)}", 4)
+                rows = [
+                    [
+                        code(brief(gain.name, 110)),
+                        "kernel" if gain.is_kernel else "host",
+                        format_seconds(gain.base) if gain.base else "not seen",
+                        format_seconds(gain.head),
+                    ]
+                    for gain in gains_of(comparison.run, pair.base.entry, pair.head.entry, delta.name)
+                ]
+                yield Table(["Function", "Runs on", "Before, a call", "After"], rows)
+                if note := base.note or head.note:
+                    yield Paragraph(f"Host functions were not profiled: {note}")
+
+
+def _slowest(comparison: Comparison, names: phrases.TestNames) -> Iterator[Block]:
+    cells = [
+        (cell.duration, test, cell) for process in comparison.run.processes for test, cell in process.cells.items()
+    ]
+    longest = {test: cell for _, test, cell in sorted(cells, key=lambda item: item[0]) if cell.status != "skipped"}
+    rows = [
+        [code(names(test)), format_seconds(cell.duration), "ok" if cell.status == "ok" else describe_problem(cell)]
+        for test, cell in sorted(longest.items(), key=lambda item: -item[1].duration)[:_SLOWEST]
+    ]
+    yield Table(["Test", "Longest run in one process", "Result"], rows)
