@@ -16,8 +16,8 @@ from buildmatrix.binary.spans import Span
 
 MAGIC = b"\x7fELF"
 _EXECUTABLE, _ALLOCATED = 4, 2
-_SYMBOL_KINDS = {"SHT_SYMTAB", "SHT_DYNSYM", "SHT_STRTAB", "SHT_HASH", "SHT_GNU_HASH", "SHT_RELA", "SHT_REL", "SHT_RELR",
-                 "SHT_GNU_versym", "SHT_GNU_verneed", "SHT_GNU_verdef"}  # fmt: skip
+_SYMBOL_KINDS = {"SHT_SYMTAB", "SHT_DYNSYM", "SHT_STRTAB", "SHT_HASH", "SHT_GNU_HASH", "SHT_RELA", "SHT_REL",
+                 "SHT_RELR", "SHT_GNU_versym", "SHT_GNU_verneed", "SHT_GNU_verdef"}  # fmt: skip
 # pyelftools lets many kinds of error out of a damaged file.
 _DAMAGE = (ELFError, ConstructError, struct.error, zlib.error, ValueError, OverflowError, AssertionError, KeyError,
            IndexError, AttributeError, TypeError, ZeroDivisionError, RecursionError, OSError)  # fmt: skip

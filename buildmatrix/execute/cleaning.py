@@ -67,7 +67,7 @@ def _size(folder: Path, counted: set[int]) -> int:
 
 def _image_bytes(engine: Engine, tags: list[str]) -> int:
     """Each of our layers once, without the base image's."""
-    layers = {}
+    layers: dict[str, int] = {}
     for tag in tags:
         history = engine.api.history(tag)
         ours = max((index for index, layer in enumerate(history) if CACHE_LABEL in layer["CreatedBy"]), default=-1)

@@ -99,7 +99,8 @@ class CondaPackages:
         records = []
         for fields in locked:
             record = rattler.PackageRecord(
-                fields["name"], fields["version"], rattler.BuildString(fields["build"]), fields["build_number"], fields["subdir"],
+                fields["name"], fields["version"], rattler.BuildString(fields["build"]),
+                fields["build_number"], fields["subdir"],
                 noarch=fields.get("noarch"), depends=fields.get("depends"), size=fields.get("size"),
                 sha256=bytes.fromhex(fields["sha256"]), md5=bytes.fromhex(fields["md5"]),
                 python_site_packages_path=fields.get("python_site_packages_path"),

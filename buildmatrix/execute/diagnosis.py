@@ -49,7 +49,8 @@ _CAUSES = (
     (r"No module named '([\w.]+)'", "The build needs the Python module {0}; add its package to environment.pip."),
     (
         r"unable to detect version for",
-        "The build takes its version from git, which the copy lacks; set SETUPTOOLS_SCM_PRETEND_VERSION in project.env.",
+        "The build takes its version from git, which the copy lacks; "
+        "set SETUPTOOLS_SCM_PRETEND_VERSION in project.env.",
     ),
     (
         r"fatal error: '?([\w./+-]+)'?(?:: No such file| file not found)",
@@ -122,7 +123,8 @@ def diagnose_load(spec: BuildSpec, error: str) -> str:
 
 def _why_undefined(spec: BuildSpec, symbol: str) -> str:
     if "std::__1::" in symbol:
-        return "It was built with libc++, but calls a C++ interface built with libstdc++; use torch's stable ABI or libstdc++."
+        advice = "use torch's stable ABI, or libstdc++" if spec.torch else "build both with the same one"
+        return f"It was built with libc++, but calls a C++ interface built with libstdc++; {advice}."
     if "std::string" in symbol or re.search(r"std::(basic_string|list|basic_\w*stringstream)<", symbol):
         return "It was built with _GLIBCXX_USE_CXX11_ABI=0, but calls a library built with 1; remove that define."
     if "__cxx11" in symbol or "[abi:cxx11]" in symbol:

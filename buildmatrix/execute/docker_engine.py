@@ -55,6 +55,11 @@ def find_engine() -> "Engine | None":
     return Engine(client)
 
 
+def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
+
+
 class Engine:
     def __init__(self, client: docker.DockerClient) -> None:
         self.api: Any = client.api
@@ -89,7 +94,7 @@ class Engine:
         # GNU format has no sub-second times, which would make some copied files newer than others.
         with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
             for path in context.iterdir():
-                tar.add(path, path.name, filter=lambda member: member.replace(uid=0, gid=0, uname="", gname=""))
+                tar.add(path, path.name, filter=_owned_by_root)
         shutil.rmtree(context)
         proxies = {name: os.environ[name] for name in _PROXY_VARIABLES if name in os.environ and network != "none"}
         output = []

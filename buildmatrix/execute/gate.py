@@ -7,7 +7,7 @@ from pathlib import Path
 from buildmatrix.errors import InputError
 from buildmatrix.execute import git
 from buildmatrix.execute.bench_process import Suite
-from buildmatrix.execute.job import make_job
+from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.runner import Experiment, entries_of, make_experiment, suite_of
 from buildmatrix.execute.workspace import Workspace
 from buildmatrix.judge.budgets import budgets_of
@@ -76,7 +76,7 @@ def gate_experiment(
         pairs = [pair for pair in pairs if any(pair[1] == entry.key for entry in head_entries)]
         base_entries = [entry for entry in base_entries if any(entry.key == pair[0] for pair in pairs)]
 
-    jobs = {}
+    jobs: dict[str, Job] = {}
     for plan, entries in ((base, base_entries), (head, head_entries)):
         source, variants = workspace.snapshot(plan.file), {variant.id: variant for variant in plan.buildable}
         jobs |= {e.key: make_job(plan.file, variants[e.id], source) for e in entries if e.id in variants}

@@ -25,7 +25,8 @@ _ALWAYS = ("pytest>=8", "pytest-benchmark>=5,<6", "py-spy", "setuptools", "wheel
 # Compiling all of torch takes a minute; compiling none would add seconds to the first timed build.
 INSTALL_OPTIONS = ("--quiet", "--no-deps", "--no-compile", "--no-warn-script-location")
 WARM_UP = (
-    "import importlib.util, pytest, pytest_benchmark.plugin, setuptools.command.build_ext, pip._internal.commands.wheel\n"
+    "import importlib.util, pytest, pytest_benchmark.plugin, setuptools.command.build_ext\n"
+    "import pip._internal.commands.wheel\n"
     "if importlib.util.find_spec('torch'): import torch.testing, torch.utils.cpp_extension"
 )
 _PR_SET_PDEATHSIG = 1

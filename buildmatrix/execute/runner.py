@@ -60,7 +60,7 @@ def make_experiment(workspace: Workspace, jobs: dict[str, Job], suite: Suite | N
     tools = {key: (job.identity, job.environment.pip, job.environment.python) for key, job in jobs.items()}
     fingerprint = key_of(manifest["kind"], workspace.backend.name, tools, files, suite and suite.settings.clear_l2)
     started = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
-    facts = {"tool_version": __version__, "started": started, "backend": workspace.backend.name}
+    facts: dict[str, Any] = {"tool_version": __version__, "started": started, "backend": workspace.backend.name}
     return Experiment(Manifest(fingerprint=fingerprint, has_suite=bool(suite), **facts, **manifest), jobs, suite)
 
 

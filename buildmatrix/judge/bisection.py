@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from buildmatrix.judge.delta import Delta
@@ -68,7 +69,7 @@ def _middle_first(before: int, after: int, unusable: set[int]) -> Iterator[int]:
     """Broken commits come in runs, so each further try halves the longest stretch that is still unknown."""
     while True:
         known = sorted({before, after, *(index for index in unusable if before < index < after)})
-        start, end = max(zip(known, known[1:], strict=False), key=lambda gap: gap[1] - gap[0])
+        start, end = max(pairwise(known), key=lambda gap: gap[1] - gap[0])
         if end - start < 2:
             return
         yield (start + end) // 2

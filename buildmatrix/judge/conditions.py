@@ -8,7 +8,9 @@ _CLOCK_SPREAD = 0.05
 
 def machine_of(run: Run, key: str) -> Machine | None:
     build = run.build_of(key)
-    return next((process.machine for process in run.processes if process.variant == key), build and build.machine)
+    return next(
+        (process.machine for process in run.processes if process.variant == key), build.machine if build else None
+    )
 
 
 def are_different_machines(run: Run, base: str, head: str) -> bool:

@@ -50,7 +50,7 @@ class Project(Table):
     args: Flags = []
     """More arguments for setup.py build_ext, CMake's configure step, make or pip wheel."""
     artifacts: Annotated[list[Annotated[str, _read_by(spellings.artifact_pattern)]], Listed] = []
-    """The files to measure. Default: the wheel or shared libraries that the build writes, else its programs and archives."""
+    """The files to measure. Default: the wheel or shared libraries built, else the programs and archives."""
     load: Text | None = None
     """A module to import after each build. Default: each shared library is loaded."""
     env: Variables = {}

@@ -68,7 +68,7 @@ def _chart(file: str, title: str, width: float, height: float, shapes: list[str]
 def _legend(colours: dict[str, str], y: float, width: float) -> tuple[list[str], float]:
     shapes, x = [], 12.0
     for name, colour in colours.items():
-        if x + len(name) * _CHARACTER + 16 > width:
+        if x + len(name) * _CHARACTER + 32 > width:
             x, y = 12, y + 20
         shapes += [_box(x, y - 10, 11, 11, colour), _text(x + 16, y, name)]
         x += len(name) * _CHARACTER + 32

@@ -181,7 +181,10 @@ class _Findings:
         text = f" Its compiler commands {phrases.flag_list(flags)}." if flags else ""
         for gain in gains_of(self._comparison.run, pair.base.entry, pair.head.entry, delta.name)[:1]:
             kind, gained = "kernel" if gain.is_kernel else "function", format_seconds(gain.head - gain.base)
-            text += f" The {kind} {code(brief(gain.name))} gained most, {gained} a call."
+            # More than the whole slowdown means that it also took over time from a function of another name.
+            is_renamed = not gain.base and gain.head > float(delta.head or 0) - float(delta.base or 0)
+            what = f"is new, and takes {gained}" if is_renamed else f"gained most, {gained}"
+            text += f" The {kind} {code(brief(gain.name))} {what} a call."
         return text
 
     def _broken_tests(self) -> Iterator[Finding]:

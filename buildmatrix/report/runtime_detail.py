@@ -9,7 +9,7 @@ from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.comparison import Comparison, Outcome
 from buildmatrix.report import phrases
 from buildmatrix.report.document import Block, Heading, Paragraph, Table, code, folded, strong
-from buildmatrix.units import format_bytes, format_ratio, format_seconds
+from buildmatrix.units import format_ratio, format_seconds
 
 _SLOWEST = 5
 
@@ -81,9 +81,9 @@ def _against_references(comparison: Comparison, names: phrases.TestNames) -> Ite
     for row in sorted(reference_rows(comparison), key=lambda row: str(row["name"])):
         own, theirs = float(row["runtime"] or 0), float(row["reference_runtime"] or 0)
         memory = [
-            phrases.NOT_MEASURED
-            if row[metric] is None or row[f"reference_{metric}"] is None
-            else f"{format_bytes(float(row[metric] or 0))} against {format_bytes(float(row[f'reference_{metric}'] or 0))}"
+            " against ".join(phrases.amount(metric, row[key]) for key in (metric, f"reference_{metric}"))
+            if row[metric] is not None
+            else phrases.NOT_MEASURED
             for metric in ("cpu_memory", "gpu_memory")
         ]
         label = code(comparison.outcomes[str(row["variant"])].entry.label)
@@ -93,8 +93,8 @@ def _against_references(comparison: Comparison, names: phrases.TestNames) -> Ite
 
 
 def _profiles(comparison: Comparison, names: phrases.TestNames) -> Iterator[Block]:
-    for pair in comparison.pairs:
-        for delta in pair.of("runtime"):
+    for pair in sorted(comparison.pairs, key=lambda p: -max((d.ratio or 0 for d in p.of("runtime")), default=0)):
+        for delta in sorted(pair.of("runtime"), key=lambda delta: -(delta.ratio or 0)):
             base, head = (comparison.run.profile_of(side.entry.key, delta.name) for side in (pair.base, pair.head))
             if base and head and delta.verdict == "worse":
                 where = code(phrases.pair_label(pair, comparison))
