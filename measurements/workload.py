@@ -1,0 +1,114 @@
+"""A small C++ project with eight short benchmarks, and a competing load, for the measurements here."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+# Each runs its body REPEATS times, so 11 in place of 10 is 10% more work.
+BODIES = {
+    "integer_chain": "for (int i = 0; i < 4000; ++i) x = x * 6364136223846793005u + (x >> 7);",
+    "float_chain": "double d = x; for (int i = 0; i < 2000; ++i) d = std::sqrt(d + i); x += d;",
+    "matrix_product": "for (int i = 0; i < 24; ++i) for (int j = 0; j < 24; ++j) for (int k = 0; k < 24; ++k)"
+    " data[2048 + i * 24 + j] += data[i * 24 + k] * data[1024 + k * 24 + j];",
+    "cache_sum": "for (int i = 0; i < 1 << 15; ++i) x += data[i];",
+    "memory_stream": "for (int i = 0; i < 1 << 19; i += 8) x += data[i];",
+    "pointer_chase": "uint64_t at = 1; for (int i = 0; i < 4000; ++i) at = data[at & 0xffff] + i; x += at;",
+    "allocation": "for (int i = 0; i < 500; ++i) { void* volatile p = malloc(32 + i); free(p); }",
+    "sorting": "std::vector<uint64_t> v(&data[8192], &data[9216]); std::sort(v.begin(), v.end()); x += v[9];",
+}
+HEADER = """#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+static std::vector<uint64_t> data = [] {
+  std::vector<uint64_t> v(1 << 19);
+  uint64_t x = 1;
+  for (auto& item : v) item = (x = x * 6364136223846793005u + 1442695040888963407u) >> 20;
+  return v;
+}();
+"""
+SUITE = """import ctypes, os
+import pytest
+
+library = ctypes.CDLL(os.path.join(os.environ["BUILDMATRIX_ARTIFACTS"], "libwork.so"))
+
+@pytest.mark.parametrize("name", {names})
+def test_work(benchmark, name):
+    assert benchmark(getattr(library, name)) == 1
+"""
+# Aligned, so that work added to one function does not move the loops of the others.
+COMPILE = "-O2 -falign-functions=256 -falign-loops=64 -shared -fPIC work.cpp -o libwork.so"
+RECIPE = f"""schema = 1
+[project]
+command = "$CXX $CXXFLAGS {COMPILE}"
+[environment]
+tools = "system"
+[bench]
+suite = "suite"
+"""
+
+
+def write_source(folder, comment, repeats=None):
+    functions = [
+        f'extern "C" int {name}() {{ static volatile int repeats = {(repeats or {}).get(name, 10)}; uint64_t x = 1;\n'
+        f'  for (int r = repeats; r--;) {{ {body} asm volatile("" : "+r"(x) :: "memory"); }} return 1; }}\n'
+        for name, body in BODIES.items()
+    ]
+    (folder / "work.cpp").write_text(f"// {comment}\n{HEADER}{''.join(functions)}")
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=measurement", "-c", "user.email=measurement@example.invalid"]
+    return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True).strip()
+
+
+def commit(folder, message):
+    git(folder, "add", "--all")
+    git(folder, "commit", "--quiet", "--message", message)
+    return git(folder, "rev-parse", "HEAD")
+
+
+def new_project(folder):
+    (folder / "suite").mkdir(parents=True)
+    (folder / "suite/test_work.py").write_text(SUITE.format(names=list(BODIES)))
+    (folder / "buildmatrix.toml").write_text(RECIPE)
+    write_source(folder, "base")
+    git(folder, "init", "--quiet")
+    return commit(folder, "Start")
+
+
+def buildmatrix(folder, *arguments):
+    """Its JSON. Each project has a cache of its own, so that parallel ones do not wait for each other."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**os.environ, "PATH": path, "BUILDMATRIX_CACHE": str(folder.parent / "cache")}
+    command = [sys.executable, "-m", "buildmatrix", *arguments, "--backend", "local", "--format", "json"]
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    if done.returncode not in (0, 1):
+        raise SystemExit(done.stderr)
+    return json.loads(done.stdout)
+
+
+BURSTS = """
+import os, random, time
+parent, block = os.getppid(), bytearray(64 << 20)
+while os.getppid() == parent:
+    until = time.monotonic() + random.uniform(0.1, 2)
+    while time.monotonic() < until:
+        bytes(block)
+    time.sleep(random.uniform(0, 1))
+"""
+
+
+@contextmanager
+def competing_load():
+    """One process for each core, copying memory in bursts of random length."""
+    processes = [subprocess.Popen([sys.executable, "-c", BURSTS]) for _ in os.sched_getaffinity(0)]
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()

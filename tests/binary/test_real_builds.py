@@ -1,0 +1,211 @@
+"""The reader, `inspect` and `compare` on files that nvcc has just written."""
+
+import re
+import struct
+import subprocess
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from projects import buildmatrix
+
+from buildmatrix.binary.coverage import cover_of
+from buildmatrix.binary.fatbin import MAGIC
+from buildmatrix.binary.files import read_binary
+from buildmatrix.binary.names import stable_name
+from buildmatrix.binary.prediction import predicted_size
+from buildmatrix.errors import InputError
+from buildmatrix.judge.binaries import kernel_changes
+from buildmatrix.matrix.archs import gencode_flags, parse_archs
+
+SOURCE = """
+#include <cassert>
+__constant__ float table[4] = {1, 2, 3, 4};
+namespace { __global__ void hidden(double* x) { assert(x); x[threadIdx.x] *= 1.23456789; } }
+__global__ void lookup(float* x) {
+  __shared__ float tile[64];
+  tile[threadIdx.x] = table[threadIdx.x & 3];
+  __syncthreads();
+  x[threadIdx.x] = tile[63 - threadIdx.x];
+}
+__global__ void spill(float* x, int n) { float a[40]; for (int i = 0; i < 40; ++i) a[i] = x[i]; x[0] = a[n]; }
+void launch() { hidden<<<1, 1>>>(nullptr); }
+"""
+WIDE = "8.0;9.0a;10.0f;12.0+PTX"
+
+
+def gencode(archs):
+    return gencode_flags(parse_archs(archs))
+
+
+@pytest.fixture(scope="module")
+def wide(nvcc, tmp_path_factory):
+    return nvcc(tmp_path_factory.mktemp("wide"), {"k.cu": SOURCE}, *gencode(WIDE))
+
+
+@pytest.fixture(scope="module")
+def narrow(nvcc, tmp_path_factory):
+    return nvcc(tmp_path_factory.mktemp("narrow"), {"k.cu": SOURCE}, *gencode("8.0;12.0+PTX"))
+
+
+def wheel_of(library):
+    path = library.with_name("x-1.0-py3-none-any.whl")
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
+        wheel.write(library, "x/lib.so")
+        wheel.writestr("x-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+    return path
+
+
+def test_inspect(wide):
+    found = buildmatrix("inspect", wide, "--kernels", "--gpus", "T4,A100,B300,12.1", "--format", "json").json
+    assert sum(found["parts"].values()) == found["size"] == wide.stat().st_size
+    assert {t: code["kernels"] for t, code in found["targets"].items()} == dict.fromkeys(map(str, parse_archs(WIDE)), 3)
+    assert found["coverage"] == {"T4": "none", "A100": "native", "B300": "native", "12.1": "native"}
+    assert found["unused_targets"] == ["sm_90a", "compute_120"]
+    assert "spill(float*, int)" in buildmatrix("inspect", wide, "--kernels").out
+
+
+@pytest.mark.parametrize(
+    ("version", "options"), [("13.0", []), ("13.0", ["-rdc=true"]), ("12.4", ["-Xfatbin=-compress-all"])]
+)
+def test_resources_agree_with_cuobjdump(toolkit, install, tmp_path, version, options):
+    library = toolkit(version)(tmp_path, {"k.cu": SOURCE}, *gencode("8.0;9.0a"), *options)
+    cuobjdump = install("cuda-cuobjdump", "cuda-version=13.0") / "cuobjdump"
+    expected = {}
+    for image in subprocess.check_output([cuobjdump, "-res-usage", library], text=True).split("Fatbin elf code")[1:]:
+        for name, *numbers in re.findall(
+            r"Function (_Z\S+|__nv_static\S+):\s+REG:(\d+) STACK:(\d+) SHARED:(\d+)", image
+        ):
+            expected[re.search(r"arch = (\w+)", image)[1], stable_name(name)] = tuple(map(int, numbers))
+    targets = read_binary(library).targets
+    assert len(expected) == 6
+    assert {(t, name): kernel[3:] for t, code in targets.items() for name, kernel in code.kernels.items()} == expected
+
+
+@pytest.mark.parametrize(
+    ("host", "options"),
+    [("gcc", ["-Xfatbin=-compress-all", "--compress-mode=size"]), ("gcc", ["-lineinfo"]), ("clang", [])],
+)
+def test_device_code_is_the_same_across_paths_hosts_compression_and_lists(toolkit, wide, tmp_path, host, options):
+    other = toolkit(host=host)(tmp_path / "a/longer/path", {"k.cu": SOURCE}, *gencode("8.0;12.0+PTX"), *options)
+    assert kernel_changes(read_binary(wide), read_binary(other)) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changed"),
+    [
+        ("1.23456789", "1.23456788", {"hidden"}),
+        ("63 -", "62 -", {"lookup"}),
+        ("3, 4}", "3, 5}", {"hidden", "lookup", "spill"}),
+    ],
+)
+def test_device_code_differs_when_only_a_constant_does(nvcc, narrow, tmp_path, old, new, changed):
+    edited = nvcc(tmp_path, {"k.cu": SOURCE.replace(old, new)}, *gencode("8.0;12.0+PTX"))
+    result = buildmatrix("compare", narrow, edited, "--format", "json")
+    for target in ("sm_80", "sm_120", "compute_120"):
+        delta = result.delta("device_code", target)
+        assert delta["verdict"] == "changed"
+        assert {re.search(r"(\w+)\((double|float)", name)[1] for name in delta["kernels"]} == changed
+    assert "a GPU run" in result.findings
+
+
+@pytest.mark.parametrize(
+    ("symbol", "twin"),
+    [("_ZN3c1033_GLOBAL__N__f3221ce0_4_k_cu_table4anonEPd", "_ZN3c1036_GLOBAL__N__00000000_4_k_cu_1a2b3c4d4anonEPd"),
+     ("_ZN3cub17CUB_300001_SM_8001kEv", "_ZN3cub21CUB_300001_SM_800_9001kEv")],
+)  # fmt: skip
+def test_names_lose_their_path_and_architecture_list(symbol, twin):
+    assert stable_name(symbol) == stable_name(twin)
+    assert stable_name(symbol).endswith(symbol[-4:])
+
+
+@pytest.mark.parametrize("pack", [lambda path: path, wheel_of], ids=["library", "wheel"])
+def test_keep_predicts_the_real_build(wide, narrow, pack):
+    binary = read_binary(pack(wide))
+    predicted, _ = predicted_size(pack(wide), binary, "8.0;12.0+PTX")
+    assert sum(binary.parts.values()) == binary.size
+    assert predicted == pytest.approx(pack(narrow).stat().st_size, abs=4096 if pack(wide) == wide else 600)
+    with pytest.raises(InputError, match="has no sm_75"):
+        predicted_size(pack(wide), binary, "7.5")
+
+
+def test_ptx_of_90a_covers_nothing_newer(nvcc, tmp_path):
+    binary = read_binary(nvcc(tmp_path, {"k.cu": SOURCE}, *gencode("compute_90a"), output="k.o"))
+    assert [cover_of(binary, gpu).level for gpu in ("H100", "12.0")] == ["jit", "none"]
+
+
+@pytest.fixture(scope="module")
+def archive(nvcc, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("archive")
+    nvcc(folder, {"k.cu": SOURCE}, *gencode("8.0;9.0"), "-Xfatbin=-compress-all", output="k.o")
+    nvcc(folder, {"old.cu": "__global__ void only_ampere() {}"}, *gencode("8.0"), output="old.o")
+    subprocess.run(
+        [nvcc.host.with_name("x86_64-conda-linux-gnu-ar"), "rc", "lib.a", "k.o", "old.o"], cwd=folder, check=True
+    )
+    return folder / "lib.a"
+
+
+def test_one_file_left_behind_makes_cover_partial(archive):
+    found = buildmatrix("inspect", archive, "--gpus", "8.0,9.0", "--format", "json").json
+    assert found["coverage"] == {"8.0": "native", "9.0": "partial"}
+    assert found["uncovered_kernels"] == {"9.0": ["only_ampere()"]}
+    assert sum(found["parts"].values()) == found["size"]
+
+
+def test_compare_judges_size_and_cover(wide, narrow):
+    assert buildmatrix("compare", wide, wide).code == 0
+    assert buildmatrix("compare", narrow, wide).code == 1
+    assert buildmatrix("compare", narrow, wide, "--threshold", "500%").code == 0
+    assert "H100 (9.0)" in buildmatrix("compare", wide, narrow).out
+
+
+@pytest.mark.parametrize(
+    ("offset", "value", "message"),
+    [(4, b"\x07\0", "version 7, which is unknown"), (18, b"\x02\x02", "unknown"), (72, struct.pack("<Q", 1 << 40), "past the limit")],
+)  # fmt: skip
+def test_what_is_unknown_or_too_large_is_said_to_be(wide, tmp_path, offset, value, message):
+    data = bytearray(wide.read_bytes())
+    start = data.index(MAGIC + b"\x01\0\x10\0") + offset
+    data[start : start + len(value)] = value
+    (tmp_path / "bad.so").write_bytes(data)
+    result = buildmatrix("inspect", tmp_path / "bad.so")
+    assert result.code == 2
+    assert message in result.err
+    assert "bad.so" in result.err
+
+
+def test_a_wheel_that_claims_too_much_is_not_unpacked(wide, monkeypatch):
+    monkeypatch.setattr("buildmatrix.binary.files.MAX_WHEEL_BYTES", 1000)
+    with pytest.raises(InputError, match="past the limit"):
+        read_binary(wheel_of(wide))
+
+
+@pytest.fixture(scope="module")
+def samples(wide, archive):
+    return [wide.read_bytes(), archive.read_bytes(), wheel_of(wide).read_bytes()]
+
+
+@given(st.integers(0, 2), st.floats(0, 0.999))
+def test_a_cut_file_is_refused(samples, wide, kind, share):
+    path = wide.with_name("cut")
+    path.write_bytes(samples[kind][: int(len(samples[kind]) * share)])
+    with pytest.raises(InputError, match="cannot be read"):
+        read_binary(path)
+
+
+@given(st.integers(0, 2), st.randoms(use_true_random=True))
+def test_damage_is_refused_or_still_adds_up(samples, wide, kind, chance):
+    data = bytearray(samples[kind])
+    headers = [found.start() for found in re.finditer(re.escape(MAGIC) + b"|\x7fELF|PK\x01\x02", data)]
+    for _ in range(chance.randint(1, 6)):
+        near = chance.choice([chance.choice(headers), len(data) - 2500, chance.randrange(len(data))])
+        data[min(near + chance.randrange(chance.choice([128, 2500])), len(data) - 1)] = chance.choice([0, 1, 128, 255])
+    path = wide.with_name("damaged")
+    path.write_bytes(data)
+    try:
+        binary = read_binary(path)
+    except InputError as error:
+        assert "damaged: cannot be read" in str(error)
+    else:
+        assert sum(binary.parts.values()) == len(data)

@@ -1,0 +1,98 @@
+"""Projects as others write them, through `init` and `run`; and builds that go wrong."""
+
+import pytest
+from projects import HOST_COMMAND, KERNEL, WORK, Project, buildmatrix
+
+CMAKE = "cmake_minimum_required(VERSION 3.24)\nproject(x CXX CUDA)\nadd_library(x SHARED kernel.cu work.cpp)\n"
+PROJECTS = {
+    "cmake": {"CMakeLists.txt": CMAKE},
+    "scikit-build-core": {
+        "CMakeLists.txt": CMAKE + "install(TARGETS x DESTINATION x)",
+        "pyproject.toml": '[build-system]\nrequires = ["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"\n'
+        '[project]\nname = "x"\nversion = "1"',
+    },
+    "make": {
+        "main.cpp": "int main() {}",
+        "Makefile": "NVCC = /opt/cuda/bin/nvcc\nFLAGS = -O2 -arch=sm_70\n"
+        "app: kernel.cu main.cpp\n\t$(NVCC) $(FLAGS) $^ -o $@\n",
+    },
+}
+
+
+@pytest.mark.parametrize("kind", PROJECTS)
+def test_init_writes_a_recipe_that_runs(project, kind):
+    project.write({"kernel.cu": KERNEL, "work.cpp": WORK} | PROJECTS[kind])
+    assert buildmatrix("init", project.path).code == 0
+    result = project("run")
+    assert result.code == 0, result.err
+    assert result.delta("device_code", "sm_90")["verdict"] == "added"
+    for variant in result.variants.values():
+        (artifact,) = variant["artifacts"]
+        assert artifact.endswith({"cmake": "libx.so", "scikit-build-core": ".whl", "make": "app"}[kind])
+
+
+def test_a_setuptools_wheel_with_a_submodule_is_measured_and_imported(project, tmp_path):
+    library = Project(tmp_path / "library").write({"answer.h": "#define ANSWER 1\n"})
+    library.commit()
+    setup = "from setuptools import *\nsetup(name='x', packages=['x'], ext_modules=[Extension('x.work', ['work.cpp'])])"
+    project.write({"setup.py": setup, "x/__init__.py": "", "work.cpp": '#include "vendor/answer.h"\n' + WORK})
+    project.recipe(None, 'artifacts = ["dist/*.whl"]\nload = "x"').commit()
+    project.git("submodule", "--quiet", "add", str(library.path), "vendor")
+    base = project.commit()
+    project.write({"vendor/answer.h": "char table[1 << 20] = {1};\n"})
+    result = project("gate", "--base", base)
+    assert (result.code, result.delta("size")["verdict"]) == (1, "worse")
+    assert list(result.variants["default"]["artifacts"])[0].endswith(".whl")
+
+
+FAULTS = {
+    "overflow": (
+        "echo 'static char a[3UL<<30]; char b[9]; char* f() { return a; }' > a.cpp; "
+        "echo 'char c[9]; char* g() { return c; } int main() {}' > b.cpp; $CXX a.cpp b.cpp",
+        "failed",
+        "fewer targets",
+    ),
+    "killed": ("$CXX -wrapper sh,-c,'kill -9 $$' -c work.cpp", "oom", "job"),
+    "slow": ("sleep 60", "timeout", "project.timeout"),
+    "header": ("echo '#include <cutlass/cutlass.h>' > a.cpp; $CXX -c a.cpp", "failed", "submodules"),
+    "nothing": ("true", "failed", "project.artifacts"),
+    "undefined": (
+        "echo 'int gone(int); int f() { return gone(1); }' > a.cpp; $CXX -shared -fPIC a.cpp -o a.so",
+        "unloadable",
+        "gone(int)",
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_failure_is_diagnosed_with_the_next_step(project, fault):
+    command, status, advice = FAULTS[fault]
+    result = project.host("timeout = 1" if fault == "slow" else "", command=command)("run")
+    assert (result.code, result.variants["default"]["status"]) == (3, status)
+    assert advice in result.variants["default"]["reason"]
+
+
+def test_every_axis_is_read_back(project, nvcc):
+    rest = f"""
+    [matrix]
+    compiler = "clang@20"
+    stdlib = ["libstdc++", "libc++"]
+    strategy = "one-at-a-time"
+    [matrix.flags]
+    plain = {{}}
+    dropped = {{ cxx = ["-DWANTED"] }}
+    other = {{ env = {{ CXX = "{nvcc.host}" }} }}
+    """
+    project.write({"s.cpp": "#include <string>\nstd::string f() { return std::to_string(1); }"})
+    result = project.host(rest, command=HOST_COMMAND.replace("$CXXFLAGS", "s.cpp"))("run")
+    plain, stdlib, flag, compiler = (variant["reason"] for variant in result.variants.values())
+    assert plain is None
+    assert stdlib.startswith("Asked for libc++, but s.cpp was compiled with libstdc++")
+    assert flag.startswith("Asked for -DWANTED, but no compiler command had it")
+    assert compiler.startswith("Asked for clang 20")
+
+
+def test_leftovers_of_a_build_by_hand_are_not_measured(project):
+    project.write({"work.cpp": WORK, "Makefile": f"libwork.so: work.cpp\n\t{HOST_COMMAND.replace('$', '$$')}\n"})
+    result = project.write({"libwork.so": "stale"}).recipe("make")("run")
+    assert result.variants["default"]["size"] > 1000

@@ -1,0 +1,128 @@
+"""However a run is stopped, the same command finishes it, and nothing is left running."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import docker
+import pytest
+from projects import HOST_COMMAND, ROOT, SUITE
+
+FLAGS = '[matrix.flags]\none = {}\ntwo = { cxx = ["-DTWO"], env = { PAUSE = "2.0917" } }'
+
+
+def start(project, backend):
+    command = [sys.executable, "-m", "buildmatrix", "run", "--backend", backend, "--out", project.out]
+    streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, cwd=project.path, start_new_session=True, **streams)
+
+
+def running(*fragments):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            found += [line for line in [path.read_bytes().replace(b"\0", b" ")] if line.startswith(fragments)]
+        except OSError:
+            continue
+    return found
+
+
+def eventually(condition, seconds=600):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_compiling(_):
+    return running(b"sleep 2.0917")
+
+
+def is_measuring(project):
+    return len(list(project.out.glob("bench/*.json"))) >= 2 and running(b"sleep 600.917")
+
+
+@pytest.fixture
+def slow_project(project):
+    helper = 'import subprocess\nsubprocess.Popen(["sleep", "600.917"])\n'
+    project.host(FLAGS, command=f"sleep ${{PAUSE:-0}}; {HOST_COMMAND}", suite=helper + SUITE)
+    with (project.path / "buildmatrix.toml").open("a") as recipe:
+        recipe.write("time_budget = 3\n")
+    return project
+
+
+def assert_resumes(project, backend):
+    kept = {path: path.read_bytes() for path in project.out.glob("b*/*.json")}
+    built = [json.loads(content)["variant"] for path, content in kept.items() if path.parent.name == "builds"]
+    assert "one" in built
+    result = project("run", backend=backend, out=project.out)
+    assert result.code == 0, result.err
+    assert [name for name in ("one", "two") if f"Building {name}" not in result.err] == sorted(built)
+    assert {path: path.read_bytes() for path in kept} == kept
+    assert result.delta("runtime")["ratio"] > 0
+    assert not running(b"sleep 2.0917", b"sleep 600.917")
+    if backend == "docker":
+        assert docker.from_env().containers.list(all=True, filters={"label": "buildmatrix.cache"}) == []
+
+
+@pytest.mark.parametrize(
+    ("stage", "number"),
+    [(is_compiling, signal.SIGKILL), (is_measuring, signal.SIGKILL), (is_compiling, signal.SIGINT), (is_measuring, signal.SIGTERM)],
+)  # fmt: skip
+def test_a_killed_run_resumes(slow_project, backend, stage, number):
+    with start(slow_project, backend) as run:
+        eventually(lambda: stage(slow_project) or run.poll() is not None)
+        os.killpg(run.pid, number)
+        assert run.wait() == (-9 if number == signal.SIGKILL else 130)
+        assert "Traceback" not in run.stderr.read()
+    eventually(lambda: not running(b"sleep 600.917"), 30)
+    assert_resumes(slow_project, backend)
+
+
+@pytest.mark.docker
+@pytest.mark.skipif("BUILDMATRIX_TEST_ENGINE" not in os.environ, reason="only an engine of the tests' own is restarted")
+@pytest.mark.parametrize("stage", [is_compiling, is_measuring])
+def test_a_run_resumes_after_the_engine_restarts(slow_project, stage):
+    engine = Path(os.environ["BUILDMATRIX_TEST_ENGINE"])
+    with start(slow_project, "docker") as run:
+        eventually(lambda: stage(slow_project) or run.poll() is not None)
+        os.kill(int((engine / "docker.pid").read_text()), signal.SIGTERM)
+        eventually(lambda: not (engine / "docker.pid").exists())
+        code, errors = run.wait(), run.stderr.read()
+    subprocess.run([ROOT / ".ci/docker-engine", engine], check=True)
+    assert code == 4, errors
+    assert "resume" in errors
+    assert_resumes(slow_project, "docker")
+
+
+def test_a_full_disk_is_not_recorded_as_the_variants_failure(project, tmp_path):
+    (tmp_path / "disk").symlink_to("/dev/full")
+    project.host(
+        FLAGS, command=f'{HOST_COMMAND} && cp libwork.so "$([ "$PAUSE" ] && echo {tmp_path}/disk || echo copy)"'
+    )
+    result = project("run")
+    assert (result.code, "out of space" in result.err) == (4, True)
+    (tmp_path / "disk").unlink()
+    resumed = project("run", out=project.out)
+    assert (resumed.code, "Building one" in resumed.err) == (0, False)
+
+
+def test_a_changed_source_or_a_foreign_folder_is_refused(project):
+    project.host()("run")
+    result = project.write({"work.cpp": "int changed;"})("run", out=project.out)
+    assert (result.code, "has changed" in result.err) == (2, True)
+    assert project("run", out=project.path).code == 2
+
+
+def test_two_runs_share_a_cache_and_build_each_variant_once(slow_project):
+    runs = []
+    for name in "ab":
+        slow_project.out = slow_project.path.with_name(name)
+        runs.append(start(slow_project, "local"))
+    errors = "".join(run.communicate()[1] for run in runs)
+    assert [run.returncode for run in runs] == [0, 0]
+    assert (errors.count("Building one"), errors.count("Building two")) == (1, 1)

@@ -1,0 +1,157 @@
+import pytest
+from runs import MACHINE, TEST, build, made_run, measure
+
+from buildmatrix.judge.budgets import budgets_of
+from buildmatrix.judge.build_cost import needs_repeat
+from buildmatrix.judge.causes import blame_axes
+from buildmatrix.judge.comparison import compare
+from buildmatrix.judge.flags import flag_changes
+from buildmatrix.judge.gpu_check import gpu_checks
+from buildmatrix.judge.pairing import joined, on_base_side, pair_entries
+from buildmatrix.matrix.recipe import Gate
+from buildmatrix.results.records import Cell, Command, Entry, GpuState
+
+
+def gate(base, head, blocks=20, **settings):
+    return measure(measure(made_run(**settings), "base/v", {TEST: base}, blocks), "v", {TEST: head}, blocks)
+
+
+def delta(comparison, metric):
+    return next(delta for delta in comparison.deltas if delta.metric == metric)
+
+
+def test_a_slowdown_fails_unless_its_budget_or_a_maintainer_allows_it():
+    assert compare(gate(1.0, 1.2)).exit_code() == 1
+    assert compare(gate(1.0, 1.2, kind="run")).exit_code() == 0
+    assert compare(gate(1.0, 1.2, gate={"overrides": [{"name": "test_o*", "runtime": "50%"}]})).verdict == "pass"
+    assert compare(gate(1.0, 1.2, gate={"overrides": [{"variant": "other", "runtime": "50%"}]})).verdict == "fail"
+    for pattern, code in (("test_one", 0), ("runtime:test_one", 0), ("size:test_one", 1), ("test_two", 1)):
+        assert compare(gate(1.0, 1.2, accepted=[pattern])).exit_code() == code
+
+
+def test_too_little_evidence_is_inconclusive_and_fails_only_when_strict():
+    comparison = compare(gate(1.0, 1.2, blocks=3))
+    assert (comparison.verdict, comparison.exit_code(), comparison.exit_code(strict=True)) == ("inconclusive", 0, 5)
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [("crashed", 1), ("skipped", 1), ("timeout", 1), ("oom", 1), ("error", 1), ("incorrect", 3)]
+)
+def test_a_fault_fails_on_head_only(status, code):
+    broken = Cell(status=status, reason="why")
+    assert compare(gate(1.0, broken)).exit_code() == code
+    assert compare(gate(broken, 1.0)).exit_code() == 0
+    assert compare(gate(broken, broken)).exit_code() == 0
+
+
+@pytest.mark.parametrize("metric", ["cpu_memory", "gpu_memory"])
+def test_memory_is_judged_only_with_a_budget(metric):
+    old, new = (Cell(status="ok", runtime=1.0, **{metric: size}) for size in (100 << 20, 150 << 20))
+    assert delta(compare(gate(old, new)), metric).verdict == "worse"
+    assert [compare(gate(old, new, gate=budget)).exit_code() for budget in ({}, {metric: "10%"})] == [0, 1]
+
+
+def test_no_speed_up_is_claimed_for_wrong_answers():
+    run = measure(made_run(), "base/v", {TEST: 1.0})
+    comparison = compare(measure(run, "v", {TEST: 0.5, "t.py::check": Cell(status="incorrect", reason="NaN")}))
+    assert (delta(comparison, "runtime").verdict, delta(comparison, "runtime").ratio) == ("not_measured", None)
+
+
+@pytest.mark.parametrize(
+    ("size", "settings", "code"),
+    [(1020, {}, 0), (1021, {}, 1), (1010, {"gate": {"max_size": "1005 B"}}, 1),
+     (2000, {"gate": {"max_size": "1.5 kB"}, "accepted": ["size"]}, 1)],
+)  # fmt: skip
+def test_size_is_exact(size, settings, code):
+    run = made_run(**settings)
+    run.builds["v"] = [build("v", size)]
+    assert compare(run).exit_code() == code
+
+
+@pytest.mark.parametrize(
+    ("walls", "again", "verdict"),
+    [([11], False, "same"), ([20], True, "inconclusive"), ([20, 10], False, "same"), ([20, 20], True, "inconclusive"),
+     ([20, 20, 20, 10], False, "inconclusive"), ([20, 20, 20, 20], False, "worse")],
+)  # fmt: skip
+def test_build_time_fails_only_when_every_repeat_agrees(walls, again, verdict):
+    run = made_run()
+    run.builds = {"base/v": [build("base/v") for _ in walls], "v": [build("v", wall=wall) for wall in walls]}
+    assert needs_repeat(run.builds["base/v"], run.builds["v"], run.manifest.budgets, "v") == again
+    assert delta(compare(run), "build_time").verdict == verdict
+
+
+@pytest.mark.parametrize(("identity", "verdict"), [("here", "worse"), ("elsewhere", "inconclusive")])
+def test_a_stored_baseline_from_another_machine_gives_no_verdict_on_time(identity, verdict):
+    old = measure(made_run(), "v", {TEST: 1.0}, machine=MACHINE.model_copy(update={"identity": identity}))
+    comparison = compare(joined(old, measure(made_run(), "v", {TEST: 3.0}), budgets_of(Gate()), [], ""))
+    assert delta(comparison, "runtime").verdict == verdict
+    assert ("different machines" in comparison.warnings[0]) == (identity == "elsewhere")
+    assert delta(comparison, "size").verdict == "same"
+
+
+def test_a_shared_or_throttled_gpu_is_warned_of():
+    run, cells = made_run(), {TEST: Cell(status="ok", runtime=1.0, uses_gpu=True)}
+    measure(run, "base/v", cells, gpu_state=GpuState(sm_clock=1900 * 10**6))
+    assert compare(run).warnings == []
+    measure(run, "v", cells, gpu_state=GpuState(other_processes=2, sm_clock=1200 * 10**6, throttled_by=["heat"]))
+    assert [any(w in text for text in compare(run).warnings) for w in ("Other", "heat", "1200 to 1900")] == [True] * 3
+
+
+def entries(*ids):
+    return [Entry(key=i, id=i, label=i, axes=dict(zip(("compiler", "archs"), i.split("-"), strict=False))) for i in ids]
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "pairs"),
+    [
+        ("gcc12-a gcc12-b", "gcc13-a gcc13-b", "gcc12-a:gcc13-a gcc12-b:gcc13-b"),
+        ("gcc-a gcc-b", "gcc-a clang-a", "gcc-a:gcc-a"),
+        ("gcc clang", "gcc-a gcc-b clang-a clang-b", "gcc:gcc-a clang:clang-a"),
+    ],
+)
+def test_variants_pair_by_label_and_baseline_with_baseline(base, head, pairs):
+    old, new = [on_base_side(entry) for entry in entries(*base.split())], entries(*head.split())
+    found = pair_entries(old, new, (old[0].id, new[0].id))
+    assert " ".join(f"{a.removeprefix('base/')}:{b}" for a, b in found) == pairs
+
+
+@pytest.mark.parametrize(
+    ("values", "axes"),
+    [
+        ((1, 5, 1, 5), ["archs"]),
+        ((1, 1, 5, 5), ["compiler"]),
+        ((1, 1, 1, 5), ["compiler", "archs"]),
+        ((1, 0, 0, 5), []),
+    ],
+)
+def test_the_axis_that_accounts_for_a_delta(values, axes):
+    matrix = entries("gcc-a", "gcc-b", "clang-a", "clang-b")
+    assert blame_axes(matrix[0], matrix[3], matrix, dict(zip((e.key for e in matrix), values, strict=True)).get) == axes
+
+
+def test_flags_are_compared_by_effect():
+    def commands(source, line):
+        fields = {"role": "host", "program": "g++", "seconds": 1, "peak_memory": 1, "exit_code": 0}
+        return [Command(arguments=line.split(), sources=[source], **fields)]
+
+    old = commands("a.cpp", "-O0 -O3 -D FAST -DKEPT -I/one -c a.cpp -o a.o")
+    new = commands("src/a.cpp", "-DKEPT -O3 -O2 -I /two -MD -MF x.d -c src/a.cpp -o b.o")
+    assert [(c.flag, c.is_gained) for c in flag_changes(old, new)] == [("-DFAST", False), ("-O3", False), ("-O2", True)]
+
+
+@pytest.mark.parametrize(
+    ("fault", "failing"), [(None, []), ("timer", [1]), ("memory", [2]), ("twin", [4]), ("kernel", [0, 4])]
+)
+def test_each_gpu_check_can_fail(fault, failing):
+    def instrument(**measured):
+        return Cell(**{"status": "ok", "runtime": 1.0, "extra_info": {"truth": 1000}} | measured)
+
+    cells = {
+        "test_gpu.py::kernel": 1.0,
+        "test_instruments.py::test_timer": instrument(runtime=10.0 if fault == "timer" else 1010.0),
+        "test_instruments.py::test_gpu_memory": instrument(gpu_memory=0 if fault == "memory" else 1000),
+        "test_instruments.py::test_cpu_memory": instrument(cpu_memory=1000),
+    }
+    kernel = {"twin": 1.3, "kernel": Cell(status="incorrect")}.get(fault, 1.0)
+    run = measure(measure(made_run("run"), "base/v", cells), "v", cells | {"test_gpu.py::kernel": kernel})
+    assert [index for index, check in enumerate(gpu_checks(compare(run))) if not check.passed] == failing

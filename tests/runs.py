@@ -1,0 +1,35 @@
+"""Runs made up in memory, for the tests of logic that comes after the run folder."""
+
+from buildmatrix.binary.facts import Binary
+from buildmatrix.judge.budgets import budgets_of
+from buildmatrix.matrix.recipe import Gate
+from buildmatrix.results.folder import Run
+from buildmatrix.results.records import Build, Cell, Entry, Machine, Manifest, Process
+
+MACHINE = Machine(cpu="cpu", cores=2, memory=8 << 30, kernel="Linux", identity="here")
+TEST = "test_a.py::test_one"
+
+
+def build(key, size=1000, wall=10.0, **fields):
+    artifacts = [Binary("lib.so", size, {"host code": size})]
+    defaults = {"status": "ok", "wall": wall, "peak_memory": 1 << 28, "artifacts": artifacts, "machine": MACHINE}
+    return Build(variant=key, **defaults | fields)
+
+
+def made_run(kind="gate", gate=None, **manifest):
+    entries = [Entry(key="base/v", id="v", label="v", side="base"), Entry(key="v", id="v", label="v")]
+    fields = {"entries": entries, "pairs": [("base/v", "v")], "baseline": "v"} | manifest
+    described = Manifest(
+        kind=kind, project="p", tool_version="0", started="", command="buildmatrix", backend="local", fingerprint="",
+        budgets=budgets_of(Gate.model_validate(gate or {})), **fields,
+    )  # fmt: skip
+    return Run(described, {entry.key: [build(entry.key)] for entry in described.entries})
+
+
+def measure(run, key, cells, blocks=20, machine=MACHINE, **fields):
+    cells = {test: Cell(status="ok", runtime=cell) if isinstance(cell, float) else cell for test, cell in cells.items()}
+    run.processes += [
+        Process(variant=key, block=block, block_seconds=1, cells=cells, machine=machine, **fields)
+        for block in range(1, blocks + 1)
+    ]
+    return run
