@@ -78,14 +78,14 @@ def check_gpu(out: Path | None, style: str) -> Exit:
     from buildmatrix.judge.comparison import compare
     from buildmatrix.judge.gpu_check import gpu_checks
     from buildmatrix.report.document import Table
-    from buildmatrix.report.publish import write_reports
+    from buildmatrix.report.publish import Report
 
     if not THIS_MACHINE.gpu_capabilities():
         raise UnavailableError("There is no GPU here: nvidia-smi lists none. Run this on a machine with one.")
     plan = options.load_plan(str(RECIPE))
     with open_workspace(plan.file, "local", out) as workspace:
         comparison = compare(Runner(workspace, gpu_check_experiment(workspace, plan), workspace.out).complete())
-        write_reports(comparison, workspace.out)
+        Report(comparison).write(workspace.out)
     checks = gpu_checks(comparison)
     passed = all(check.passed for check in checks)
     rows = [[check.name, "pass" if check.passed else "FAIL", check.found] for check in checks]

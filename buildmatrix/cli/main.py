@@ -1,6 +1,7 @@
 """The command group, and the one place where errors become messages and exit codes."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -59,6 +60,8 @@ def console() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
+    # A large run is millions of objects with no cycles, which the collector would walk again and again.
+    gc.set_threshold(200_000, 50, 100)
     code = main()
     sys.stdout.flush()
     sys.stderr.flush()

@@ -1,6 +1,5 @@
 """Options that several commands share, and how results are printed."""
 
-import json
 import shlex
 import shutil
 import sys
@@ -67,9 +66,9 @@ def gpu_names(given: Sequence[str]) -> list[str]:
 
 def emit(style: str, blocks: Callable[[], Sequence["Block"]], data: Callable[[], Any]) -> None:
     if style == "json":
-        # The C encoder is several times faster, and is used only without indentation.
-        json.dump(data(), sys.stdout, indent=1) if sys.stdout.isatty() else sys.stdout.write(json.dumps(data()))
-        click.echo()
+        from buildmatrix.report.json_text import json_lines
+
+        sys.stdout.writelines(json_lines(data()))
     elif style == "markdown":
         from buildmatrix.report.markdown import to_markdown
 
@@ -83,14 +82,13 @@ def emit(style: str, blocks: Callable[[], Sequence["Block"]], data: Callable[[],
 
 def emit_comparison(style: str, comparison: "Comparison", folder: Path | None) -> None:
     """With no folder to hold the detail, the terminal shows it all."""
-    from buildmatrix.report.as_json import comparison_json
-    from buildmatrix.report.publish import write_reports
-    from buildmatrix.report.summary import report_blocks
+    from buildmatrix.report.publish import Report
     from buildmatrix.report.terminal import unfolded
 
+    report = Report(comparison)
     if folder:
-        write_reports(comparison, folder)
+        report.write(folder)
     arrange = unfolded if style == "terminal" and not folder else list
-    emit(style, lambda: arrange(report_blocks(comparison)), lambda: comparison_json(comparison))
+    emit(style, lambda: arrange(report.blocks), lambda: report.data)
     if folder:
         click.echo(f"\nThe full report is {folder / 'report.md'}", err=True)

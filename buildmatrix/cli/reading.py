@@ -48,21 +48,24 @@ def inspect(file: Path, gpus: tuple[str, ...], kernels: bool, keep: str | None, 
 
 
 @click.command()
-@click.argument("old", type=_PATH)
-@click.argument("new", type=_PATH)
+@click.argument("old")
+@click.argument("new")
 @click.option("--threshold", metavar="5%", help="The budget for size and runtime. Default: 2% and 5%.")
 @options.gpus
 @options.strict
 @options.output_format
-def compare(old: Path, new: Path, threshold: str | None, gpus: tuple[str, ...], strict: bool, style: str) -> Exit:
-    """Compare two libraries, objects, archives, wheels or run folders."""
-    from buildmatrix.binary.files import read_binary
-    from buildmatrix.judge.budgets import budgets_of
+def compare(old: str, new: str, threshold: str | None, gpus: tuple[str, ...], strict: bool, style: str) -> Exit:
+    """Compare two binaries, wheels, run folders or result files.
+
+    A result file is JUnit XML, or the JSON of pytest-benchmark, Google Benchmark, NVBench or TorchBench.
+    For several files a side, one for each process, give a folder, a quoted pattern or a list with commas.
+    """
+    from buildmatrix.judge.budgets import budgets_for_result_files, budgets_of
     from buildmatrix.judge.comparison import compare as compare_run
-    from buildmatrix.judge.pairing import joined, run_of_file
+    from buildmatrix.judge.pairing import joined
     from buildmatrix.matrix.recipe import Gate
-    from buildmatrix.results.folder import RunFolder
     from buildmatrix.results.records import Budget
+    from buildmatrix.results.sides import read_side
     from buildmatrix.units import parse_percent
 
     try:
@@ -70,13 +73,15 @@ def compare(old: Path, new: Path, threshold: str | None, gpus: tuple[str, ...], 
     except ValueError as error:
         raise InputError(f"--threshold: {error}") from None
     names = options.gpu_names(gpus)
-    if old.is_dir() != new.is_dir() and old.exists() and new.exists():
-        raise InputError(f"{old} and {new} are not of one kind. Compare two run folders, or two files.")
-    before, after = (RunFolder(path).read() if path.is_dir() else run_of_file(read_binary(path)) for path in (old, new))
+    (old_kind, before), (new_kind, after) = read_side(old), read_side(new)
+    if old_kind != new_kind:
+        raise InputError(f"{old} is {old_kind}, and {new} is {new_kind}. Compare two of one kind.")
     budgets = before.manifest.budgets or budgets_of(Gate())
-    if limit is not None:
+    if before.imported:
+        budgets = budgets_for_result_files(limit)
+    elif limit is not None:
         budgets = [*budgets, *(Budget(metric=metric, limit=limit) for metric in ("size", "runtime"))]
-    command = options.command_line("compare", str(old), str(new), threshold=threshold or (), gpus=gpus)
+    command = options.command_line("compare", old, new, threshold=threshold or (), gpus=gpus)
     comparison = compare_run(joined(before, after, budgets, names or before.manifest.gpus, command))
     options.emit_comparison(style, comparison, None)
     return comparison.exit_code(strict)

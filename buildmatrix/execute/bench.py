@@ -30,7 +30,7 @@ class Bencher:
     ) -> None:
         self._folder, self._run, self._suite, self._connections, self._cache = folder, run, suite, connections, cache
         self._open: dict[str, tuple[Channel, BenchProcess]] = {}
-        self._random = random.Random()
+        self._random, self._seen = random.Random(), Measurements(run)
 
     def measure(self, only: set[str] | None = None, profile: bool = True) -> None:
         with ExitStack() as held:
@@ -54,7 +54,7 @@ class Bencher:
 
     def _open_work(self) -> dict[str, set[str] | None]:
         """Variant to the tests that it still needs; None for one that has not run yet."""
-        seen = Measurements(self._run)
+        seen = self._seen
         usable = [key for key in self._connections if not seen.problem(key, WHOLE_SUITE)]
         started = {process.variant for process in self._run.processes}
         work = {
@@ -63,7 +63,7 @@ class Bencher:
         }
         for base, head in self._run.manifest.pairs:
             if base in work and head in work:
-                undecided = {test for test in seen.tests(head) if seen.is_open(base, head, test)}
+                undecided = seen.open_tests(base, head)
                 work[base] |= undecided
                 work[head] |= undecided
         return {key: tests if key in started else None for key, tests in work.items() if tests or key not in started}
@@ -101,7 +101,7 @@ class Bencher:
         wanted = None if None in work.values() else {test for tests in work.values() for test in tests or ()}
         self._keep_only(list(work))
         processes = {key: self._process(key) for key in work}
-        everyone, seen, started = list(processes.values()), Measurements(self._run), time.monotonic()
+        everyone, seen, started = list(processes.values()), self._seen, time.monotonic()
         still_open = "" if wanted is None else f", {len(wanted)} benchmark{'s' * (len(wanted) != 1)} open"
         with step(f"Measuring block {block}: {len(work)} process{'es' * (len(work) > 1)}{still_open}"):
             others = everyone[0].gpu_state().get("processes", 0)
@@ -137,6 +137,7 @@ class Bencher:
                 record.log = self._folder.write_text(name, redact(process.log))
             self._folder.add_process(record)
             self._run.processes.append(record)
+            self._seen.add(record)
 
     def _run_test(self, test: str, plans: dict[BenchProcess, list[str]]) -> None:
         def following(process: BenchProcess) -> str | None:

@@ -3,9 +3,11 @@
 import base64
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from statistics import median
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.backend import Channel
@@ -15,6 +17,7 @@ from buildmatrix.results.records import Cell, Gpu, Machine
 from buildmatrix.units import format_seconds
 
 WHOLE_SUITE = "."
+_CELL = TypeAdapter(Cell)
 _START_SECONDS = 300  # importing torch from a cold disk
 _PROFILE_SECONDS = 60
 _ABOUT_A_GPU = re.compile(r"\b(gpu|cuda)", re.IGNORECASE)
@@ -117,10 +120,10 @@ class BenchProcess:
         return None
 
     def _close_cell(self, test: str, outcome: dict[str, Any]) -> None:
-        cell = Cell.model_validate({**outcome, "duration": self._spent if "::" in test else 0})
+        cell = _CELL.validate_python({**outcome, "duration": self._spent if "::" in test else 0})
         if cell.status == "skipped" and not self.machine.gpu and _ABOUT_A_GPU.search(cell.reason or ""):
             cell.reason = "no GPU"
         if cell.status == "ok" and self._samples:
             measured = {**self._facts, "runtime": median(self._samples), "samples": len(self._samples)}
-            cell = Cell.model_validate({**cell.model_dump(), **measured})
+            cell = _CELL.validate_python({**asdict(cell), **measured})
         self.cells[test] = cell

@@ -1,19 +1,22 @@
-"""Deltas of runtime, first-call time and memory. The scheduler asks the same code what is still open."""
+"""Deltas of runtime, first-call time, rates and memory. The scheduler asks the same code what is still open."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 from statistics import median
 
 from buildmatrix.judge.budgets import budget_for, threshold_for
 from buildmatrix.judge.delta import Delta
-from buildmatrix.judge.sequential import decide, first_verdict
+from buildmatrix.judge.sequential import Series, decide, first_verdicts
+from buildmatrix.judge.unpaired import decide_by_threshold, decide_unpaired
 from buildmatrix.results.folder import Run
-from buildmatrix.results.records import Cell
+from buildmatrix.results.records import Cell, Process
 
 METRICS = ("runtime", "first_call", "cpu_memory", "gpu_memory")
 # Differences below these are the allocator's or the scheduler's doing.
-FLOORS = {"runtime": 0.0, "first_call": 2e-3, "cpu_memory": 2 << 20, "gpu_memory": 1 << 16}
+_FLOORS = {"runtime": 0.0, "first_call": 2e-3, "cpu_memory": 2 << 20, "gpu_memory": 1 << 16, "throughput": 0.0}
+_TINY = 1e-15
 _FAILURES = {
     "incorrect": "wrong answer",
     "error": "raised an error",
@@ -21,6 +24,7 @@ _FAILURES = {
     "oom": "out of memory",
     "timeout": "time limit",
 }
+_OPPOSITES = {"worse": "better", "better": "worse"}
 
 
 def describe_problem(cell: Cell) -> str:
@@ -29,22 +33,38 @@ def describe_problem(cell: Cell) -> str:
     return f"{_FAILURES[cell.status]} ({cell.reason})" if cell.reason else _FAILURES[cell.status]
 
 
-def log_ratio(metric: str, base: float, head: float) -> float:
-    floor = FLOORS[metric]
-    return 0.0 if abs(head - base) <= floor else math.log(max(head, floor / 2, 1e-12) / max(base, floor / 2, 1e-12))
+def _log_ratio(base: float, head: float, floor: float) -> float:
+    least = floor / 2 or _TINY
+    return 0.0 if abs(head - base) <= floor else math.log(max(head, least) / max(base, least))
 
 
 class Measurements:
     """A run's cells, by variant, test and block."""
 
     def __init__(self, run: Run) -> None:
-        self._manifest = run.manifest
+        self._manifest, self._imported = run.manifest, run.imported
+        self._metrics = ("runtime", "throughput", "cpu_memory", "gpu_memory") if run.imported else METRICS
+        self._floors = _FLOORS | ({"runtime": run.imported.resolution} if run.imported else {})
         self._ids = {entry.key: entry.id for entry in run.manifest.entries}
         self._cells: dict[str, dict[str, dict[int, Cell]]] = defaultdict(dict)
+        self._problems: dict[str, dict[str, Cell]] = defaultdict(dict)
+        self._references: dict[str, set[str]] = defaultdict(set)
+        self._typical: dict[tuple[str, str], dict[str, float | None]] = defaultdict(dict)
+        self._comparison_count: int | None = None
         for process in run.processes:
-            for test, cell in process.cells.items():
-                self._cells[process.variant].setdefault(test, {})[process.block] = cell
-        self._comparisons = max(1, sum(1 for _ in self._gated_series()))
+            self.add(process)
+
+    def add(self, process: Process) -> None:
+        key, block = process.variant, process.block
+        cells, problems = self._cells[key], self._problems[key]
+        for test, cell in process.cells.items():
+            cells.setdefault(test, {})[block] = cell
+            if cell.status != "ok":
+                problems.setdefault(test, cell)
+            if cell.reference:
+                self._references[key].add(test)
+        self._typical.clear()
+        self._comparison_count = None
 
     def tests(self, key: str) -> list[str]:
         return list(self._cells[key])
@@ -53,88 +73,132 @@ class Measurements:
         return list(self._cells[key].get(test, {}).values())
 
     def problem(self, key: str, test: str) -> Cell | None:
-        return next((cell for cell in self.cells(key, test) if cell.status != "ok"), None)
+        return self._problems[key].get(test)
 
     def problems(self, key: str) -> dict[str, Cell]:
-        return {test: cell for test in self.tests(key) if (cell := self.problem(key, test))}
+        return self._problems[key]
 
     def is_reference(self, key: str, test: str) -> bool:
-        return any(cell.reference for cell in self.cells(key, test))
+        return test in self._references[key]
 
     def values(self, key: str, test: str, metric: str) -> list[float]:
-        cells = [] if self.problem(key, test) else self.cells(key, test)
-        return [value for cell in cells if (value := getattr(cell, metric)) is not None]
+        if test in self._problems[key] or test not in self._cells[key]:
+            return []
+        return [value for value in map(attrgetter(metric), self._cells[key][test].values()) if value is not None]
 
     def typical(self, key: str, test: str, metric: str) -> float | None:
-        values = self.values(key, test, metric)
-        return median(values) if values else None
+        known = self._typical[key, metric]
+        if test not in known:
+            values = self.values(key, test, metric)
+            known[test] = median(values) if values else None
+        return known[test]
+
+    def _has_run(self, key: str, test: str) -> bool:
+        return test in self._cells[key] and test not in self._problems[key]
 
     def _log_ratios(self, base: str, head: str, test: str, metric: str) -> list[float]:
-        old, new = self._cells[base].get(test, {}), self._cells[head].get(test, {})
-        pairs = [(getattr(old[block], metric), getattr(new[block], metric)) for block in new if block in old]
-        return [log_ratio(metric, a, b) for a, b in pairs if a is not None and b is not None]
+        old, read, floor = self._cells[base].get(test, {}), attrgetter(metric), self._floors[metric]
+        return [
+            _log_ratio(a, b, floor)
+            for block, cell in self._cells[head].get(test, {}).items()
+            if block in old and (a := read(old[block])) is not None and (b := read(cell)) is not None
+        ]
 
-    def _gated_series(self) -> Iterator[tuple[str, str, str]]:
-        for base, head in self._manifest.pairs:
-            for test in self.tests(head):
-                for metric in METRICS:
-                    is_gated = budget_for(self._manifest.budgets, metric, test, self._ids[head]) is not None
-                    if is_gated and not self.is_reference(head, test) and self._log_ratios(base, head, test, metric):
-                        yield head, test, metric
+    @property
+    def _comparisons(self) -> int:
+        """The series that could fail a gate, which share its chance of a false alarm."""
+        if self._comparison_count is None:
+            budgets = self._manifest.budgets
+            metrics = {budget.metric for budget in budgets}.intersection(self._metrics)
+            self._comparison_count = sum(
+                getattr(next(iter(cells.values())), metric) is not None
+                and budget_for(budgets, metric, test, self._ids[head]) is not None
+                for base, head in self._manifest.pairs
+                for test, cells in self._cells[head].items()
+                if test in self._cells[base] and not self.is_reference(head, test)
+                for metric in metrics
+            )
+        return max(1, self._comparison_count)
 
-    def is_open(self, base: str, head: str, test: str) -> bool:
-        """Whether another block could still settle something about this benchmark."""
-        if self.problem(base, test) or self.problem(head, test) or self.is_reference(head, test):
-            return False
-        for metric in ("runtime", "cpu_memory", "gpu_memory"):
-            if ratios := self._log_ratios(base, head, test, metric):
-                arguments = self._manifest.budgets, metric, test, self._ids[head]
-                matters = budget_for(*arguments) is not None or abs(median(ratios)) > threshold_for(*arguments)
-                if matters and first_verdict(ratios, threshold_for(*arguments), self._comparisons)[0] == "inconclusive":
-                    return True
-        return False
-
-    def deltas(self, base: str, head: str) -> Iterator[Delta]:
-        for test in dict.fromkeys([*self.tests(base), *self.tests(head)]):
-            if not (self.is_reference(base, test) or self.is_reference(head, test)):
-                yield from self._test_deltas(base, head, test)
-
-    def _test_deltas(self, base: str, head: str, test: str) -> Iterator[Delta]:
-        variant = self._ids[head]
-        old, new = self.typical(base, test, "runtime"), self.typical(head, test, "runtime")
-        base_ran, head_ran = (bool(self.cells(k, test)) and not self.problem(k, test) for k in (base, head))
-        if not (base_ran and head_ran):
-            problem = self.problem(head, test) or self.problem(base, test)
-            note = describe_problem(problem) if problem else None
-            both_started = self.tests(base) and self.tests(head)
-            verdict = "not_measured" if not both_started else "missing" if base_ran else "added" if head_ran else None
-            if verdict == "missing":
-                note = note or "no longer in the suite, or its file cannot be imported"
-            yield Delta(variant, "runtime", test, old, new, verdict or "not_measured", note=note)
-            return
-        for metric in METRICS:
-            old, new = self.typical(base, test, metric), self.typical(head, test, metric)
-            if old is None or new is None:
+    def open_tests(self, base: str, head: str) -> set[str]:
+        """The benchmarks about which another block could still settle something."""
+        unmet, names, series = set(), [], []
+        for test in self._cells[head]:
+            if not (self._has_run(base, test) and self._has_run(head, test)) or self.is_reference(head, test):
                 continue
-            threshold = threshold_for(self._manifest.budgets, metric, test, variant)
-            if ratios := self._log_ratios(base, head, test, metric):
-                verdict, blocks, ratio, low, high = decide(ratios, threshold, self._comparisons)
-                yield Delta(variant, metric, test, old, new, verdict, ratio, low, high, blocks)
-            else:
-                yield self._unpaired(Delta(variant, metric, test, old, new, "inconclusive"), base, head, threshold)
+            for metric in ("runtime", "cpu_memory", "gpu_memory"):
+                arguments = self._manifest.budgets, metric, test, self._ids[head]
+                if ratios := self._log_ratios(base, head, test, metric):
+                    if budget_for(*arguments) is not None or abs(median(ratios)) > threshold_for(*arguments):
+                        names.append(test)
+                        series.append(Series(ratios, threshold_for(*arguments)))
+                elif metric == "runtime" and self.values(base, test, metric) and self.values(head, test, metric):
+                    unmet.add(test)  # timed apart, in two shards
+        verdicts = zip(names, first_verdicts(series, self._comparisons), strict=True)
+        return unmet | {test for test, (verdict, _) in verdicts if verdict == "inconclusive"}
 
-    def _unpaired(self, delta: Delta, base: str, head: str, threshold: float) -> Delta:
-        """Two runs that never took turns. Drift cannot be ruled out, so only a clean separation counts."""
-        old, new = self.values(base, delta.name, delta.metric), self.values(head, delta.name, delta.metric)
-        least, most = log_ratio(delta.metric, max(old), min(new)), log_ratio(delta.metric, min(old), max(new))
-        centre, margin = log_ratio(delta.metric, median(old), median(new)), math.log1p(threshold)
-        delta.ratio, delta.low, delta.high = math.exp(centre), math.exp(least), math.exp(most)
-        delta.samples = min(len(old), len(new))
-        if delta.samples >= 3:
-            if least > margin:
-                delta.verdict = "worse"
-            elif most < -margin:
-                delta.verdict = "better"
-            elif -margin <= least and most <= margin:
-                delta.verdict = "same"
+    def deltas(self, base: str, head: str) -> list[Delta]:
+        found: list[Delta] = []
+        paired: list[tuple[Delta, Series]] = []
+        for test in {**self._cells[base], **self._cells[head]}:
+            if not (self.is_reference(base, test) or self.is_reference(head, test)):
+                found += self._test_deltas(base, head, test, paired)
+        decisions = decide([series for _, series in paired], self._comparisons)
+        for (delta, _), decision in zip(paired, decisions, strict=True):
+            delta.verdict, delta.samples, delta.ratio, delta.low, delta.high = decision
+        return found
+
+    def _test_deltas(self, base: str, head: str, test: str, paired: list[tuple[Delta, Series]]) -> Iterator[Delta]:
+        """Those of processes that took turns are left in `paired`, to be judged together."""
+        timed = None
+        for metric in self._metrics:
+            if not (self.typical(head, test, metric) is not None and self.typical(base, test, metric) is not None):
+                continue
+            old, new = self.typical(base, test, metric), self.typical(head, test, metric)
+            delta = Delta(self._ids[head], metric, test, old, new, "inconclusive")
+            threshold = threshold_for(self._manifest.budgets, metric, test, delta.variant)
+            if ratios := self._log_ratios(base, head, test, metric):
+                paired.append((delta, Series(ratios, threshold)))
+            else:
+                self._judge_unpaired(delta, self.values(base, test, metric), self.values(head, test, metric), threshold)
+            # A rate beside a time is mostly that time again.
+            if not (metric == "throughput" and timed and timed.verdict == delta.verdict):
+                yield delta
+            timed = timed or delta
+        if not timed and (self._imported or not (self._has_run(base, test) and self._has_run(head, test))):
+            yield self._gap(base, head, test)
+
+    def _gap(self, base: str, head: str, test: str) -> Delta:
+        metric = self._imported.metrics.get(test, "runtime") if self._imported else "runtime"
+        old, new = self.typical(base, test, metric), self.typical(head, test, metric)
+        problem = self.problem(head, test) or self.problem(base, test)
+        delta = Delta(self._ids[head], metric, test, old, new, "not_measured")
+        delta.note = describe_problem(problem) if problem else None
+        base_ran, head_ran = self._has_run(base, test), self._has_run(head, test)
+        if self._imported:
+            if test not in self._cells[head]:
+                delta.verdict, delta.note = "missing", None
+            elif test not in self._cells[base]:
+                delta.verdict = "added"
+            elif base_ran and not head_ran:
+                delta.verdict = "missing"
+        elif self._cells[base] and self._cells[head] and (base_ran or head_ran):
+            delta.verdict = "missing" if base_ran else "added"
+            if base_ran:
+                delta.note = delta.note or "no longer in the suite, or its file cannot be imported"
         return delta
+
+    def _judge_unpaired(self, delta: Delta, old: list[float], new: list[float], threshold: float) -> None:
+        floor, before, after = self._floors[delta.metric], median(old), median(new)
+        if len(old) == len(new) == 1:
+            if self._imported:
+                delta.verdict = decide_by_threshold(_log_ratio(before, after, floor), threshold)
+        else:
+            logs = ([math.log(max(value, floor / 2, _TINY)) for value in side] for side in (old, new))
+            decision = decide_unpaired(next(logs), next(logs), threshold, self._comparisons)
+            delta.verdict, delta.low, delta.high = decision.verdict, decision.low, decision.high
+            if floor and abs(after - before) <= floor and delta.verdict != "same":
+                delta.verdict, delta.low, delta.high = "same", None, None
+        delta.samples, delta.ratio = min(len(old), len(new)), after / before if before > _TINY else None
+        if delta.metric == "throughput":
+            delta.verdict = _OPPOSITES.get(delta.verdict, delta.verdict)

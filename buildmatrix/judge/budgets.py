@@ -1,6 +1,7 @@
 """Which limit applies to a metric."""
 
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from buildmatrix.matrix.recipe import Gate, Override, Thresholds
 from buildmatrix.results.records import Budget
@@ -21,6 +22,13 @@ def budgets_of(gate: Gate) -> list[Budget]:
     return budgets
 
 
+def budgets_for_result_files(limit: float | None) -> list[Budget]:
+    """Such a file holds only what its maker chose to watch, so all of it is judged."""
+    limit = DEFAULTS["runtime"] if limit is None else limit
+    return [Budget(metric=metric, limit=limit) for metric in ("runtime", "throughput", "cpu_memory", "gpu_memory")]
+
+
+@lru_cache(maxsize=1 << 16)
 def name_matches(name: str, pattern: str) -> bool:
     """A benchmark goes by its full name, its function's name, or that without its parameters."""
     function = name.partition("::")[2] or name
@@ -31,14 +39,18 @@ def name_matches(name: str, pattern: str) -> bool:
 
 def budget_for(budgets: list[Budget], metric: str, name: str, variant: str) -> float | None:
     for budget in reversed(budgets):
-        if budget.metric == metric and name_matches(name, budget.name) and fnmatchcase(variant, budget.variant):
+        if (
+            budget.metric == metric
+            and (budget.name == "*" or name_matches(name, budget.name))
+            and (budget.variant == "*" or fnmatchcase(variant, budget.variant))
+        ):
             return budget.limit
     return None
 
 
 def threshold_for(budgets: list[Budget], metric: str, name: str, variant: str) -> float:
     limit = budget_for(budgets, metric, name, variant)
-    return (DEFAULTS | NOTABLE)[metric] if limit is None else limit
+    return DEFAULTS.get(metric) or NOTABLE[metric] if limit is None else limit
 
 
 def is_accepted(patterns: list[str], metric: str, name: str) -> bool:

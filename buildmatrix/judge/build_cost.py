@@ -22,6 +22,15 @@ def _pairs(base: list[Build], head: list[Build], metric: str) -> list[tuple[floa
     return [(getattr(a, name), getattr(b, name)) for a, b in pairs if a.status == b.status == "ok" and getattr(a, name)]
 
 
+def were_built_apart(base: list[Build], head: list[Build], trusts_like_hardware: bool) -> bool:
+    """A gate's cached base may come from a container of another name, which is no reason to build for hours."""
+    newest = min(len(base), len(head)) - 1
+    old, new = base[newest].machine, head[newest].machine
+    if not (old and new):
+        return False
+    return (old.cpu, old.cores) != (new.cpu, new.cores) or (old.identity != new.identity and not trusts_like_hardware)
+
+
 def _direction(metric: str, base: float, head: float, threshold: float) -> int:
     if abs(head - base) <= _MEASURES[metric][1]:
         return 0
@@ -31,6 +40,8 @@ def _direction(metric: str, base: float, head: float, threshold: float) -> int:
 def needs_repeat(base: list[Build], head: list[Build], budgets: list[Budget], variant: str) -> bool:
     if min(len(base), len(head)) > CONFIRMATIONS or any(build.status != "ok" for build in base + head):
         return False
+    if len(base) * len(head) in (1, 2) and were_built_apart(base, head, trusts_like_hardware=True):
+        return True
     return any(
         all(_direction(metric, a, b, limit) > 0 for a, b in _pairs(base, head, metric))
         for metric in _MEASURES

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import product
 from statistics import median
 from typing import NamedTuple
 
@@ -19,25 +20,29 @@ class Gain(NamedTuple):
     head: float
 
 
-def blame_axes(base: Entry, head: Entry, entries: list[Entry], value_of: Callable[[str], float | None]) -> list[str]:
+Labels = tuple[str, ...]
+
+
+def blame_axes(base: Entry, head: Entry, value_of: Callable[[Labels], float | None]) -> list[str]:
     """The axes behind head's difference from base; empty where the matrix cannot tell them apart.
 
     An axis's effect is read from the variants that differ in it alone, in the same way as these two.
     """
-    differing = [axis for axis in head.axes if base.axes.get(axis) != head.axes[axis]]
-    old, new = value_of(base.key), value_of(head.key)
-    if len(differing) <= 1 or not old or not new or old == new:
-        return differing if len(differing) == 1 else []
-    values = {tuple(entry.axes.items()): value for entry in entries if (value := value_of(entry.key))}
-    shares = {}
-    for axis in differing:
-        effects = []
-        for labels, value in values.items():
-            axes = dict(labels)
-            is_between = all(axes[name] in (base.axes[name], head.axes[name]) for name in axes)
-            twin = values.get(tuple({**axes, axis: head.axes[axis]}.items()))
-            if is_between and axes[axis] == base.axes[axis] and twin:
-                effects.append(math.log(twin / value) / math.log(new / old))
+    choices = {axis: tuple(dict.fromkeys([base.axes.get(axis, ""), label])) for axis, label in head.axes.items()}
+    differing = [axis for axis, labels in choices.items() if len(labels) > 1]
+    if len(differing) <= 1:
+        return differing
+    values = {labels: value for labels in product(*choices.values()) if (value := value_of(labels))}
+    old, new = values.get(tuple(base.axes.values())), values.get(tuple(head.axes.values()))
+    if not old or not new or old == new:
+        return []
+    shares, whole = {}, math.log(new / old)
+    for index, (axis, ends) in enumerate(choices.items()):
+        effects = [
+            math.log(twin / value) / whole
+            for labels, value in values.items()
+            if labels[index] != ends[-1] and (twin := values.get((*labels[:index], ends[-1], *labels[index + 1 :])))
+        ]
         if effects:
             shares[axis] = effects
     if alone := [axis for axis, effects in shares.items() if min(effects) >= _ENOUGH]:

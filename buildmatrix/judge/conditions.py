@@ -1,4 +1,4 @@
-"""What about the machine makes a run's timings less trustworthy."""
+"""What about the machines makes a run's timings less trustworthy."""
 
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Machine
@@ -13,21 +13,57 @@ def machine_of(run: Run, key: str) -> Machine | None:
     )
 
 
+def hardware_of(machine: Machine) -> tuple[str, int, str]:
+    return machine.cpu, machine.cores, machine.gpu.name if machine.gpu else ""
+
+
+def describe_machine(machine: Machine) -> str:
+    cpu, cores, gpu = hardware_of(machine)
+    return ", ".join(filter(None, [cpu, f"{cores} cores" if cores else "", gpu]))
+
+
+def _file_machines(run: Run) -> list[list[Machine]]:
+    return [[p.machine for p in run.processes if p.variant == key] for key in run.manifest.pairs[0]]
+
+
 def are_different_machines(run: Run, base: str, head: str) -> bool:
-    old, new = machine_of(run, base), machine_of(run, head)
     # The two sides of a run or a gate take turns in the same blocks, wherever it was resumed.
-    if run.manifest.kind != "compare" or not (old and new):
+    if run.manifest.kind != "compare":
         return False
-    return (old.identity, old.cpu, old.cores, old.gpu) != (new.identity, new.cpu, new.cores, new.gpu)
+    if run.imported:
+        # A host's name alone proves little: every container and CI job has a new one.
+        old_facts, new_facts = (zip(*map(hardware_of, side), strict=True) for side in _file_machines(run))
+        known = [({*filter(None, a)}, {*filter(None, b)}) for a, b in zip(old_facts, new_facts, strict=True)]
+        return any(a and b and a != b for a, b in known)
+    old, new = machine_of(run, base), machine_of(run, head)
+    return bool(old and new and (old.identity, *hardware_of(old)) != (new.identity, *hardware_of(new)))
+
+
+def _file_warnings(run: Run) -> list[str]:
+    warnings, sides = [], _file_machines(run)
+    hosts = [sorted({machine.identity for machine in side} - {""}) for side in sides]
+    if are_different_machines(run, *run.manifest.pairs[0]):
+        old, new = ("; ".join(sorted(set(map(describe_machine, side)))[:3]) for side in sides)
+        warnings.append(
+            f"The two sides ran on different machines ({old} against {new}), so no verdict on time is given."
+        )
+    elif all(hosts) and hosts[0] != hosts[1]:
+        old, new = (", ".join(side[:3]) for side in hosts)
+        warnings.append(
+            f"The files name different machines ({old} against {new}). Unless those are alike, a change may be theirs."
+        )
+    return warnings
 
 
 def condition_warnings(run: Run) -> list[str]:
+    if run.imported:
+        return _file_warnings(run)
     warnings = []
     if any(are_different_machines(run, *pair) for pair in run.manifest.pairs):
         warnings.append("The two sides ran on different machines, so no verdict on time is given. Sizes still compare.")
     elif run.manifest.kind == "compare" and run.processes:
         warnings.append("The two runs did not take turns, so drift may pass for a change. `gate` rules that out.")
-    timed_on_gpu = [p for p in run.processes if any(cell.uses_gpu for cell in p.cells.values())]
+    timed_on_gpu = [p for p in run.processes if p.gpu_state and any(cell.uses_gpu for cell in p.cells.values())]
     states = [process.gpu_state for process in timed_on_gpu if process.gpu_state]
     if others := max((state.other_processes for state in states), default=0):
         warnings.append(f"Other processes used the GPU during the run (up to {others}), which spoils GPU timings.")

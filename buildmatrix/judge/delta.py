@@ -1,6 +1,7 @@
 """One metric of one variant, against its base."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 
 @dataclass
@@ -20,7 +21,8 @@ class Delta:
     over_budget: bool = False
     accepted: bool = False
     note: str | None = None
-    kernels: list[str] = field(default_factory=list)
+    kernels: Sequence[str] = ()
+    axes: Sequence[str] = ()  # those that account for it, in a matrix run
 
 
 def exact_delta(variant: str, metric: str, name: str, base: int | None, head: int | None, threshold: float) -> Delta:

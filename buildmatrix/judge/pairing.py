@@ -1,11 +1,10 @@
 """Matches the variants of two sides, and joins two stored runs or files into one run."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
-from buildmatrix import __version__
-from buildmatrix.binary.facts import Binary
 from buildmatrix.results.folder import Run
-from buildmatrix.results.records import Budget, Build, Entry, Manifest
+from buildmatrix.results.records import Budget, Entry
 
 
 def on_base_side(entry: Entry) -> Entry:
@@ -51,15 +50,6 @@ def _only_in(labels: Iterable[str], others: list[str]) -> list[str]:
     return [label for label in labels if label not in others]
 
 
-def run_of_file(binary: Binary) -> Run:
-    entry = Entry(key=binary.name, id=binary.name, label=binary.name)
-    manifest = Manifest(
-        kind="run", project=binary.name, tool_version=__version__, started="", command="", backend="", fingerprint="",
-        entries=[entry], pairs=[], baseline=entry.key,
-    )  # fmt: skip
-    return Run(manifest, {entry.key: [Build(variant=entry.key, status="ok", artifacts=[binary])]})
-
-
 def joined(old: Run, new: Run, budgets: list[Budget], gpus: list[str], command: str) -> Run:
     """The head side of each, as the two sides of one run."""
     base = [on_base_side(entry) for entry in old.manifest.entries if entry.side == "head"]
@@ -74,7 +64,8 @@ def joined(old: Run, new: Run, budgets: list[Budget], gpus: list[str], command: 
         "gpus": gpus,
         "accepted": [],
         "base_commit": None,
-        "notes": [],
+        "shards": None,
+        "notes": list(dict.fromkeys(old.manifest.notes + new.manifest.notes)) if new.imported else [],
     }
     builds = {entry.key: old.builds.get(entry.id, [])[:1] for entry in base}
     builds |= {entry.key: new.builds.get(entry.key, [])[:1] for entry in head}
@@ -85,4 +76,7 @@ def joined(old: Run, new: Run, budgets: list[Budget], gpus: list[str], command: 
         if not process.variant.startswith("base/")
     ]
     processes += [process for process in new.processes if not process.variant.startswith("base/")]
-    return Run(new.manifest.model_copy(update=changes), builds, processes)
+    imported = (
+        old.imported and new.imported and replace(new.imported, metrics=old.imported.metrics | new.imported.metrics)
+    )
+    return Run(new.manifest.model_copy(update=changes), builds, processes, imported=imported)

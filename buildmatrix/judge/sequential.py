@@ -3,6 +3,8 @@
 The evidence is one log-ratio, head over base, for each block of fresh processes. A gambler bets on
 each in turn. If the truth is on the other side of the line bet against, the chance that their wealth
 ever reaches w is at most 1/w. docs/method.md explains the choices.
+
+Many series are judged at once, as the rows of an array, since a large matrix has 200,000 of them.
 """
 
 import math
@@ -10,11 +12,23 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 FALSE_ALARM_RATE = 0.01
 SURE = 20.0  # the wealth that gives each end of an interval 95% confidence
-_BETS = [(stake, scale) for stake in (0.3, 0.6, 0.9) for scale in (0.02, 0.06, 0.2)]
+# The gambler's money is split between bold and careful bets.
+_STAKES = np.array([0.3, 0.6, 0.9]).reshape(3, 1, 1, 1)
+_SCALES = np.array([0.02, 0.06, 0.2]).reshape(3, 1, 1)
 _SMALLEST_MARGIN = 0.001
-_WIDEST = 30.0
+_HALVINGS = 14
+
+Array = NDArray[np.float64]
+
+
+class Series(NamedTuple):
+    log_ratios: Sequence[float]
+    threshold: float
 
 
 class Decision(NamedTuple):
@@ -25,61 +39,87 @@ class Decision(NamedTuple):
     high: float | None
 
 
-class _Gambler:
-    """Bets that the values are above zero, with its money split between bold and careful bets."""
-
-    def __init__(self) -> None:
-        self._purses = [1.0] * len(_BETS)
-
-    def bet(self, value: float) -> float:
-        self._purses = [
-            min(purse * (1 + stake * max(-1.0, min(1.0, value / scale))), 1e100)
-            for purse, (stake, scale) in zip(self._purses, _BETS, strict=True)
-        ]
-        return sum(self._purses) / len(_BETS)
+def margin_of(threshold: float) -> float:
+    return max(math.log1p(threshold), _SMALLEST_MARGIN)
 
 
-def first_verdict(log_ratios: Sequence[float], threshold: float, comparisons: int) -> tuple[str, int]:
-    """The verdict, and the number of blocks that reached it. Later blocks never change it."""
-    margin, needed = max(math.log1p(threshold), _SMALLEST_MARGIN), comparisons / FALSE_ALARM_RATE
-    gamblers = [_Gambler() for _ in range(6)]
-    for count, value in enumerate(log_ratios, start=1):
-        lines = (value, value - margin / 2, -value, -value - margin / 2, margin - value, margin + value)
-        up, far_up, down, far_down, under, over = (g.bet(line) for g, line in zip(gamblers, lines, strict=True))
-        if up >= needed and far_up >= SURE and median(log_ratios[:count]) > margin:
-            return "worse", count
-        if down >= needed and far_down >= SURE and median(log_ratios[:count]) < -margin:
-            return "better", count
-        if under >= SURE and over >= SURE:
-            return "same", count
-    return "inconclusive", len(log_ratios)
+def _padded(rows: Sequence[Sequence[float]]) -> tuple[Array, Array]:
+    """The values as blocks by series, and 1 where a series has that block."""
+    width = max(map(len, rows))
+    values = np.array([[*row, *[row[0]] * (width - len(row))] for row in rows]).T.copy()
+    return values, (np.arange(width)[:, None] < np.array([len(row) for row in rows])).astype(np.float64)
 
 
-def decide(log_ratios: Sequence[float], threshold: float, comparisons: int) -> Decision:
-    verdict, count = first_verdict(log_ratios, threshold, comparisons)
-    used = log_ratios[:count]
+def _returns(values: Array) -> Array:
+    """What each bet that the values are above zero multiplies its purse by."""
+    returns: Array = _STAKES * np.clip(values / _SCALES, -1, 1)
+    returns += 1
+    return returns
+
+
+@np.errstate(over="ignore")
+def first_verdicts(series: Sequence[Series], comparisons: int) -> list[tuple[str, int]]:
+    """Each verdict, and the number of blocks that reached it. Later blocks never change it."""
+    if not series:
+        return []
+    values, present = _padded([one.log_ratios for one in series])
+    margins, needed = np.array([margin_of(one.threshold) for one in series]), comparisons / FALSE_ALARM_RATE
+
+    def reaches(line: Array, wealth: float) -> NDArray[np.bool_]:
+        return np.asarray(_returns(line * present).cumprod(axis=2).mean(axis=(0, 1)) >= wealth)
+
+    up = reaches(values, needed) & reaches(values - margins / 2, SURE)
+    down = reaches(-values, needed) & reaches(-values - margins / 2, SURE)
+    within = reaches(margins - values, SURE) & reaches(margins + values, SURE)
+    signs = zip(series, up.T.tolist(), down.T.tolist(), within.T.tolist(), strict=True)
+    return [_first_verdict(*arguments) for arguments in signs]
+
+
+def _first_verdict(series: Series, up: list[bool], down: list[bool], within: list[bool]) -> tuple[str, int]:
+    ratios = series.log_ratios
+    for index in range(len(ratios)):
+        if up[index] and median(ratios[: index + 1]) > margin_of(series.threshold):
+            return "worse", index + 1
+        if down[index] and median(ratios[: index + 1]) < -margin_of(series.threshold):
+            return "better", index + 1
+        if within[index]:
+            return "same", index + 1
+    return "inconclusive", len(ratios)
+
+
+def decide(series: Sequence[Series], comparisons: int) -> list[Decision]:
+    if not (verdicts := first_verdicts(series, comparisons)):
+        return []
+    used = [one.log_ratios[:count] for one, (_, count) in zip(series, verdicts, strict=True)]
     # Each verdict's interval is at the level of the test behind it, so the two never disagree.
-    level = comparisons / FALSE_ALARM_RATE if verdict == "inconclusive" else SURE
-    low, negated_high = _lower_bound(used, level), _lower_bound([-value for value in used], level)
-    centre = median(used)
-    if low is None or negated_high is None:
-        return Decision(verdict, count, math.exp(centre), None, None)
-    if verdict == "same":
-        centre = min(max(centre, low), -negated_high)
-    return Decision(verdict, count, math.exp(centre), math.exp(min(low, centre)), math.exp(max(-negated_high, centre)))
+    levels = np.array([comparisons / FALSE_ALARM_RATE if v == "inconclusive" else SURE for v, _ in verdicts])
+    values, present = _padded(used)
+    lows, highs = _lower_bounds(values, present, levels).tolist(), (-_lower_bounds(-values, present, levels)).tolist()
+    decisions = []
+    for one, ratios, (verdict, count), low, high in zip(series, used, verdicts, lows, highs, strict=True):
+        centre = median(ratios)
+        if math.isnan(low) or math.isnan(high):
+            decisions.append(Decision(verdict, count, math.exp(centre), None, None))
+            continue
+        if verdict == "same":
+            low, high = max(low, -margin_of(one.threshold)), min(high, margin_of(one.threshold))
+            centre = min(max(centre, low), high)
+        bounds = math.exp(min(low, centre)), math.exp(max(high, centre))
+        decisions.append(Decision(verdict, count, math.exp(centre), *bounds))
+    return decisions
 
 
-def _lower_bound(values: Sequence[float], level: float) -> float | None:
-    """The highest line that the values are shown to be above."""
+@np.errstate(over="ignore")
+def _lower_bounds(values: Array, present: Array, levels: Array) -> Array:
+    """The highest line that each series is shown to be above; NaN where there is none."""
 
-    def is_shown_above(line: float) -> bool:
-        gambler = _Gambler()
-        return [gambler.bet(value - line) for value in values][-1] >= level
+    def is_shown_above(lines: Array) -> NDArray[np.bool_]:
+        return np.asarray(_returns((values - lines) * present).prod(axis=2).mean(axis=(0, 1)) >= levels)
 
-    low, high = -_WIDEST, _WIDEST
-    if not is_shown_above(low):
-        return None
-    for _ in range(24):
+    low, high = values.min(axis=0) - _SCALES.max(), values.max(axis=0)
+    is_bounded = is_shown_above(low)
+    for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        low, high = (middle, high) if is_shown_above(middle) else (low, middle)
-    return low
+        is_above = is_shown_above(middle)
+        low, high = np.where(is_above, middle, low), np.where(is_above, high, middle)
+    return np.where(is_bounded, low, np.nan)

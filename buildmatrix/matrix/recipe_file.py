@@ -1,6 +1,5 @@
 """Reads a recipe file, and reports all of its faults at once."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from buildmatrix import bundle
+from buildmatrix.decoding import decode
 from buildmatrix.errors import InputError, suggest
 from buildmatrix.matrix import recipe as tables
 from buildmatrix.matrix import spellings
@@ -101,7 +101,7 @@ def axis_label(axis: str, typed: object) -> str:
 def _parse_toml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_RECIPE_BYTES:
         raise InputError(f"{path}: a recipe may be at most 1 MB. Is this the right file?")
-    text = re.sub(r"\r+\n?", "\n", _decode(path.read_bytes())).rstrip("\x1a\0")
+    text = re.sub(r"\r+\n?", "\n", decode(path.read_bytes())).rstrip("\x1a\0")
     try:
         return _toml(text)
     except (ValueError, RecursionError) as error:
@@ -120,15 +120,6 @@ def _parse_toml(path: Path) -> dict[str, Any]:
 def _toml(text: str) -> dict[str, Any]:
     # Decimal keeps a number as typed: 8.0 must not become 8, nor 12.10 become 12.1 unnoticed.
     return tomllib.loads(text, parse_float=Decimal)
-
-
-def _decode(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
 
 
 def _explain(error: ErrorDetails) -> str:

@@ -1,9 +1,9 @@
 """The JSON of a comparison. Keys are only ever added."""
 
-from dataclasses import asdict
 from typing import Any
 
 from buildmatrix.binary.names import demangle
+from buildmatrix.judge.benchmarks import METRICS, Measurements
 from buildmatrix.judge.build_cost import job_count_that_fits
 from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.comparison import Comparison, Outcome, Pair
@@ -11,15 +11,19 @@ from buildmatrix.judge.conditions import machine_of
 from buildmatrix.judge.delta import Delta
 from buildmatrix.report.build_detail import arch_seconds
 from buildmatrix.report.document import plain
-from buildmatrix.report.findings import causes_of, findings
+from buildmatrix.report.findings import findings
+from buildmatrix.report.result_files import time_spent
 from buildmatrix.report.runtime_detail import reference_rows
 
 Json = dict[str, Any]
+_MOST_SLOW = 50
 
 
 def comparison_json(comparison: Comparison) -> Json:
     manifest, outcomes = comparison.run.manifest, comparison.outcomes.values()
     paired = [_delta(comparison, pair, delta) for pair in comparison.pairs for delta in pair.deltas]
+    tests, families = time_spent(comparison) if comparison.run.imported else ([], [])
+    spent = {"slowest_tests": tests, "families": families} if tests else {}
     return {
         "schema": 1,
         "kind": manifest.kind,
@@ -30,20 +34,17 @@ def comparison_json(comparison: Comparison) -> Json:
         "backend": manifest.backend or None,
         "variants": [_variant(comparison, outcome) for outcome in outcomes if outcome.entry.side == "head"],
         "base_variants": [_variant(comparison, outcome) for outcome in outcomes if outcome.entry.side == "base"],
-        "deltas": [*paired, *map(asdict, comparison.unpaired)],
+        "deltas": [*paired, *map(vars, comparison.unpaired)],
         "changes": [_changes(pair) for pair in comparison.pairs],
         "references": list(reference_rows(comparison)),
+        **{key: [row._asdict() for row in rows[:_MOST_SLOW]] for key, rows in spent.items()},
     }
 
 
 def _delta(comparison: Comparison, pair: Pair, delta: Delta) -> Json:
-    gains = gains_of(comparison.run, pair.base.entry, pair.head.entry, delta.name) if delta.metric == "runtime" else []
-    return {
-        **asdict(delta),
-        "base_variant": pair.base.entry.id,
-        "axes": causes_of(comparison, pair, delta),
-        "functions": [gain._asdict() for gain in gains],
-    }
+    is_slower = delta.metric == "runtime" and delta.verdict == "worse"
+    gains = gains_of(comparison.run, pair.base.entry, pair.head.entry, delta.name) if is_slower else []
+    return {**vars(delta), "base_variant": pair.base.entry.id, "functions": [gain._asdict() for gain in gains]}
 
 
 def _variant(comparison: Comparison, outcome: Outcome) -> Json:
@@ -71,17 +72,18 @@ def _variant(comparison: Comparison, outcome: Outcome) -> Json:
             "size": build.binary.size if build.artifacts else None,
             "artifacts": {a.name: {"size": a.size, "parts": a.parts} for a in build.artifacts},
         }
-    facts["tests"] = {
-        test: {
-            **(seen.problem(entry.key, test) or seen.cells(entry.key, test)[0]).model_dump(
-                include={"status", "reason"}
-            ),
-            **{m: seen.typical(entry.key, test, m) for m in ("runtime", "first_call", "cpu_memory", "gpu_memory")},
-            "processes": len(seen.cells(entry.key, test)),
-        }
-        for test in seen.tests(entry.key)
-    }
+    facts["tests"] = {test: _test(seen, entry.key, test) for test in seen.tests(entry.key)}
     return facts
+
+
+def _test(seen: Measurements, key: str, test: str) -> Json:
+    problem = seen.problem(key, test)
+    return {
+        "status": problem.status if problem else "ok",
+        "reason": problem and problem.reason,
+        **{metric: seen.typical(key, test, metric) for metric in METRICS},
+        "processes": len(seen.cells(key, test)),
+    }
 
 
 def _changes(pair: Pair) -> Json:

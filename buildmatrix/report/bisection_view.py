@@ -25,14 +25,14 @@ from buildmatrix.report.document import (
     listing,
 )
 from buildmatrix.report.markdown import to_markdown
-from buildmatrix.report.publish import write_reports
+from buildmatrix.report.publish import Report
 from buildmatrix.results.folder import write_atomically
 from buildmatrix.units import format_seconds
 
 
 def write_bisection(result: Bisection, folder: Path) -> None:
     for culprit in result.culprits:
-        write_reports(culprit.step.comparison, folder / culprit.step.folder)
+        Report(culprit.step.comparison).write(folder / culprit.step.folder)
     write_atomically(folder / "report.md", to_markdown(bisection_blocks(result)))
     write_atomically(folder / "report.json", json.dumps(bisection_json(result), indent=1) + "\n")
 

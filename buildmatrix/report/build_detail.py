@@ -19,12 +19,19 @@ from buildmatrix.results.records import Build
 from buildmatrix.units import format_bytes, format_seconds
 
 _MOST_ROWS = 40
+_MOST_COLUMNS = 12
 
 
 def build_sections(comparison: Comparison) -> list[Block]:
     builds = [(side_label(comparison, o), o.good_build) for o in comparison.outcomes.values() if o.good_build]
+    left_out = len(builds) - _MOST_COLUMNS
+    more = [Paragraph(f"Here and below, the largest builds are shown. The JSON has {left_out:,} more.")] * (
+        left_out > 0
+    )
+    if more:
+        builds[1:] = sorted(builds[1:], key=lambda item: -item[1].binary.size)[: _MOST_COLUMNS - 1]
     return [
-        *folded("Size by part", _sizes(builds)),
+        *folded("Size by part", [*_sizes(builds), *more]),
         *folded("Kernels that changed", _kernels(comparison)),
         *folded("Who can run it", _coverage(builds, comparison.run.manifest.gpus)),
         *folded("Build cost", _costs([(label, build) for label, build in builds if build.wall is not None])),
@@ -86,7 +93,7 @@ def _kernels(comparison: Comparison) -> Iterator[Block]:
         "added": "added",
         "removed": "removed",
     }
-    for pair in comparison.pairs:
+    for pair in sorted(comparison.pairs, key=lambda pair: not pair.kernels)[:_MOST_COLUMNS]:
         if pair.kernels:
             yield Heading(f"{code(phrases.pair_label(pair, comparison))}, those that grew most first", 4)
             rows = [
@@ -96,9 +103,8 @@ def _kernels(comparison: Comparison) -> Iterator[Block]:
                     what[c.kind],
                     *(_resource(c, f) for f in ("size", "registers", "stack", "shared")),
                 ]
-                for c in sorted(pair.kernels, key=lambda change: -change.growth)[: _MOST_ROWS + 1]
+                for c in sorted(pair.kernels, key=lambda change: -change.growth)[:_MOST_ROWS]
             ]
-            rows += [rows[-1]] * (len(pair.kernels) - len(rows))
             header = [
                 "Kernel",
                 "Target",
@@ -108,7 +114,7 @@ def _kernels(comparison: Comparison) -> Iterator[Block]:
                 "Stack bytes (spills)",
                 "Shared bytes",
             ]
-            yield Table(header, capped(rows, _MOST_ROWS))
+            yield Table(header, capped(rows, _MOST_ROWS, len(pair.kernels)))
 
 
 def _coverage(builds: list[tuple[str, Build]], gpus: list[str]) -> Iterator[Block]:

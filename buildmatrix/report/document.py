@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MARKED = re.compile("(\x02[^\x02\x03]*\x03|\x04[^\x04\x05]*\x05)")
 
 
@@ -91,7 +91,7 @@ def folded(title: str, blocks: Iterable[Block]) -> list[Block]:
     return [Folded(title, content)] if content else []
 
 
-def capped(rows: list[list[str]], most: int) -> list[list[str]]:
-    if len(rows) <= most:
-        return rows
-    return [*rows[:most], [f"… {len(rows) - most:,} more in the JSON", *[""] * (len(rows[0]) - 1)]]
+def capped(rows: list[list[str]], most: int, total: int | None = None) -> list[list[str]]:
+    """`total` counts rows that the caller did not trouble to make."""
+    left_out = (total or len(rows)) - most
+    return rows if left_out <= 0 else [*rows[:most], [f"… {left_out:,} more in the JSON", *[""] * (len(rows[0]) - 1)]]

@@ -85,9 +85,8 @@ def inspection_blocks(inspection: Inspection) -> list[Block]:
             [code(brief(name, 60)), target, format_bytes(k.size), *("n/a" if n is None else f"{n:,}" for n in k[3:])]
             for k, name, target in kernels[:_MOST_KERNELS]
         ]
-        rows += [rows[-1]] * (len(kernels) - len(rows))
         header = ["Largest kernels", "Target", "Code", "Registers", "Stack bytes", "Shared bytes"]
-        blocks.append(Table(header, capped(rows, _MOST_KERNELS)))
+        blocks.append(Table(header, capped(rows, _MOST_KERNELS, len(kernels))))
     return blocks
 
 

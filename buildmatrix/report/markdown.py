@@ -64,17 +64,19 @@ def to_markdown(blocks: Sequence[doc.Block]) -> str:
 
 
 def to_comment(blocks: Sequence[doc.Block]) -> str:
-    """Without pictures, and cut to fit: first the largest folded sections, then rows, never mid-block."""
-    kept = [block for block in blocks if not isinstance(block, doc.Picture)]
+    """Cut to fit: first the largest folded sections, then rows, never mid-block."""
+    kept = list(blocks)
+    sizes = [len(_block(block).encode(errors="replace")) + 2 for block in kept]
     notice: list[doc.Block] = []
-    while len((text := to_markdown([*kept, *notice])).encode()) > COMMENT_LIMIT:
+    while sum(sizes) > COMMENT_LIMIT:
         notice = [doc.Paragraph("Shortened to fit a comment. The run folder has the whole report.")]
-        index = max(range(len(kept)), key=lambda i: (isinstance(kept[i], doc.Folded), len(_block(kept[i]))))
+        index = max(range(len(kept)), key=lambda i: (isinstance(kept[i], doc.Folded), sizes[i]))
         largest = kept[index]
         if isinstance(largest, doc.Table) and len(largest.rows) > 1:
             kept[index] = replace(largest, rows=largest.rows[: len(largest.rows) // 2])
         elif isinstance(largest, doc.Bullets) and len(largest.items) > 1:
             kept[index] = replace(largest, items=largest.items[: len(largest.items) // 2])
         else:
-            del kept[index]
-    return text
+            kept[index] = doc.Paragraph("")
+        sizes[index] = len(_block(kept[index]).encode(errors="replace")) + 2
+    return to_markdown([*kept, *notice])

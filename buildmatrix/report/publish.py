@@ -1,22 +1,36 @@
-"""Writes the files that are derived from a run folder's records."""
+"""A comparison's report in each form, made once, and the files derived from a run folder's records."""
 
-import json
+from functools import cached_property
 from pathlib import Path
 
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.report.as_json import comparison_json
+from buildmatrix.report.as_json import Json, comparison_json
 from buildmatrix.report.charts import charts
-from buildmatrix.report.document import Picture
+from buildmatrix.report.document import Block, Folded, Picture
+from buildmatrix.report.json_text import json_lines
 from buildmatrix.report.markdown import to_comment, to_markdown
 from buildmatrix.report.summary import report_blocks
 from buildmatrix.results.folder import write_atomically
 
 
-def write_reports(comparison: Comparison, folder: Path) -> None:
-    drawn = charts(comparison)
-    for chart in drawn:
-        write_atomically(folder / chart.file, chart.svg)
-    blocks = report_blocks(comparison, [Picture(chart.title, chart.file) for chart in drawn])
-    write_atomically(folder / "report.md", to_markdown(blocks))
-    write_atomically(folder / "comment.md", to_comment(blocks))
-    write_atomically(folder / "report.json", json.dumps(comparison_json(comparison), indent=1) + "\n")
+class Report:
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        return report_blocks(self._comparison)
+
+    @cached_property
+    def data(self) -> Json:
+        return comparison_json(self._comparison)
+
+    def write(self, folder: Path) -> None:
+        drawn, blocks = charts(self._comparison), self.blocks
+        for chart in drawn:
+            write_atomically(folder / chart.file, chart.svg)
+        detail = next(index for index, block in enumerate(blocks) if isinstance(block, Folded))
+        pictures = [Picture(chart.title, chart.file) for chart in drawn]
+        write_atomically(folder / "report.md", to_markdown([*blocks[:detail], *pictures, *blocks[detail:]]))
+        write_atomically(folder / "comment.md", to_comment(blocks))
+        write_atomically(folder / "report.json", json_lines(self.data))

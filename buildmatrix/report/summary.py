@@ -1,6 +1,6 @@
 """Puts a comparison's report together: findings, one table, then detail."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from buildmatrix.judge.benchmarks import describe_problem
 from buildmatrix.judge.comparison import Comparison, Outcome, Pair
@@ -12,7 +12,6 @@ from buildmatrix.report.document import (
     Bullets,
     Heading,
     Paragraph,
-    Picture,
     Table,
     Verbatim,
     code,
@@ -21,24 +20,30 @@ from buildmatrix.report.document import (
     listing,
     strong,
 )
-from buildmatrix.report.findings import Weight, findings
+from buildmatrix.report.findings import findings
+from buildmatrix.report.phrases import Weight
+from buildmatrix.report.result_files import result_lead, result_sections
 from buildmatrix.report.runtime_detail import runtime_sections, side_label
 from buildmatrix.units import format_bytes
 
-_MOST_FINDINGS = 14
+_USUAL_FINDINGS, _MOST_FINDINGS = 14, 60
+_MOST_ROWS_IN_ORDER = 30
+_MOST_ERRORS = 10
 
 
-def report_blocks(comparison: Comparison, pictures: Sequence[Picture] = ()) -> list[Block]:
+def report_blocks(comparison: Comparison) -> list[Block]:
     found = findings(comparison)
-    # Nothing that fails or warns is ever folded away.
-    shown = max(_MOST_FINDINGS, sum(finding.weight <= Weight.WARNING for finding in found))
+    # What fails or warns is not folded away, unless there is more of it than anyone would read.
+    shown = min(_MOST_FINDINGS, max(_USUAL_FINDINGS, sum(finding.weight <= Weight.WARNING for finding in found)))
+    if comparison.run.imported:
+        opening: list[Block] = [Heading(_title(comparison), 1), Paragraph(result_lead(comparison))]
+        return [*opening, Bullets([finding.text for finding in found]), *result_sections(comparison)]
     return [
         Heading(_title(comparison), 1),
         Paragraph(_lead(comparison, any(finding.weight in (Weight.WORSE, Weight.BETTER) for finding in found))),
         Bullets([finding.text for finding in found[:shown]]),
         _overview(comparison),
         *_failures(comparison),
-        *pictures,
         *folded("More findings", [Bullets([finding.text for finding in found[shown:]])] if found[shown:] else []),
         *runtime_sections(comparison),
         *build_sections(comparison),
@@ -78,13 +83,17 @@ def _overview(comparison: Comparison) -> Table:
     pairs: dict[str, list[Pair | None]] = {}
     for pair in comparison.pairs:
         pairs.setdefault(pair.head.entry.key, []).append(pair)
-    rows = [
-        _row(comparison, outcome, pair)
-        for key, outcome in comparison.outcomes.items()
-        if outcome.entry.side == "head"
-        for pair in pairs.get(key, [None])
-    ]
-    return Table(["Variant", "Status", "Build time", "Size", "Runtime"], rows)
+    heads = [outcome for outcome in comparison.outcomes.values() if outcome.entry.side == "head"]
+    lines = [(outcome, pair) for outcome in heads for pair in pairs.get(outcome.entry.key, [None])]
+    if len(lines) > _MOST_ROWS_IN_ORDER:
+        # A comment may have room for the first rows only.
+        lines[1:] = sorted(lines[1:], key=lambda line: (not line[0].has_failed, _worst_of(line[1])))
+    return Table(["Variant", "Status", "Build time", "Size", "Runtime"], [_row(comparison, *line) for line in lines])
+
+
+def _worst_of(pair: Pair | None) -> tuple[bool, int, float]:
+    notable = [d for d in pair.deltas if d.verdict == "worse" or d.over_budget] if pair else []
+    return min(map(phrases.worst_first, notable), default=(True, 9, 0))
 
 
 def _row(comparison: Comparison, outcome: Outcome, pair: Pair | None) -> list[str]:
@@ -98,12 +107,11 @@ def _row(comparison: Comparison, outcome: Outcome, pair: Pair | None) -> list[st
     cells = [label, (strong(outcome.status) if outcome.has_failed else "ok") + (", reused" if build.reused else "")]
     for metric, value in (("build_time", build.wall), ("size", build.binary.size)):
         delta = next((d for d in pair.of(metric) if d.name == "total" and d.ratio), None) if pair else None
-        change = (
-            f" ({strong(phrases.change(delta)) if delta.verdict == 'worse' else phrases.change(delta)})"
-            if delta
-            else ""
-        )
-        cells.append(phrases.amount(metric, delta.head if delta else value) + change)
+        if delta is None:
+            cells.append(phrases.amount(metric, value))
+            continue
+        change = "another machine" if delta.note == "different machines" else phrases.change(delta)
+        cells.append(f"{phrases.amount(metric, delta.head)} ({strong(change) if delta.verdict == 'worse' else change})")
     return [*cells, _runtime_cell(comparison, outcome, pair)]
 
 
@@ -118,7 +126,9 @@ def _runtime_cell(comparison: Comparison, outcome: Outcome, pair: Pair | None) -
             if extreme:
                 text += f" ({'up to ' * (len(alike) > 1)}{phrases.change(extreme(alike, key=lambda d: d.ratio or 1))})"
             parts.append(strong(text) if verdict == "worse" else text)
-    timed = [test for test in seen.tests(key) if seen.values(key, test, "runtime") and not seen.is_reference(key, test)]
+    timed = [
+        test for test in seen.tests(key) if seen.typical(key, test, "runtime") and not seen.is_reference(key, test)
+    ]
     if timed and not deltas:
         parts.append(f"{counted(len(timed), 'benchmark')} timed")
     skipped = next(iter(seen.problems(key).values()), None)
@@ -126,7 +136,7 @@ def _runtime_cell(comparison: Comparison, outcome: Outcome, pair: Pair | None) -
 
 
 def _failures(comparison: Comparison) -> Iterator[Block]:
-    shown = set()
+    shown: set[object] = set()
     for outcome in comparison.outcomes.values():
         error = outcome.build.first_error if outcome.build else None
         if (
@@ -134,6 +144,7 @@ def _failures(comparison: Comparison) -> Iterator[Block]:
             and outcome.log
             and (outcome.reason, error) not in shown
             and (error or outcome.good_build)
+            and len(shown) < _MOST_ERRORS
         ):
             shown.add((outcome.reason, error))
             yield Paragraph(f"{side_label(comparison, outcome)}: {outcome.reason} Log: {code(outcome.log)}")

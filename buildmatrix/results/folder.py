@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -17,12 +18,22 @@ MANIFEST = "buildmatrix-run.json"
 R = TypeVar("R", bound=Record)
 
 
+@dataclass(frozen=True)
+class Imported:
+    """What is known of a run that was read from another tool's files."""
+
+    format: str
+    resolution: float  # times that differ by no more are the same
+    metrics: dict[str, str]  # for the names that are not times
+
+
 @dataclass
 class Run:
     manifest: Manifest
     builds: dict[str, list[Build]] = field(default_factory=dict)  # by variant, in order of repeat
     processes: list[Process] = field(default_factory=list)
     profiles: list[Profile] = field(default_factory=list)
+    imported: Imported | None = None
 
     def build_of(self, key: str) -> Build | None:
         return next(iter(self.builds.get(key, [])), None)
@@ -36,20 +47,22 @@ class Run:
 
 
 def file_name(key: str) -> str:
-    safe = re.sub(r"[^A-Za-z0-9_.+@-]", "_", key.replace("base/", "base--"))
-    return safe if safe == key.replace("base/", "base--") and len(safe) < 150 else f"{safe[:120]}-{_hash(key)}"
+    name = key.removeprefix("base/")
+    safe = re.sub(r"[^A-Za-z0-9_.+@-]", "_", name)
+    is_plain = safe == name and len(safe) < 150 and not safe.startswith(("base--", "."))
+    return "base--" * (name != key) + (safe if is_plain else f"{safe.lstrip('.')[:120]}-{_hash(key)}")
 
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str | Iterable[str]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         with partial.open("w", encoding="utf-8", errors="replace") as file:
-            file.write(text)
+            file.writelines([text] if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

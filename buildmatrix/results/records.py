@@ -1,5 +1,6 @@
 """What a run folder stores. Times are seconds, sizes are bytes, and paths are relative to the folder."""
 
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -43,6 +44,7 @@ class Entry(BaseModel):
     axes: dict[str, str] = {}
     targets: list[str] = []
     unsupported: str | None = None
+    shard: int | None = None  # the one that builds it, counted from 1
 
 
 class Budget(BaseModel):
@@ -68,6 +70,7 @@ class Manifest(Record):
     gpus: list[str] = []
     accepted: list[str] = []
     base_commit: str | None = None
+    shards: int | None = None  # set when the builds are made by `build`, for `bench` to time
     notes: list[str] = []
 
 
@@ -109,8 +112,9 @@ class Build(Record):
         return combined(self.artifacts)
 
 
-class Cell(BaseModel):
-    """One test in one process."""
+@dataclass(slots=True)
+class Cell:
+    """One test in one process. Not a model, since a large run holds a million of them."""
 
     status: CellStatus
     reason: str | None = None
@@ -120,10 +124,11 @@ class Cell(BaseModel):
     first_call: float | None = None
     cpu_memory: int | None = None
     gpu_memory: int | None = None
+    throughput: float | None = None  # any rate; only other tools' files have one
     uses_gpu: bool = False
     group: str | None = None
     reference: bool = False
-    extra_info: dict[str, float] = {}  # the numbers in the fixture's own
+    extra_info: dict[str, float] = field(default_factory=dict)  # the numbers in the fixture's own
 
 
 class GpuState(BaseModel):

@@ -126,7 +126,8 @@ def test_variants_pair_by_label_and_baseline_with_baseline(base, head, pairs):
 )
 def test_the_axis_that_accounts_for_a_delta(values, axes):
     matrix = entries("gcc-a", "gcc-b", "clang-a", "clang-b")
-    assert blame_axes(matrix[0], matrix[3], matrix, dict(zip((e.key for e in matrix), values, strict=True)).get) == axes
+    value_of = dict(zip((tuple(entry.axes.values()) for entry in matrix), values, strict=True)).get
+    assert blame_axes(matrix[0], matrix[3], value_of) == axes
 
 
 def test_flags_are_compared_by_effect():

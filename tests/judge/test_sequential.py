@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from buildmatrix.judge.sequential import decide, first_verdict
+from buildmatrix.judge.sequential import Series, decide, first_verdicts
+from buildmatrix.judge.unpaired import decide_unpaired
 
 BLOCKS = 60
 
@@ -28,16 +29,15 @@ def test_identical_code_fails_at_most_one_gate_in_a_hundred(comparisons, gates):
     chance = random.Random(1)
 
     def gate_fails():
-        return any(
-            first_verdict(noisy_log_ratios(chance, 0), 0.05, comparisons)[0] == "worse" for _ in range(comparisons)
-        )
+        series = [Series(noisy_log_ratios(chance, 0), 0.05) for _ in range(comparisons)]
+        return any(verdict == "worse" for verdict, _ in first_verdicts(series, comparisons))
 
     assert sum(gate_fails() for _ in range(gates)) <= gates / 100
 
 
 def test_ten_percent_is_caught_among_200_comparisons():
     chance = random.Random(2)
-    verdicts = [first_verdict(noisy_log_ratios(chance, 0.10), 0.05, 200)[0] for _ in range(400)]
+    verdicts = [v for v, _ in first_verdicts([Series(noisy_log_ratios(chance, 0.10), 0.05) for _ in range(400)], 200)]
     assert verdicts.count("worse") >= 380
     assert "better" not in verdicts
 
@@ -45,7 +45,7 @@ def test_ten_percent_is_caught_among_200_comparisons():
 @given(st.floats(-0.3, 0.3), st.floats(0, 0.2), st.integers(1, 40), st.integers(1, 200), st.randoms())
 def test_the_interval_agrees_with_the_verdict(shift, noise, blocks, comparisons, chance):
     ratios = [shift + chance.uniform(-noise, noise) for _ in range(blocks)]
-    verdict, _, ratio, low, high = decide(ratios, 0.05, comparisons)
+    verdict, _, ratio, low, high = decide([Series(ratios, 0.05)], comparisons)[0]
     if verdict == "worse":
         assert low > 1 and ratio > 1.05
     elif verdict == "better":
@@ -58,6 +58,32 @@ def test_the_interval_agrees_with_the_verdict(shift, noise, blocks, comparisons,
 
 
 def test_more_comparisons_need_more_evidence_and_a_verdict_is_final():
-    assert [first_verdict([1.0] * 50, 0.05, m) for m in (8, 200)] == [("worse", 12), ("worse", 18)]
-    assert first_verdict([0.0] * 7 + [1.0] * 50, 0.05, 8) == ("same", 7)
-    assert decide([1.0] * 3, 0.05, 8).verdict == "inconclusive"
+    assert [first_verdicts([Series([1.0] * 50, 0.05)], m)[0] for m in (8, 200)] == [("worse", 12), ("worse", 18)]
+    assert first_verdicts([Series([0.0] * 7 + [1.0] * 50, 0.05)], 8) == [("same", 7)]
+    assert decide([Series([1.0] * 3, 0.05)], 8)[0].verdict == "inconclusive"
+
+
+@given(st.lists(st.lists(st.floats(-0.3, 0.3), min_size=1, max_size=25), min_size=2, max_size=4))
+def test_a_series_is_judged_the_same_among_others_of_any_length(rows):
+    series = [Series(row, 0.05) for row in rows]
+    assert decide(series, 4) == [pytest.approx(decide([one], 4)[0]) for one in series]
+
+
+def unpaired(chance, processes, slowdown, comparisons=8):
+    def side(shift):
+        stalls = (chance.expovariate(2) * (chance.random() < 0.05) for _ in range(processes))
+        return [shift + chance.gauss(0, 0.02) + stall for stall in stalls]
+
+    return decide_unpaired(side(0), side(math.log1p(slowdown)), 0.05, comparisons)
+
+
+@pytest.mark.parametrize("processes", [2, 3, 5, 20])
+def test_unpaired_processes_of_identical_code_fail_at_most_one_comparison_of_files_in_a_hundred(processes):
+    chance = random.Random(3)
+    assert sum(any(unpaired(chance, processes, 0).verdict == "worse" for _ in range(8)) for _ in range(500)) <= 5
+
+
+def test_twenty_unpaired_processes_show_ten_percent_and_show_sameness():
+    chance = random.Random(4)
+    for slowdown, verdict in ((0.10, "worse"), (0, "same"), (-0.10, "better")):
+        assert sum(unpaired(chance, 20, slowdown).verdict == verdict for _ in range(200)) >= 190

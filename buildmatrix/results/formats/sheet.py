@@ -1,0 +1,73 @@
+"""What every reader gives, and the reading of numbers that they share."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from statistics import median
+from typing import Any
+
+from buildmatrix.results.records import Cell, Gpu, Machine
+
+_NUMBERS = ("runtime", "throughput", "cpu_memory", "gpu_memory")
+
+
+class FormatError(Exception):
+    """The message says what is wrong with the file, and what to do."""
+
+
+@dataclass
+class Sheet:
+    format: str
+    cells: dict[str, Cell]
+    machine: Machine
+    metrics: dict[str, str] = field(default_factory=dict)  # for the names that are not times
+    notes: list[str] = field(default_factory=list)
+
+
+def number(value: Any) -> float | None:
+    """None for whatever no measurement can be: text, NaN, infinity or less than zero."""
+    try:
+        found = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return found if math.isfinite(found) and 0 <= found < 1e100 and not isinstance(value, bool) else None
+
+
+def cell_of(value: Any, scale: float = 1.0, metric: str = "runtime") -> Cell:
+    found = number(value)
+    if found is None:
+        return failed("no value" if value is None else value)
+    cell = Cell("ok")
+    setattr(cell, metric, found * scale)
+    return cell
+
+
+def failed(reason: Any) -> Cell:
+    text = " ".join(str(reason or "").split())[:300]
+    return Cell("oom" if "OOM" in text or "out of memory" in text.lower() else "error", text or None)
+
+
+def folded(rows: Iterable[tuple[Any, Cell]]) -> dict[str, Cell]:
+    """A name that repeats gets the median of its rows, or the first error among them."""
+    repeats: dict[str, list[Cell]] = {}
+    for name, cell in rows:
+        if not isinstance(name, str) or not name:
+            raise FormatError("a result has no name. Write the file again with the tool that made it.")
+        repeats.setdefault(name, []).append(cell)
+    return {name: cells[0] if len(cells) == 1 else _median_cell(cells) for name, cells in repeats.items()}
+
+
+def _median_cell(cells: list[Cell]) -> Cell:
+    cell = replace(min(cells, key=lambda c: (c.status == "skipped", c.status == "ok")))
+    cell.duration = sum(c.duration for c in cells)
+    for metric in _NUMBERS if cell.status == "ok" else ():
+        values = [value for c in cells if (value := getattr(c, metric)) is not None]
+        setattr(cell, metric, median(values) if values else None)
+    return cell
+
+
+def machine_named(host: Any = None, cpu: Any = None, cores: Any = None, gpu: Any = None) -> Machine:
+    """What a file leaves out is empty, and is never taken for a difference."""
+    device = Gpu(uuid="", name=str(gpu), capability="", driver="") if gpu else None
+    count = int(number(cores) or 0)
+    return Machine(cpu=str(cpu or ""), cores=count, memory=0, kernel="", identity=str(host or ""), gpu=device)
