@@ -3,6 +3,8 @@
 import re
 
 _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+# As Slurm and Docker spell them.
+_BYTES |= {"k": 2**10, "m": 2**20, "g": 2**30}
 _SECONDS = {
     **dict.fromkeys(("", "s", "sec", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "minute", "minutes"), 60),
@@ -22,6 +24,8 @@ def parse_bytes(value: object) -> int:
 
 
 def parse_seconds(value: object) -> float:
+    if clock := re.fullmatch(r"(?:(\d{1,3})-)?(\d{1,4}):(\d\d):(\d\d)", str(value).strip()):
+        value = sum(int(part or 0) * unit for part, unit in zip(clock.groups(), (86400, 3600, 60, 1), strict=True))
     seconds = _quantity(value, _SECONDS, '"90 s", "5 min" or "2 h"')
     if not seconds:
         raise ValueError("must be more than zero.")

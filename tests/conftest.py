@@ -28,6 +28,8 @@ def pytest_runtest_makereport():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("docker") and not find_engine():
         pytest.skip("no Docker engine answers")
+    if item.get_closest_marker("slurm") and "BUILDMATRIX_TEST_SLURM" not in os.environ:
+        pytest.skip("jobs go only to a Slurm of the tests' own: see .ci/slurm")
 
 
 @pytest.fixture(scope="session", autouse=True)

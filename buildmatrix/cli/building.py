@@ -11,14 +11,28 @@ from buildmatrix.errors import Exit, InputError
 @click.command()
 @options.recipe
 @options.only
-@options.output_format
-def plan(recipe: str, only: tuple[str, ...], style: str) -> None:
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice([*options.FORMATS, "github"]),
+    default="terminal",
+    help="github: a job matrix of shards for GitHub Actions.",
+)
+@click.option(
+    "--shards", type=click.IntRange(1, 256), help="With --format github: at most this many jobs. Default: 256."
+)
+def plan(recipe: str, only: tuple[str, ...], style: str, shards: int | None) -> None:
     """List and validate the variants. Builds and installs nothing."""
-    from buildmatrix.report.plan_view import plan_blocks, plan_json
+    from buildmatrix.report.plan_view import github_matrix, plan_blocks, plan_json
 
+    if shards and style != "github":
+        raise InputError("--shards is for --format github. Add that, or leave it out.")
     planned = options.load_plan(recipe, only)
-    options.emit(style, lambda: plan_blocks(planned), lambda: plan_json(planned))
+    if style != "github":
+        options.emit(style, lambda: plan_blocks(planned), lambda: plan_json(planned))
     planned.require_buildable()
+    if style == "github":
+        click.echo(github_matrix(planned, shards))
 
 
 @click.command()
@@ -49,33 +63,25 @@ def render(recipe: str, only: tuple[str, ...], context: Path | None, style: str)
 @options.only
 @options.out
 @options.backend
+@options.executor
 @options.output_format
-def run(recipe: str, only: tuple[str, ...], out: Path | None, backend: str, style: str) -> Exit:
+def run(recipe: str, only: tuple[str, ...], out: Path | None, backend: str, executor: str, style: str) -> Exit:
     """Build and benchmark every variant, and compare each with the baseline."""
-    from buildmatrix.execute.runner import Runner, matrix_experiment
-    from buildmatrix.execute.workspace import open_workspace
-    from buildmatrix.judge.comparison import compare
+    from buildmatrix.cli.experiments import Request
 
-    planned = options.load_plan(recipe, only)
-    planned.require_buildable()
-    with open_workspace(planned.file, backend, out) as workspace:
-        command = options.command_line("run", recipe, only=only, backend=workspace.backend.name)
-        comparison = compare(
-            Runner(workspace, matrix_experiment(workspace, planned, command), workspace.out).complete()
-        )
-        options.emit_comparison(style, comparison, workspace.out)
-    return comparison.exit_code()
+    return Request(recipe, only).complete(executor, backend, out, style)
 
 
 @click.command()
 @options.recipe
 @click.option("--base", required=True, metavar="REF", help="The commit to compare the working tree with.")
-@click.option("--accept", multiple=True, metavar="NAME", help="Let this metric, benchmark, GPU or variant regress.")
-@click.option("--head-suite", is_flag=True, help="Run the working tree's suite in place of the base's.")
+@options.accept
+@options.head_suite
 @options.strict
 @options.only
 @options.out
 @options.backend
+@options.executor
 @options.output_format
 def gate(
     recipe: str,
@@ -86,29 +92,13 @@ def gate(
     only: tuple[str, ...],
     out: Path | None,
     backend: str,
+    executor: str,
     style: str,
 ) -> Exit:
     """Build the base and the working tree, and fail if the change is over budget."""
-    from buildmatrix.execute import git
-    from buildmatrix.execute.gate import gate_experiment, repository_for
-    from buildmatrix.execute.host import THIS_MACHINE
-    from buildmatrix.execute.runner import Runner
-    from buildmatrix.execute.workspace import open_workspace
-    from buildmatrix.judge.comparison import compare
+    from buildmatrix.cli.experiments import Request
 
-    planned = options.load_plan(recipe)
-    planned.require_buildable()
-    commit = git.resolve(repository_for(planned.file), base)
-    with open_workspace(planned.file, backend, out) as workspace:
-        command = options.command_line(
-            "gate", recipe, base=commit, accept=accept, head_suite=head_suite, only=only, backend=workspace.backend.name
-        )
-        experiment = gate_experiment(
-            workspace, planned, commit, THIS_MACHINE, only=only, accepted=accept, head_suite=head_suite, command=command
-        )
-        comparison = compare(Runner(workspace, experiment, workspace.out).complete())
-        options.emit_comparison(style, comparison, workspace.out)
-    return comparison.exit_code(strict)
+    return Request(recipe, only, base, accept, head_suite).complete(executor, backend, out, style, strict)
 
 
 @click.command()

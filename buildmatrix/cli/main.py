@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import click
 
 from buildmatrix import __version__
-from buildmatrix.cli import building, machine, reading
+from buildmatrix.cli import building, machine, reading, sharding
 from buildmatrix.errors import BuildmatrixError, Exit
 
 
@@ -19,6 +19,7 @@ from buildmatrix.errors import BuildmatrixError, Exit
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     commands=[
         building.plan, building.render, building.run, building.gate, building.bisect,
+        sharding.build, sharding.merge, sharding.bench,
         reading.report, reading.inspect, reading.compare,
         machine.init, machine.doctor, machine.clean, machine.check_gpu,
     ],

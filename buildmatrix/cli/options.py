@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from buildmatrix.matrix.plan import Plan
     from buildmatrix.report.document import Block
 
+FORMATS = ("terminal", "markdown", "json")
+
 recipe = click.argument("recipe", default="buildmatrix.toml", envvar="BUILDMATRIX_RECIPE")
 only = click.option(
     "--only", multiple=True, metavar="GLOB", help="Take the variants with this id or label. Repeatable."
@@ -28,9 +30,19 @@ backend = click.option(
     help="auto: Docker if an engine answers, else local.",
 )
 output_format = click.option(
-    "--format", "style", type=click.Choice(["terminal", "markdown", "json"]), default="terminal"
+    "--format", "style", type=click.Choice(FORMATS), default="terminal", help="Of the result, on standard output."
 )
 strict = click.option("--strict", is_flag=True, help="Exit with 5 when the result is inconclusive.")
+accept = click.option(
+    "--accept", multiple=True, metavar="NAME", help="Let this metric, benchmark, GPU or variant regress. Repeatable."
+)
+head_suite = click.option("--head-suite", is_flag=True, help="Run the working tree's suite in place of the base's.")
+executor = click.option(
+    "--executor",
+    type=click.Choice(["local", "slurm"]),
+    default="local",
+    help="slurm: a job array builds, then one GPU job times. The recipe's [slurm] has the settings.",
+)
 gpus = click.option("--gpus", multiple=True, metavar="A,B", help="GPUs by name or capability, such as T4,A100,9.0.")
 
 

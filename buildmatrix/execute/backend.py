@@ -13,6 +13,10 @@ class ToolchainError(UnavailableError):
     """One variant's tools cannot be had. The other variants go on."""
 
 
+class CutOffError(UnavailableError):
+    """A worker was killed, through no fault of its variant. Another try may well succeed."""
+
+
 class Channel(ABC):
     """A line to the worker's agent in a variant's environment."""
 
@@ -22,7 +26,7 @@ class Channel(ABC):
         except OSError:
             line = b""
         if not line.endswith(b"\n"):
-            raise UnavailableError(
+            raise CutOffError(
                 "The benchmark worker was cut off, as by a restarted engine or a full disk. "
                 f"Run the same command again to resume. {self._last_words()}".strip()
             )

@@ -24,6 +24,7 @@ from buildmatrix.results.records import Build, Command, Machine
 from buildmatrix.units import format_seconds
 
 _RECORD = "record.json"
+_TAKEN_UP = "taken-up"
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,22 @@ class Builder:
                     Build(variant="", status="failed", reason=str(error), tool_missing=True), f"{error}\n", None
                 )
 
+    def take_up(self, job: Job, title: str) -> Path:
+        """Sets another machine's build up to run here."""
+        with self._cache.working():
+            key = key_of(self._backend.name, __version__, job.identity, self._prepare(job))
+            entry = self._cache.folder("builds") / key
+            with self._cache.locked(key, f"another run to set up {title}"):
+                if not ((entry / _TAKEN_UP).exists() and self._backend.holds(entry)):
+                    self._discard(entry)
+                    with step(f"Setting up {title}"):
+                        self._backend.build(job, entry)
+                    (entry / _TAKEN_UP).touch()
+        return entry
+
     def _prepare(self, job: Job) -> str:
         """An install that failed is not tried again for each variant that needs it."""
-        spec = job.spec
-        tools = key_of(job.environment, spec.compiler, spec.compiler_version, spec.stdlib, spec.cuda, spec.torch)
+        tools = job.tools_key
         if tools in self._unavailable:
             raise ToolchainError(self._unavailable[tools])
         try:

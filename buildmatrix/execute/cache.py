@@ -29,6 +29,12 @@ def machine_identity() -> str:
     return key_of(platform.node(), machine_id.read_text() if machine_id.is_file() else "")
 
 
+def _machine_lock() -> str:
+    """A cluster's nodes share a cache and not their cores. Containers on one host share both, and its boot id."""
+    boot_id = Path("/proc/sys/kernel/random/boot_id")
+    return f"machine-{key_of(boot_id.read_text() if boot_id.is_file() else platform.node())}"
+
+
 @contextmanager
 def _flock(path: Path, mode: int, waiting_for: str) -> Iterator[None]:
     """Not filelock: these are shared locks, or files that other users must be able to lock too."""
@@ -68,13 +74,13 @@ class Cache:
     @contextmanager
     def working(self) -> Iterator[None]:
         """Held while building or installing: any number of runs may do that together, but none may time."""
-        with _flock(self.folder("busy") / "machine", fcntl.LOCK_SH, "another run's benchmarks"):
+        with _flock(self.folder("busy") / _machine_lock(), fcntl.LOCK_SH, "another run's benchmarks"):
             yield
 
     @contextmanager
     def timing(self, gpu_uuid: str | None) -> Iterator[None]:
         with ExitStack() as held:
-            held.enter_context(self.locked("machine", "another run's builds or benchmarks"))
+            held.enter_context(self.locked(_machine_lock(), "another run's builds or benchmarks"))
             if gpu_uuid:
                 # Outside the cache and $TMPDIR: other users' runs share the GPU too.
                 path = Path("/tmp", f"buildmatrix-gpu-{key_of(gpu_uuid)}.lock")

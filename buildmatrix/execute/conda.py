@@ -5,7 +5,7 @@ import json
 import os
 import platform
 from collections.abc import Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +26,7 @@ T = TypeVar("T")
 class Tool:
     title: str
     specs: tuple[str, ...]
+    locked: list[dict[str, Any]] | None = None
 
 
 MICROMAMBA = Tool("micromamba", ("micromamba=2",))
@@ -33,6 +34,10 @@ MICROMAMBA = Tool("micromamba", ("micromamba=2",))
 
 def tools_of(job: Job) -> dict[str, Tool]:
     """By the name of the image stage that holds each."""
+    return {name: replace(tool, locked=job.locks.get(name)) for name, tool in _wanted_tools(job).items()}
+
+
+def _wanted_tools(job: Job) -> dict[str, Tool]:
     spec, python = job.spec, job.environment.python
     tools = {"python": Tool(f"Python {python}", (f"python={python}", "pip", "libstdcxx", "make", "ninja", "cmake"))}
     release = release_of(spec.cuda)
@@ -60,6 +65,8 @@ class CondaPackages:
 
     def lock(self, tool: Tool) -> list[dict[str, Any]]:
         """Solved the first time, and the same from then on, for both backends."""
+        if tool.locked:
+            return tool.locked
         path = self._cache.folder("locks") / f"conda-{key_of(tool.specs)}.json"
         with self._cache.locked(path.name, f"another run to lock {tool.title}"):
             if not path.exists():

@@ -8,7 +8,7 @@ from buildmatrix.errors import InputError
 from buildmatrix.execute import git
 from buildmatrix.execute.bench_process import Suite
 from buildmatrix.execute.job import Job, make_job
-from buildmatrix.execute.runner import Experiment, entries_of, make_experiment, suite_of
+from buildmatrix.execute.runner import Experiment, digest_of, entries_of, make_experiment, suite_of
 from buildmatrix.execute.workspace import Workspace
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.pairing import on_base_side, pair_entries
@@ -87,6 +87,7 @@ def gate_experiment(
         suite,
         kind="gate",
         project=head.file.name,
+        recipe_digest=digest_of(head.file),
         command=command,
         entries=[*base_entries, *head_entries],
         pairs=pairs,

@@ -4,22 +4,33 @@ import json
 import os
 import re
 import shutil
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from buildmatrix import bundle
 from buildmatrix.errors import InputError
+from buildmatrix.execute import archives
 from buildmatrix.execute.cache import key_of
 from buildmatrix.execute.source import Snapshot
 from buildmatrix.matrix import archs, spellings
 from buildmatrix.matrix.recipe import Environment, Project
 from buildmatrix.matrix.recipe_file import RecipeFile
 from buildmatrix.matrix.variant import Variant
-from buildmatrix.worker.spec import BuildSpec
+from buildmatrix.worker.spec import BuildSpec, Home
 
 # What differs between machines can be set without editing a shared recipe.
 _OVERRIDES = {"image": "BUILDMATRIX_IMAGE", "network": "BUILDMATRIX_NETWORK", "ca_bundle": "BUILDMATRIX_CA_BUNDLE"}
+
+
+@dataclass(frozen=True)
+class Prebuilt:
+    """What a build wrote on another machine."""
+
+    archive: Path
+    digest: str
+    artifacts: list[str]
 
 
 @dataclass(frozen=True)
@@ -28,15 +39,28 @@ class Job:
     spec: BuildSpec
     environment: Environment  # with absolute paths
     source: Snapshot
+    locks: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # from a run folder, in place of the cache's
+    prebuilt: Prebuilt | None = None
+
+    @property
+    def tools_key(self) -> str:
+        spec = self.spec
+        return key_of(
+            self.environment, spec.compiler, spec.compiler_version, spec.stdlib, spec.uses_cuda, spec.cuda, spec.torch
+        )
 
     @property
     def identity(self) -> str:
         """Changes with anything, other than the toolchain, that could change the build."""
-        return key_of(asdict(replace(self.spec, timeout=None)), self.source.digest, _worker_digest())
+        built = self.prebuilt and self.prebuilt.digest
+        return key_of(asdict(replace(self.spec, timeout=None)), self.source.digest, _worker_digest(), built)
 
     def write_home(self, home: Path) -> None:
         home.mkdir(parents=True, exist_ok=True)
         self.source.copy_to(home / "src")
+        if self.prebuilt:
+            archives.unpack(self.prebuilt.archive, home / "src")
+            Home(home).prebuilt.write_text(json.dumps(self.prebuilt.artifacts))
         (home / "spec.json").write_text(json.dumps(asdict(self.spec), indent=1))
         shutil.copytree(bundle.WORKER, home / "worker/buildmatrix_worker", ignore=shutil.ignore_patterns("__pycache__"))
         (home / "worker/__main__.py").write_text("import buildmatrix_worker.__main__\n")
@@ -55,6 +79,11 @@ def is_direct(requirement: str) -> bool:
 def resolved_environment(file: RecipeFile) -> Environment:
     environment = file.recipe.environment
     paths = {key: str(file.locate(path)) for key in ("ca_bundle", "template") if (path := getattr(environment, key))}
+    pip = [str(file.locate(item)) if is_direct(item) and "://" not in item else item for item in environment.pip]
+    return with_overrides(environment.model_copy(update={**paths, "pip": pip}))
+
+
+def with_overrides(environment: Environment) -> Environment:
     overrides = {key: os.environ[name] for key, name in _OVERRIDES.items() if os.environ.get(name)}
     try:
         spellings.image(overrides.get("image", environment.image))
@@ -62,8 +91,7 @@ def resolved_environment(file: RecipeFile) -> Environment:
         raise InputError(f"BUILDMATRIX_IMAGE: {error}") from None
     if "ca_bundle" in overrides and not Path(overrides["ca_bundle"]).is_file():
         raise InputError(f"BUILDMATRIX_CA_BUNDLE: there is no file {overrides['ca_bundle']}. Correct or unset it.")
-    pip = [str(file.locate(item)) if is_direct(item) and "://" not in item else item for item in environment.pip]
-    return environment.model_copy(update={**paths, **overrides, "pip": pip})
+    return environment.model_copy(update=overrides)
 
 
 def artifact_patterns(project: Project) -> list[str]:

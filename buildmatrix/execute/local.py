@@ -11,8 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
-from buildmatrix.errors import UnavailableError
-from buildmatrix.execute.backend import Backend, Channel, ToolchainError
+from buildmatrix.execute.backend import Backend, Channel, CutOffError, ToolchainError
 from buildmatrix.execute.cache import Cache, key_of
 from buildmatrix.execute.conda import CondaPackages, tools_of, trust
 from buildmatrix.execute.job import Job
@@ -45,7 +44,7 @@ class LocalBackend(Backend):
     def _tools(self, job: Job) -> Tools:
         if not job.spec.managed:
             try:
-                toolchain = find_toolchain(job.spec, None, None)
+                toolchain = None if job.prebuilt else find_toolchain(job.spec, None, None)
             except MissingToolError as error:
                 raise ToolchainError(str(error)) from None
             python = _system_python(os.environ.get("PATH"))
@@ -67,7 +66,7 @@ class LocalBackend(Backend):
             code = worker.wait()
             if code:
                 kill_owned(str(entry))
-                raise UnavailableError(
+                raise CutOffError(
                     f"The build worker ended early ({describe_exit(code)}). "
                     f"Run the same command again to resume. {_tail(errors)}".strip()
                 )

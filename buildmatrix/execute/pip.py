@@ -61,6 +61,8 @@ class PipPackages:
         return self._conda.prefix(tools_of(self._job)["python"]) / "bin/python"
 
     def lock(self) -> list[Package]:
+        if "pip" in self._job.locks:
+            return [Package(**fields) for fields in self._job.locks["pip"]]
         path = self._cache.folder("locks") / f"pip-{self._key}.json"
         with self._cache.locked(path.name, f"another run to lock {self.title}"):
             if not path.exists():
@@ -108,9 +110,15 @@ class PipPackages:
     def fetch_private(self, folder: Path) -> None:
         """As wheels, so that an image can install them without the index, and so without its credentials."""
         pins = [package.pin for package in self.lock() if not package.public_url and not package.is_direct]
-        if pins or self._direct:
+        self._fetch([*pins, *self._direct], folder)
+
+    def fetch_direct(self, folder: Path) -> None:
+        self._fetch(self._direct, folder)
+
+    def _fetch(self, requirements: list[str], folder: Path) -> None:
+        if requirements:
             options = ["--quiet", "--no-deps", "--wheel-dir", str(folder)]
-            self._run(self._python(), "-m", "pip", "wheel", *options, *pins, *self._direct)
+            self._run(self._python(), "-m", "pip", "wheel", *options, *requirements)
 
     def _run(self, python: Path, *arguments: str) -> str:
         foreign = ("PIP_REQUIRE_VIRTUALENV", "PIP_USER", "PIP_TARGET", "PIP_PREFIX")

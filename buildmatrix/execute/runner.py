@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from buildmatrix import __version__
 from buildmatrix.errors import InputError, UnavailableError
+from buildmatrix.execute.backend import Channel
 from buildmatrix.execute.bench import NO_GPU, Bencher
 from buildmatrix.execute.bench_process import Suite
 from buildmatrix.execute.builder import Built
@@ -55,9 +57,23 @@ def entries_of(variants: list[Variant]) -> list[Entry]:
     ]
 
 
+def _portable(requirements: list[str]) -> list[str]:
+    """Without the folders, which differ between the machines that build shards."""
+    return [item.rpartition("/")[2] for item in requirements]
+
+
+def digest_of(file: RecipeFile) -> str:
+    here_only = {
+        "project": {"source"},
+        "bench": {"suite"},
+        "environment": {"index_url", "extra_index_url", "ca_bundle"},
+    }
+    return key_of(file.recipe.model_dump(exclude=here_only))
+
+
 def make_experiment(workspace: Workspace, jobs: dict[str, Job], suite: Suite | None, **manifest: Any) -> Experiment:
     files = {name: hashlib.sha256(content).hexdigest() for name, content in suite.files.items()} if suite else None
-    tools = {key: (job.identity, job.environment.pip, job.environment.python) for key, job in jobs.items()}
+    tools = {key: (job.identity, _portable(job.environment.pip), job.environment.python) for key, job in jobs.items()}
     fingerprint = key_of(manifest["kind"], workspace.backend.name, tools, files, suite and suite.settings.clear_l2)
     started = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
     facts: dict[str, Any] = {"tool_version": __version__, "started": started, "backend": workspace.backend.name}
@@ -73,6 +89,7 @@ def matrix_experiment(workspace: Workspace, plan: Plan, command: str) -> Experim
         suite_of(file),
         kind="run",
         project=file.name,
+        recipe_digest=digest_of(file),
         command=command,
         entries=entries_of(sorted(plan.variants, key=lambda variant: variant is not baseline)),
         pairs=[(baseline.id, variant.id) for variant in plan.buildable if variant is not baseline],
@@ -84,16 +101,17 @@ def matrix_experiment(workspace: Workspace, plan: Plan, command: str) -> Experim
 
 
 class Runner:
-    def __init__(self, workspace: Workspace, experiment: Experiment, out: Path) -> None:
+    def __init__(self, workspace: Workspace, experiment: Experiment, out: Path, run: Run | None = None) -> None:
+        """With `run`, the folder's own experiment goes on, and nothing needs checking."""
         self._workspace, self._jobs, self._suite = workspace, experiment.jobs, experiment.suite
         self._folder = RunFolder(out)
         self._entries = {entry.key: entry for entry in experiment.manifest.entries}
         self._homes: dict[str, Path] = {}
-        self.run = self._resume_or_start(experiment.manifest)
+        self.run = run or self._resume_or_start(experiment.manifest)
 
     def _resume_or_start(self, manifest: Manifest) -> Run:
         run = self._folder.read() if self._folder.exists else Run(manifest)
-        has_results = any(not build.tool_missing for builds in run.builds.values() for build in builds)
+        has_results = any(build.is_final for builds in run.builds.values() for build in builds)
         if has_results and run.manifest.fingerprint != manifest.fingerprint:
             raise InputError(
                 f"{self._folder.path}: holds a run whose source, recipe, suite or backend has changed since. "
@@ -113,20 +131,22 @@ class Runner:
         self.bench()
         return self.run
 
-    def build(self) -> None:
-        if self._suite and self._suite.settings.require_gpu and not self._workspace.backend.may_have_gpu():
+    def build(self, shard: Collection[str] | None = None) -> None:
+        """A shard is timed elsewhere, so it needs no GPU."""
+        needs_gpu = shard is None and self._suite and self._suite.settings.require_gpu
+        if needs_gpu and not self._workspace.backend.may_have_gpu():
             raise UnavailableError(NO_GPU)
         order = dict.fromkeys([*(key for pair in self.run.manifest.pairs for key in pair), *self._jobs])
-        keys = [key for key in order if key in self._jobs]
+        keys = [key for key in order if key in (self._jobs if shard is None else shard)]
         for number, key in enumerate(keys, start=1):
             known = self.run.build_of(key)
-            if known is None or known.tool_missing:
+            if known is None or not known.is_final:
                 title = f"{self._title(key)} ({number} of {len(keys)})"
                 self.run.builds[key] = []
                 self._record(key, title, self._workspace.builder.obtain(self._jobs[key], title))
 
-    def confirm_build_costs(self) -> None:
-        for pair in self.run.manifest.pairs:
+    def confirm_build_costs(self, shard: Collection[str] | None = None) -> None:
+        for pair in (pair for pair in self.run.manifest.pairs if shard is None or pair[1] in shard):
             base, head = (self.run.builds.get(key, []) for key in pair)
             while needs_repeat(base, head, self.run.manifest.budgets, self._entries[pair[1]].id):
                 # The sides swap order each time, so that a drifting machine favours neither.
@@ -144,8 +164,13 @@ class Runner:
                 only, profile
             )
 
+    def connect(self, key: str) -> Channel:
+        return self._workspace.backend.connect(self._jobs[key], self._home(key))
+
     def _home(self, key: str) -> Path:
         """A resumed run finds its builds in the cache, or makes them again if the cache was cleaned."""
+        if key not in self._homes and self._jobs[key].prebuilt:
+            self._homes[key] = self._workspace.builder.take_up(self._jobs[key], self._title(key))
         if key not in self._homes:
             built = self._workspace.builder.obtain(self._jobs[key], self._title(key))
             if built.entry is None:

@@ -2,25 +2,22 @@
 
 import os
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from buildmatrix.errors import InputError, UnavailableError
+from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.backend import Backend
 from buildmatrix.execute.builder import Builder
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.job import artifact_patterns, resolved_environment
 from buildmatrix.execute.local import LocalBackend
+from buildmatrix.execute.out_folder import claim
 from buildmatrix.execute.progress import say
-from buildmatrix.execute.source import OUT_MARKER, Snapshot, take_snapshot
+from buildmatrix.execute.source import Snapshot, take_snapshot
 from buildmatrix.matrix.recipe import DEFAULT_IMAGE
 from buildmatrix.matrix.recipe_file import RecipeFile
-from buildmatrix.results.folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -41,21 +38,28 @@ class Workspace:
 
 @contextmanager
 def open_workspace(file: RecipeFile, backend: str, out: Path | None) -> Iterator[Workspace]:
+    environment = resolved_environment(file)
+    names_an_image = file.recipe.environment.image != DEFAULT_IMAGE or environment.template
+    if backend == "auto" and environment.tools == "system" and not names_an_image:
+        say("The recipe asks for this machine's own tools.")
+        backend = "local"
+    with open_workspace_for(backend, out) as workspace:
+        yield workspace
+
+
+@contextmanager
+def open_workspace_for(backend: str, out: Path | None, is_claimed: bool = False) -> Iterator[Workspace]:
+    """A Slurm job's folder is claimed already, by the command that submitted it."""
     cache = Cache()
     with cache.scratch() as scratch:
-        chosen = _choose_backend(backend, file, cache, scratch)
-        with _claim(out or _new_out_folder()) as path:
+        chosen = _choose_backend(backend, cache, scratch)
+        with nullcontext(out) if out and is_claimed else claim(out) as path:
             yield Workspace(cache, scratch, chosen, Builder(cache, chosen), path)
 
 
-def _choose_backend(name: str, file: RecipeFile, cache: Cache, scratch: Path) -> Backend:
-    environment = resolved_environment(file)
+def _choose_backend(name: str, cache: Cache, scratch: Path) -> Backend:
     if name == "local":
         say("Backend: local.")
-        return LocalBackend(cache)
-    names_an_image = file.recipe.environment.image != DEFAULT_IMAGE or environment.template
-    if name == "auto" and environment.tools == "system" and not names_an_image:
-        say("Backend: local, since the recipe asks for this machine's own tools.")
         return LocalBackend(cache)
 
     from buildmatrix.execute.docker_backend import DockerBackend
@@ -65,32 +69,9 @@ def _choose_backend(name: str, file: RecipeFile, cache: Cache, scratch: Path) ->
         say("Backend: docker.")
         return DockerBackend(cache, engine, scratch)
     if name == "docker":
-        raise UnavailableError("No Docker engine answers. Start one, check DOCKER_HOST, or use --backend local.")
+        ssh = " An ssh:// host needs paramiko: pip install paramiko." * os.environ.get("DOCKER_HOST", "").startswith(
+            "ssh"
+        )
+        raise UnavailableError(f"No Docker engine answers. Start one, check DOCKER_HOST, or use --backend local.{ssh}")
     say("Backend: local, since no Docker engine answers.")
     return LocalBackend(cache)
-
-
-def _new_out_folder() -> Path:
-    path = Path("buildmatrix-runs", time.strftime("%Y%m%d-%H%M%S"))
-    return path.with_name(f"{path.name}-{os.getpid()}") if path.exists() else path
-
-
-@contextmanager
-def _claim(out: Path) -> Iterator[Path]:
-    if out.exists() and (not out.is_dir() or (not _is_ours(out) and any(out.iterdir()))):
-        raise InputError(f"{out}: exists, and is not a run folder. Give --out a new or empty folder.")
-    out.mkdir(parents=True, exist_ok=True)
-    (out / OUT_MARKER).touch()
-    (out / ".gitignore").write_text("*\n")
-    try:
-        lock = FileLock(out / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"{out}: another run is writing to it. Wait for that one, or give another --out.") from None
-    with lock:
-        say(f"Run folder: {out}")
-        yield out
-
-
-def _is_ours(out: Path) -> bool:
-    # Artifact stores drop hidden files, so the manifest counts too.
-    return (out / OUT_MARKER).exists() or RunFolder(out).exists

@@ -38,6 +38,8 @@ def _direction(metric: str, base: float, head: float, threshold: float) -> int:
 
 
 def needs_repeat(base: list[Build], head: list[Build], budgets: list[Budget], variant: str) -> bool:
+    if not (base and head):
+        return False
     if min(len(base), len(head)) > CONFIRMATIONS or any(build.status != "ok" for build in base + head):
         return False
     if len(base) * len(head) in (1, 2) and were_built_apart(base, head, trusts_like_hardware=True):

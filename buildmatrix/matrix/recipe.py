@@ -32,6 +32,7 @@ Variables = dict[
     Annotated[str, _read_by(spellings.variable_name)],
     Annotated[str, _read_by(spellings.variable_value, str | float)],
 ]
+SlurmName = Annotated[str, _read_by(spellings.slurm_name)]
 ArchList = Annotated[str, _read_by(spellings.arch_list, _OneOrMore)]
 
 
@@ -158,6 +159,22 @@ class Gate(Thresholds):
     """Other budgets for some benchmarks, artifacts or variants. The last match wins."""
 
 
+class Slurm(Table):
+    """For --executor slurm. What is left out is the cluster's default."""
+
+    partition: SlurmName | None = None
+    gpu_partition: SlurmName | None = None
+    """For the timing job. Default: partition."""
+    memory: Annotated[Bytes, _read_by(spellings.with_unit)] | None = None
+    """For each job."""
+    time: Annotated[Seconds, _read_by(spellings.with_unit)] | None = None
+    """For each job."""
+    cpus: Annotated[int, Field(ge=1)] | None = None
+    """For each job. A build runs as many compilers, unless project.jobs is set."""
+    gres: SlurmName | None = None
+    """For the timing job. Default: gpu:1, if the partition has GPUs."""
+
+
 class Recipe(Table):
     """A buildmatrix recipe. Paths are relative to it."""
 
@@ -170,3 +187,4 @@ class Recipe(Table):
     bench: Bench | None = None
     """Left out: build time and size only."""
     gate: Gate = Gate()
+    slurm: Slurm = Slurm()

@@ -28,6 +28,7 @@ _TABLES: dict[str, type[tables.Table]] = {
     "bench": tables.Bench,
     "gate": tables.Gate,
     "gate.overrides": tables.Override,
+    "slurm": tables.Slurm,
 }
 _SPELLED_AXES: dict[str, Callable[[object], str]] = {
     "cuda": spellings.version,

@@ -147,3 +147,17 @@ def requirement(value: object) -> str:
 def gpu(value: object) -> str:
     capability_of(trimmed(value))
     return trimmed(value)
+
+
+def slurm_name(value: object) -> str:
+    name = re.sub(r"\s*,\s*", ",", trimmed(value))
+    if not re.fullmatch(r"[\w.:,-]+", name):
+        raise ValueError("may hold only letters, digits and . : , _ -")
+    return name
+
+
+def with_unit(value: object) -> object:
+    """Slurm reads a bare number as minutes or megabytes, and the rest of a recipe as seconds or bytes."""
+    if re.fullmatch(r"[\d.]+", str(value).strip()):
+        raise ValueError('needs a unit, like "90 min" or "64 GB".')
+    return value

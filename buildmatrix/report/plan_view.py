@@ -1,8 +1,10 @@
 """What `plan` prints."""
 
+import json
 from typing import Any
 
 from buildmatrix.matrix.plan import Plan
+from buildmatrix.matrix.shards import GITHUB_JOB_LIMIT
 from buildmatrix.report.document import Block, Bullets, Paragraph, Table, code, counted
 
 
@@ -19,6 +21,12 @@ def plan_json(plan: Plan) -> dict[str, Any]:
         for variant in plan.variants
     ]
     return {"schema": 1, "baseline": plan.baseline and plan.baseline.id, "variants": variants, "notes": plan.notes}
+
+
+def github_matrix(plan: Plan, most: int | None) -> str:
+    """One line, for $GITHUB_OUTPUT, and with none of the recipe's text: workflows paste these values into shells."""
+    count = min(most or GITHUB_JOB_LIMIT, len(plan.buildable))
+    return json.dumps({"include": [{"shard": f"{n}/{count}", "index": n} for n in range(1, count + 1)]})
 
 
 def plan_blocks(plan: Plan) -> list[Block]:

@@ -159,6 +159,11 @@ def _machine(comparison: Comparison) -> Iterator[Block]:
         lines.append(
             f"{machine.cpu}, {counted(machine.cores, 'core')}, {format_bytes(machine.memory)}, {machine.kernel}; {gpu}."
         )
+    timers = {process.machine.identity for process in run.processes}
+    builders = {b.machine.identity: b.machine for builds in run.builds.values() for b in builds if b.machine}
+    if timers and (others := [machine for identity, machine in builders.items() if identity not in timers]):
+        kinds = list(dict.fromkeys(f"{machine.cpu} with {counted(machine.cores, 'core')}" for machine in others))
+        lines.append(f"Built on {counted(len(others), 'other machine')}: {listing(kinds)}.")
     if not lines:
         return
     clocks = sorted({p.gpu_state.sm_clock // 10**6 for p in run.processes if p.gpu_state and p.gpu_state.sm_clock})

@@ -15,6 +15,7 @@ from buildmatrix.errors import InputError
 from buildmatrix.results.records import Build, Manifest, Process, Profile, Record
 
 MANIFEST = "buildmatrix-run.json"
+HANDOVER = "handover"
 R = TypeVar("R", bound=Record)
 
 
@@ -81,6 +82,15 @@ class RunFolder:
     def variant_folder(self, key: str) -> str:
         return f"variants/{file_name(key)}"
 
+    def job_file(self, key: str) -> str:
+        return f"{HANDOVER}/jobs/{file_name(key)}.json"
+
+    def built_archive(self, key: str) -> str:
+        return f"{HANDOVER}/built/{file_name(key)}.tar.gz"
+
+    def process_file(self, process: Process) -> str:
+        return f"bench/{process.block:04}.{file_name(process.variant)}.json"
+
     def write_text(self, relative: str, text: str) -> str:
         write_atomically(self.path / relative, text)
         return relative
@@ -92,26 +102,29 @@ class RunFolder:
         self.write_text(f"builds/{file_name(build.variant)}.{build.repeat}.json", build.model_dump_json())
 
     def add_process(self, process: Process) -> None:
-        self.write_text(f"bench/{process.block:04}.{file_name(process.variant)}.json", process.model_dump_json())
+        self.write_text(self.process_file(process), process.model_dump_json())
 
     def add_profile(self, profile: Profile) -> None:
         name = f"{file_name(profile.variant)}.{_hash(profile.benchmark)}"
         self.write_text(f"profiles/{name}.json", profile.model_dump_json())
 
-    def read(self) -> Run:
+    def read_manifest(self) -> Manifest:
         if not self.exists:
             raise InputError(f"{self.path}: not a run folder: it has no {MANIFEST}. Name the --out of a run or a gate.")
-        builds = defaultdict(list)
+        return read_record(self.path / MANIFEST, Manifest)
+
+    def read(self) -> Run:
+        manifest, builds = self.read_manifest(), defaultdict(list)
         for build in sorted(self._read_all("builds", Build), key=lambda build: build.repeat):
             builds[build.variant].append(build)
         processes = sorted(self._read_all("bench", Process), key=lambda process: process.block)
-        return Run(_read(self.path / MANIFEST, Manifest), dict(builds), processes, self._read_all("profiles", Profile))
+        return Run(manifest, dict(builds), processes, self._read_all("profiles", Profile))
 
     def _read_all(self, folder: str, kind: type[R]) -> list[R]:
-        return [_read(path, kind) for path in sorted((self.path / folder).glob("[!.]*.json"))]
+        return [read_record(path, kind) for path in sorted((self.path / folder).glob("[!.]*.json"))]
 
 
-def _read(path: Path, kind: type[R]) -> R:
+def read_record(path: Path, kind: type[R]) -> R:
     try:
         return kind.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:

@@ -62,6 +62,7 @@ class Manifest(Record):
     command: str
     backend: str
     fingerprint: str  # of all that a resumed run must find unchanged
+    recipe_digest: str = ""  # of all that shards must have in common besides
     entries: list[Entry]
     pairs: list[tuple[str, str]]  # keys of base and head
     baseline: str | None = None
@@ -94,6 +95,7 @@ class Build(Record):
     reason: str | None = None
     first_error: str | None = None
     tool_missing: bool = False
+    job_lost: bool = False
     log: str | None = None
     reused: bool = False
     image: str | None = None
@@ -106,6 +108,11 @@ class Build(Record):
     artifacts: list[Binary] = []
     machine: Machine | None = None
     notes: list[str] = []
+
+    @property
+    def is_final(self) -> bool:
+        """False for what says nothing of the variant, and is tried again when the run resumes."""
+        return not (self.tool_missing or self.job_lost)
 
     @cached_property
     def binary(self) -> Binary:

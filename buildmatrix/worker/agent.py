@@ -19,7 +19,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import machine
+from . import machine, moving
 from .environment import run_environment
 from .processes import OWNER_VARIABLE, describe_exit, kill_owned
 from .spec import Home
@@ -115,6 +115,14 @@ class Agent:
             path.write_bytes(base64.b64decode(content))
         self._suite = self._scratch / "suite" / name
         return {}
+
+    def packed_build(self, offset: int) -> Message:
+        archive = self._scratch / "built.tar.gz"
+        if not archive.exists():
+            moving.pack(self._home, archive)
+        with archive.open("rb") as file:
+            file.seek(offset)
+            return {"chunk": base64.b64encode(file.read(1 << 20)).decode()}
 
     def start(self, clear_l2: bool) -> Message:
         self.stop()

@@ -12,7 +12,7 @@ import zipfile
 from pathlib import Path
 from typing import IO, Any
 
-from . import artifacts, environment, machine
+from . import artifacts, environment, machine, moving
 from .processes import OWNER_VARIABLE, describe_exit, kill_owned
 from .spec import BuildSpec, Home
 from .systems import build_commands
@@ -23,6 +23,9 @@ LOAD_SECONDS = 300
 
 def build(home: Home, compiler_prefix: Path | None, cuda_prefix: Path | None) -> None:
     home.out.mkdir()
+    if home.prebuilt.exists():
+        moving.take_up(home, home.spec(), compiler_prefix, cuda_prefix)
+        return
     with (home.out / "build.log").open("w", buffering=1) as log:
         try:
             result = _build(home, home.spec(), compiler_prefix, cuda_prefix, log)
@@ -58,6 +61,7 @@ def _build(
     if result["exit_code"] == 0:
         found = artifacts.find_artifacts(home.source, spec.artifacts, copied_at)
         (home.out / "artifacts.json").write_text(json.dumps(found))
+        moving.note_written(home, copied_at, found)
         result |= {"artifacts": found, "object_compilers": artifacts.object_compilers(home.source, copied_at)}
         try:
             artifacts.publish(home, found)

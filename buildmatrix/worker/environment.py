@@ -113,6 +113,10 @@ def run_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
     env = _common(home, spec) | spec.env
     artifacts = [home.source / name for name in json.loads((home.out / "artifacts.json").read_text())]
     _prepend(env, "PYTHONPATH", *import_roots(home, artifacts))
+    if home.prebuilt.exists():
+        # One library may look for another where the build left it, on the machine that built it.
+        folders = dict.fromkeys(str(library.parent) for library in sorted(home.source.rglob("*.so*")))
+        env["LD_LIBRARY_PATH"] = os.pathsep.join([env["LD_LIBRARY_PATH"], *folders])
     return env | {"BUILDMATRIX_ARTIFACTS": str(home.source)}
 
 

@@ -56,5 +56,10 @@ class Home:
         """All that the host reads: result.json, build.log and a link to each artifact."""
         return self.root / "out"
 
+    @property
+    def prebuilt(self) -> Path:
+        """Lists the artifacts, if they were built on another machine."""
+        return self.root / "prebuilt.json"
+
     def spec(self) -> BuildSpec:
         return BuildSpec(**json.loads((self.root / "spec.json").read_text()))

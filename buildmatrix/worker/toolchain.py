@@ -119,13 +119,17 @@ def lay_out(home: Home, spec: BuildSpec, toolchain: Toolchain, compiler_prefix: 
     if compiler_prefix:
         for name in _BINUTILS:
             (programs / name).symlink_to(compiler_prefix / "bin" / f"{_CONDA_TRIPLE}-{name}")
-        # Only the language runtimes: the prefix's other libraries would shadow torch's.
-        for pattern in (*_RUNTIMES, *(() if spec.torch else ("libgomp.so*",))):
-            for library in (compiler_prefix / "lib").glob(pattern):
-                (libraries / library.name).symlink_to(library)
+        link_runtimes(home, spec, compiler_prefix)
     if toolchain.nvcc:
         _lay_out_cuda_home(home, toolchain.nvcc)
         _write_wrapper(home, programs / "nvcc", "nvcc", toolchain.nvcc)
+
+
+def link_runtimes(home: Home, spec: BuildSpec, compiler_prefix: Path) -> None:
+    """Only the language's own: the prefix's other libraries would shadow torch's."""
+    for pattern in (*_RUNTIMES, *(() if spec.torch else ("libgomp.so*",))):
+        for library in (compiler_prefix / "lib").glob(pattern):
+            (home.tools / "lib" / library.name).symlink_to(library)
 
 
 def _lay_out_cuda_home(home: Home, nvcc: str) -> None:

@@ -10,11 +10,15 @@ import pytest
 from projects import ROOT, WORK
 
 
-def test_the_example_workflow_passes_actionlint_against_the_action(install, project):
+def test_the_example_workflows_pass_actionlint(install, project):
     workflow = (ROOT / "docs/examples/gate-workflow.yml").read_text().replace("OWNER/buildmatrix@COMMIT", "./")
     project.write({".github/workflows/gate.yml": workflow, "action.yml": (ROOT / "action.yml").read_text()}).commit()
+    matrix = (ROOT / "docs/examples/matrix-workflow.yml").read_text()
+    project.write(
+        {".github/workflows/matrix.yml": matrix, ".github/actionlint.yaml": "self-hosted-runner: {labels: [gpu]}"}
+    )
     tools = install("actionlint", "shellcheck")
-    subprocess.run([tools / "actionlint"], cwd=project.path, check=True)
+    subprocess.run([tools / "actionlint", "-shellcheck", tools / "shellcheck"], cwd=project.path, check=True)
     subprocess.run([tools / "shellcheck", ROOT / "action/gate.sh", *(ROOT / ".ci").iterdir()], check=True)
 
 

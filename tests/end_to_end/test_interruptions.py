@@ -5,12 +5,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import docker
 import pytest
-from projects import HOST_COMMAND, ROOT, SUITE
+from projects import HOST_COMMAND, ROOT, SUITE, eventually
 
 FLAGS = '[matrix.flags]\none = {}\ntwo = { cxx = ["-DTWO"], env = { PAUSE = "2.0917" } }'
 
@@ -29,13 +28,6 @@ def running(*fragments):
         except OSError:
             continue
     return found
-
-
-def eventually(condition, seconds=600):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def is_compiling(_):

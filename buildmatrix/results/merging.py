@@ -1,0 +1,87 @@
+"""Joins the run folders of a matrix's shards. Records are written once, so this is a union."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from buildmatrix.errors import InputError
+from buildmatrix.results.folder import HANDOVER, Run, RunFolder, file_name
+from buildmatrix.results.records import Manifest
+
+# What all shards must agree on, and what a difference means.
+_AGREED = {
+    "kind": "one is a gate and the other is not",
+    "tool_version": "they were made by different versions of buildmatrix",
+    "backend": "they were built by different backends",
+    "base_commit": "they have different base commits",
+    "recipe_digest": "they were built from different recipes",
+    "fingerprint": "they were built from different sources, suites or choices of variants",
+    "accepted": "they accept different regressions",
+    "shards": "they split the matrix into different numbers of shards",
+}
+
+
+def check_agreement(folders: Sequence[Path]) -> Manifest:
+    first, *others = manifests = [RunFolder(folder).read_manifest() for folder in folders]
+    for folder, other in zip(folders[1:], others, strict=True):
+        for name, cause in _AGREED.items():
+            if getattr(first, name) != getattr(other, name):
+                raise InputError(
+                    f"{folders[0]} and {folder} cannot be merged: {cause}. "
+                    "Build every shard from one commit, with the same recipe and options."
+                )
+    return min(manifests, key=lambda manifest: manifest.started)
+
+
+def merge(folders: Sequence[Path], out: Path) -> Run:
+    """A variant that several folders hold comes whole from the first of them, and what is in `out` stays."""
+    target = RunFolder(out)
+    manifest = check_agreement([*folders, *([out] if target.exists else [])])
+    run = target.read() if target.exists else Run(manifest)
+    target.write_manifest(run.manifest)
+    for folder in folders:
+        _absorb(folder, target, run)
+    return run
+
+
+def _absorb(folder: Path, target: RunFolder, run: Run) -> None:
+    shard = RunFolder(folder).read()
+    new = {key for key in shard.builds if (known := run.build_of(key)) is None or not known.is_final}
+    for part in ("sources", "locks", "wheels", "suite.json"):
+        _copy(folder, target.path, f"{HANDOVER}/{part}")
+    for key in new:
+        for name in (target.variant_folder(key), target.job_file(key), target.built_archive(key)):
+            _copy(folder, target.path, name, replace=True)
+    # Processes of two folders never took turns, so they must not share a block.
+    offset = max((process.block for process in run.processes if process.variant not in new), default=0)
+    for process in (process for process in shard.processes if process.variant in new):
+        if offset:
+            process.block += offset
+            target.add_process(process)
+        else:
+            _copy(folder, target.path, target.process_file(process), replace=True)
+        run.processes.append(process)
+    for profile in (profile for profile in shard.profiles if profile.variant in new):
+        target.add_profile(profile)
+        run.profiles.append(profile)
+    # Last, and the first build last of all: it is what marks a variant as merged.
+    for key in sorted(new):
+        for build in reversed(shard.builds[key]):
+            _copy(folder, target.path, f"builds/{file_name(key)}.{build.repeat}.json", replace=True)
+        run.builds[key] = shard.builds[key]
+
+
+def _copy(origin: Path, destination: Path, name: str, replace: bool = False) -> None:
+    path = origin / name
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        copy = destination / file.relative_to(origin)
+        if file.is_file() and (not copy.exists() or (replace and not copy.samefile(file))):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            partial = copy.with_name(f".{copy.name}.part")
+            partial.unlink(missing_ok=True)
+            try:
+                os.link(file.resolve(), partial)
+            except OSError:
+                shutil.copyfile(file, partial)
+            partial.replace(copy)
