@@ -32,7 +32,8 @@ def ptx_kernels(data: bytes) -> dict[str, Kernel]:
         _stable_variable(name, value) for name, value in _VARIABLE.findall(module) if value and "__cudart_" not in name
     )
     shared_data = digest([_stable_text(_VARIABLE.sub("", module)), *variables])
-    return {name: Kernel(digest([_stable_text(body)]), shared_data, len(body)) for name, body in bodies.items()}
+    stable = {name: _stable_text(body) for name, body in bodies.items()}
+    return {name: Kernel(digest([body]), shared_data, len(body)) for name, body in stable.items()}
 
 
 def _end_of_function(text: str, start: int) -> tuple[int, bool]:

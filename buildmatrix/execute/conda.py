@@ -13,6 +13,7 @@ from buildmatrix.execute.backend import ToolchainError
 from buildmatrix.execute.cache import Cache, key_of
 from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.job import Job
+from buildmatrix.matrix.cuda_libraries import package_of
 from buildmatrix.matrix.toolkits import release_of, toolkits
 from buildmatrix.results.folder import write_atomically
 
@@ -44,7 +45,10 @@ def _wanted_tools(job: Job) -> dict[str, Tool]:
     if spec.uses_cuda and release:
         # Not cuda-nvcc, which would bring a gcc of its own.
         parts = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static", "cuda-cccl", "cuda-driver-dev")
-        tools["cuda"] = Tool(f"CUDA {spec.cuda}", (f"cuda-version={release[0]}.{release[1]}", *parts))
+        # torch's CMake package links nvrtc, whether or not the project uses it.
+        wanted = {*job.environment.cuda_libraries, *["nvrtc"] * bool(spec.torch and spec.system in ("cmake", "wheel"))}
+        extras = map(package_of, sorted(wanted))
+        tools["cuda"] = Tool(f"CUDA {spec.cuda}", (f"cuda-version={release[0]}.{release[1]}", *parts, *extras))
     version, sysroot = spec.compiler_version, f"sysroot_linux-64={_GLIBC}"
     if spec.compiler == "gcc":
         tools["compiler"] = Tool(f"gcc {version}", (f"gxx_impl_linux-64={version}", sysroot))

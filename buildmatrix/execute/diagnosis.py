@@ -4,6 +4,7 @@ import re
 
 from buildmatrix.binary.names import brief, demangle
 from buildmatrix.judge.build_cost import job_count_that_fits
+from buildmatrix.matrix.cuda_libraries import libraries_named_in
 from buildmatrix.results.records import Build, Status
 from buildmatrix.units import format_bytes
 from buildmatrix.worker.spec import BuildSpec
@@ -61,6 +62,10 @@ _CAUSES = (
         r"Could not resolve host|Temporary failure in name resolution|Network is unreachable",
         "The build tried to download something, but it is timed without a network; vendor it, or use a submodule.",
     ),
+    (
+        r"CMake Error.*\n\s*(?:Could NOT find |By not providing \"Find)(\w+)",
+        "CMake cannot find {0}; add it to environment.pip or the image, or turn that part off in project.args.",
+    ),
     (r"cannot find -l([\w+.:-]*\w)", "The linker cannot find the library {0}; install it, or add its folder with -L."),
     (r"undefined reference to [`'](.{1,200})'", "Nothing in the link defines {0}; add the missing source or library."),
     (
@@ -101,6 +106,11 @@ def diagnose_build(build: Build, log: str) -> tuple[Status, str]:
             f"A compiler was killed, which means out of memory: with {jobs} job{'s' * (jobs > 1)}, "
             f"the largest had reached a peak of {format_bytes(peak)}; {advice}."
         )
+    absent = re.findall(
+        r"^.*(?:No such file|file not found|cannot find -l|CUDA::\w+$|_LIBRARY \(ADV).*", log, re.MULTILINE
+    )
+    for library in libraries_named_in("\n".join(absent)):
+        return "failed", f'The toolkit here lacks {library}; add "{library}" to environment.cuda_libraries.'
     for pattern, sentence in _CAUSES:
         if match := re.search(pattern, log):
             return "failed", sentence.format(*match.groups())

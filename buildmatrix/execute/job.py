@@ -44,10 +44,8 @@ class Job:
 
     @property
     def tools_key(self) -> str:
-        spec = self.spec
-        return key_of(
-            self.environment, spec.compiler, spec.compiler_version, spec.stdlib, spec.uses_cuda, spec.cuda, spec.torch
-        )
+        names = ("system", "compiler", "compiler_version", "stdlib", "uses_cuda", "cuda", "torch")
+        return key_of(self.environment, [getattr(self.spec, name) for name in names])
 
     @property
     def identity(self) -> str:

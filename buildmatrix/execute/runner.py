@@ -73,7 +73,10 @@ def digest_of(file: RecipeFile) -> str:
 
 def make_experiment(workspace: Workspace, jobs: dict[str, Job], suite: Suite | None, **manifest: Any) -> Experiment:
     files = {name: hashlib.sha256(content).hexdigest() for name, content in suite.files.items()} if suite else None
-    tools = {key: (job.identity, _portable(job.environment.pip), job.environment.python) for key, job in jobs.items()}
+    tools = {
+        key: (job.identity, _portable(job.environment.pip), job.environment.python, job.environment.cuda_libraries)
+        for key, job in jobs.items()
+    }
     fingerprint = key_of(manifest["kind"], workspace.backend.name, tools, files, suite and suite.settings.clear_l2)
     started = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime())
     facts: dict[str, Any] = {"tool_version": __version__, "started": started, "backend": workspace.backend.name}

@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 
 from buildmatrix import units
 from buildmatrix.matrix import spellings
+from buildmatrix.matrix.cuda_libraries import library_name
 
 AXES = ("cuda", "torch", "compiler", "stdlib", "archs", "flags")
 DEFAULT_IMAGE = "debian:bookworm-slim"
@@ -84,6 +85,8 @@ class Environment(Table):
     """The managed Python's version."""
     pip: Annotated[list[Annotated[str, _read_by(spellings.requirement)]], Listed] = []
     """More packages for the build and the suite."""
+    cuda_libraries: Annotated[list[Annotated[str, _read_by(library_name)]], CommaListed] = []
+    """Parts of a managed toolkit besides nvcc and the runtime, such as cublas or curand."""
     index_url: Text | None = None
     """The package index. Default: pip's own configuration."""
     extra_index_url: Text | None = None

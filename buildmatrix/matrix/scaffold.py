@@ -11,10 +11,12 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 
 from buildmatrix.errors import InputError
+from buildmatrix.matrix.cuda_libraries import libraries_named_in
 from buildmatrix.matrix.toolkits import DEFAULT_CUDA, DEFAULT_TORCH, cuda_of_torch, named
 
 _ALWAYS_THERE = {"torch", "setuptools", "wheel", "ninja", "cmake", "pip", "packaging", "pytest"}
 _VARIABLE_READ = re.compile(r"""(?:getenv\(|environ\.get\(|environ\[)\s*["'](\w+)["'](?:\s*,\s*["']([^"']*)["'])?""")
+_VENDORED = re.compile(r"(^|/)(\.\w+|venv|site-packages|third_party|cutlass|build)/")
 _ARCH_FLAG = r"(?:--?gencode|--generate-code|--?arch|--gpu-architecture|--?code)[= ]+\S+"
 
 
@@ -153,6 +155,20 @@ def _torch_and_pip(found: Findings) -> tuple[str, list[str]]:
     return torch, list(pip.values())
 
 
+def _cuda_libraries(folder: Path, uses_torch: bool) -> list[str]:
+    """torch's wheels bring these libraries' headers, so such a project needs only those that it links."""
+    patterns = ["CMakeLists.txt", "*.cmake", "[Mm]akefile", *([] if uses_torch else ["*.cu", "*.cuh", "*.h", "*.cpp"])]
+    paths = [
+        path
+        for pattern in patterns
+        for path in folder.rglob(pattern)
+        if not _VENDORED.search(str(path.relative_to(folder)))
+    ]
+    text = "\n".join(line for path in paths for line in re.findall(r"^.*(?:include|-l|CUDA).*", _read(path), re.M))
+    linked = re.findall(r"libraries\s*=\s*\[([^]]*)", _read(folder / "setup.py"))
+    return libraries_named_in(" -l".join([text, *re.findall(r"\w+", " ".join(linked))]))
+
+
 def _suite(folder: Path) -> str | None:
     for name in ("benchmarks", "benchmark", "bench", "tests/benchmarks", "tests", "test"):
         files = [path for pattern in ("test_*.py", "bench_*.py", "*_test.py") for path in (folder / name).glob(pattern)]
@@ -177,7 +193,10 @@ def recipe_text(folder: Path) -> str:
         pairs = ", ".join(f"{name} = {toml(value)}" for name, value in found.env.items())
         lines += [f"env = {{ {pairs} }}  # variables that setup.py reads"]
     lines += ['# artifacts = ["dist/*.whl"]  # to measure the wheel, not the libraries'] * (found.build == "setuptools")
-    lines += ["", "[environment]", f"pip = {toml(pip)}  # what the build and the suite import", "", "[matrix]"]
+    lines += ["", "[environment]", f"pip = {toml(pip)}  # what the build and the suite import"]
+    if libraries := _cuda_libraries(folder, found.uses_torch) if has_cuda else []:
+        lines.append(f"cuda_libraries = {toml(libraries)}  # named in the project's files")
+    lines += ["", "[matrix]"]
     if has_cuda:
         lines.append(f"cuda = {toml([named((found.uses_torch and cuda_of_torch(torch)) or DEFAULT_CUDA)])}")
     lines += [f"torch = {toml([torch])}"] if found.uses_torch else []

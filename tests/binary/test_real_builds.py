@@ -30,7 +30,7 @@ __global__ void lookup(float* x) {
   x[threadIdx.x] = tile[63 - threadIdx.x];
 }
 __global__ void spill(float* x, int n) { float a[40]; for (int i = 0; i < 40; ++i) a[i] = x[i]; x[0] = a[n]; }
-void launch() { hidden<<<1, 1>>>(nullptr); }
+void launch() { hidden<<<1, 1>>>(nullptr); lookup<<<1, 1>>>(nullptr); spill<<<1, 1>>>(nullptr, 0); }
 """
 WIDE = "8.0;9.0a;10.0f;12.0+PTX"
 
@@ -162,8 +162,12 @@ def test_compare_judges_size_and_cover(wide, narrow):
 
 @pytest.mark.parametrize(
     ("offset", "value", "message"),
-    [(4, b"\x07\0", "version 7, which is unknown"), (18, b"\x02\x02", "unknown"), (72, struct.pack("<Q", 1 << 40), "past the limit")],
-)  # fmt: skip
+    [
+        (4, b"\x07\0", "version 7, which is unknown"),
+        (18, b"\x02\x02", "unknown"),
+        (72, struct.pack("<Q", 1 << 40), "past the limit"),
+    ],
+)
 def test_what_is_unknown_or_too_large_is_said_to_be(wide, tmp_path, offset, value, message):
     data = bytearray(wide.read_bytes())
     start = data.index(MAGIC + b"\x01\0\x10\0") + offset

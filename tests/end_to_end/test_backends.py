@@ -32,8 +32,12 @@ def test_failures_are_rows_and_an_unchanged_rerun_builds_nothing(project, backen
     variants = result.variants
     assert result.code == 3
     assert {name: variant["status"] for name, variant in variants.items()} == {
-        "one-plain": "ok", "wide-plain": "ok", "old-plain": "unsupported", "one-broken": "failed", "one-deaf": "mismatch",
-    }  # fmt: skip
+        "one-plain": "ok",
+        "wide-plain": "ok",
+        "old-plain": "unsupported",
+        "one-broken": "failed",
+        "one-deaf": "mismatch",
+    }
     assert "kernel.cu does not compile, at line 3" in variants["one-broken"]["reason"]
     assert "undeclared" in variants["one-broken"]["first_error"]
     assert "undeclared" in (project.out / variants["one-broken"]["log"]).read_text()
@@ -100,7 +104,8 @@ def test_a_slowdown_comes_with_its_flag_and_its_function(project, backend):
 
 @pytest.mark.docker
 def test_an_image_holds_its_build_adds_little_and_is_reproducible(project, tmp_path):
-    template = '{% extends "Dockerfile.template" %}\n{% block toolchain %}RUN echo {{ variant.compiler }} > /mine\n{% endblock %}'
+    template = '{% extends "Dockerfile.template" %}\n'
+    template += "{% block toolchain %}RUN echo {{ variant.compiler }} > /mine\n{% endblock %}"
     command = "cat /mine && test $(ls /sys/class/net | grep -c eth) = 0 && $CXX -shared work.cpp -o libwork.so"
     project.write({"own.template": template}).host('[environment]\ntemplate = "own.template"', command=command)
     result, client = project("run", backend="docker"), docker.from_env()

@@ -5,11 +5,11 @@ from projects import HOST_COMMAND, KERNEL, WORK, Project, buildmatrix
 
 CMAKE = "cmake_minimum_required(VERSION 3.24)\nproject(x CXX CUDA)\nadd_library(x SHARED kernel.cu work.cpp)\n"
 PROJECTS = {
-    "cmake": {"CMakeLists.txt": CMAKE},
+    "cmake": {"CMakeLists.txt": CMAKE, "kernel.cu": "#include <cuda_profiler_api.h>\n" + KERNEL},
     "scikit-build-core": {
         "CMakeLists.txt": CMAKE + "install(TARGETS x DESTINATION x)",
-        "pyproject.toml": '[build-system]\nrequires = ["scikit-build-core"]\nbuild-backend = "scikit_build_core.build"\n'
-        '[project]\nname = "x"\nversion = "1"',
+        "pyproject.toml": '[build-system]\nrequires = ["scikit-build-core"]\n'
+        'build-backend = "scikit_build_core.build"\n[project]\nname = "x"\nversion = "1"',
     },
     "make": {
         "main.cpp": "int main() {}",
@@ -42,7 +42,7 @@ def test_a_setuptools_wheel_with_a_submodule_is_measured_and_imported(project, t
     project.write({"vendor/answer.h": "char table[1 << 20] = {1};\n"})
     result = project("gate", "--base", base)
     assert (result.code, result.delta("size")["verdict"]) == (1, "worse")
-    assert list(result.variants["default"]["artifacts"])[0].endswith(".whl")
+    assert next(iter(result.variants["default"]["artifacts"])).endswith(".whl")
 
 
 FAULTS = {
@@ -55,6 +55,7 @@ FAULTS = {
     "killed": ("$CXX -wrapper sh,-c,'kill -9 $$' -c work.cpp", "oom", "job"),
     "slow": ("sleep 60", "timeout", "project.timeout"),
     "header": ("echo '#include <cutlass/cutlass.h>' > a.cpp; $CXX -c a.cpp", "failed", "submodules"),
+    "library": ("echo '#include <cufft.h>' > a.cpp; $CXX -c a.cpp", "failed", 'add "cufft" to environment.cuda_lib'),
     "nothing": ("true", "failed", "project.artifacts"),
     "undefined": (
         "echo 'int gone(int); int f() { return gone(1); }' > a.cpp; $CXX -shared -fPIC a.cpp -o a.so",
@@ -84,7 +85,7 @@ def test_every_axis_is_read_back(project, nvcc):
     other = {{ env = {{ CXX = "{nvcc.host}" }} }}
     """
     project.write({"s.cpp": "#include <string>\nstd::string f() { return std::to_string(1); }"})
-    result = project.host(rest, command=HOST_COMMAND.replace("$CXXFLAGS", "s.cpp"))("run")
+    result = project.host(rest, command="$CXX -fPIC -c s.cpp && $CXX -shared s.o $LDFLAGS -o libwork.so")("run")
     plain, stdlib, flag, compiler = (variant["reason"] for variant in result.variants.values())
     assert plain is None
     assert stdlib.startswith("Asked for libc++, but s.cpp was compiled with libstdc++")

@@ -43,7 +43,8 @@ from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
 sources = ["host.cpp"] * ("ATEN" in os.environ) + ["kernel.cu"] * ("NO_GPU" not in os.environ) + ["plain.cpp"]
 flags = {"cxx": ["-O0", "-g0"], "nvcc": os.environ.get("OWN", "").split()}
-setup(name="x", ext_modules=[CUDAExtension("x", sources, extra_compile_args=flags)], cmdclass={"build_ext": BuildExtension})
+extension = CUDAExtension("x", sources, extra_compile_args=flags)
+setup(name="x", ext_modules=[extension], cmdclass={"build_ext": BuildExtension})
 """
 
 

@@ -63,8 +63,13 @@ def assert_resumes(project, backend):
 
 @pytest.mark.parametrize(
     ("stage", "number"),
-    [(is_compiling, signal.SIGKILL), (is_measuring, signal.SIGKILL), (is_compiling, signal.SIGINT), (is_measuring, signal.SIGTERM)],
-)  # fmt: skip
+    [
+        (is_compiling, signal.SIGKILL),
+        (is_measuring, signal.SIGKILL),
+        (is_compiling, signal.SIGINT),
+        (is_measuring, signal.SIGTERM),
+    ],
+)
 def test_a_killed_run_resumes(slow_project, backend, stage, number):
     with start(slow_project, backend) as run:
         eventually(lambda: stage(slow_project) or run.poll() is not None)
@@ -82,6 +87,9 @@ def test_a_run_resumes_after_the_engine_restarts(slow_project, stage):
     engine = Path(os.environ["BUILDMATRIX_TEST_ENGINE"])
     with start(slow_project, "docker") as run:
         eventually(lambda: stage(slow_project) or run.poll() is not None)
+        # As the engine does once its ten seconds of grace are over, by when this short run would have ended.
+        for container in docker.from_env().containers.list(filters={"label": "buildmatrix.owner"}):
+            container.kill()
         os.kill(int((engine / "docker.pid").read_text()), signal.SIGTERM)
         eventually(lambda: not (engine / "docker.pid").exists())
         code, errors = run.wait(), run.stderr.read()

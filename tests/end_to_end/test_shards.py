@@ -128,8 +128,12 @@ def test_a_gate_is_split_with_both_sides_of_a_pair_on_one_machine(project, tmp_p
 
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
-    [("work.cpp", "int more;", "sources"), ("buildmatrix.toml", "timeout = 9", "recipes"), ("suite/test_work.py", "#", "suites")],
-)  # fmt: skip
+    [
+        ("work.cpp", "int more;", "sources"),
+        ("buildmatrix.toml", "timeout = 9", "recipes"),
+        ("suite/test_work.py", "#", "suites"),
+    ],
+)
 def test_shards_of_different_sources_or_recipes_are_refused(project, tmp_path, name, text, cause):
     project.host(FLAGS, suite=LOAD)("build", "--shard", "1/3")
     first = project.out

@@ -22,7 +22,8 @@ def held(project, tmp_path):
     """The variant `big` waits while the file `hold` exists, and notes each start in `starts`."""
     (tmp_path / "hold").touch()
     wait = f'if [ "$WAIT" ]; then echo >> {tmp_path}/starts; while [ -e {tmp_path}/hold ]; do sleep 0.1; done; fi; '
-    flags = '[matrix.flags]\nplain = {}\nslow = { cxx = "-DROUNDS=6" }\nbig = { cxx = "-DROUNDS=0 -falign-functions=4096", env = { WAIT = "1" } }\n'
+    flags = '[matrix.flags]\nplain = {}\nslow = { cxx = "-DROUNDS=6" }\n'
+    flags += 'big = { cxx = "-DROUNDS=0 -falign-functions=4096", env = { WAIT = "1" } }\n'
     return project.host(flags + SETTINGS, command=wait + HOST_COMMAND, suite=SUITE)
 
 

@@ -46,6 +46,11 @@ def test_cmake_switches_are_turned_on(init):
     assert recipe.matrix.torch
 
 
+def test_the_toolkits_libraries_that_are_named_are_asked_for(init):
+    recipe = init({"CMakeLists.txt": "target_link_libraries(x CUDA::cublas)", "a.cuh": "#include <curand_kernel.h>"})
+    assert recipe.environment.cuda_libraries == ["cublas", "curand"]
+
+
 def test_nothing_is_overwritten_or_guessed(project, capsys):
     assert main(["init", str(project.path)]) == 2
     assert "no setup.py" in capsys.readouterr().err

@@ -14,7 +14,7 @@ from buildmatrix.report.summary import report_blocks
 from buildmatrix.results.records import Cell, Entry
 
 NASTY = st.lists(
-    st.sampled_from(["|", "\\", "`", "```", "<script>", "</details>", "[a](b)", "![", "*", "**", "_", "~~", "\n", "\n\n# ", " ", "a", "&lt;"]),
+    st.sampled_from([*"|\\`*_\n a", "```", "<script>", "</details>", "[a](b)", "![", "**", "~~", "\n\n# ", "&lt;"]),
     max_size=8,
 ).map(lambda pieces: "x" + "".join(pieces) + "x")  # fmt: skip
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from buildmatrix.results.formats.sheet import FormatError, Sheet, cell_of, failed, folded, machine_named
+from buildmatrix.results.formats.sheet import FormatError, Sheet, cell_of, failed, folded, machine_named, number
 from buildmatrix.results.records import Cell
 
 # The first that a state has. Benchmarks that run on the CPU alone have only the last ones.
@@ -13,14 +13,14 @@ def read(data: dict[str, Any]) -> Sheet:
     if "meta" not in data:
         raise FormatError("it has NVBench's 2021 layout, which is not read. Run the benchmarks with a newer NVBench.")
     major = data["meta"].get("version", {}).get("json", {}).get("major", 1)
-    if str(major) != "1":
+    if number(major) != 1:
         raise FormatError(f"it has version {major} of NVBench's layout, and only 1 is read. Upgrade buildmatrix.")
     rows = (
         (f"{benchmark['name']} {state['name']}".strip(), _cell(state))
         for benchmark in data["benchmarks"]
         for state in benchmark["states"] or []
     )
-    devices = ", ".join(device["name"] for device in data.get("devices") or [])
+    devices = ", ".join(str(device.get("name") or "") for device in data.get("devices") or [])
     return Sheet("NVBench", folded(rows), machine_named(gpu=devices))
 
 

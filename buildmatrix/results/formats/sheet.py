@@ -68,6 +68,7 @@ def _median_cell(cells: list[Cell]) -> Cell:
 
 def machine_named(host: Any = None, cpu: Any = None, cores: Any = None, gpu: Any = None) -> Machine:
     """What a file leaves out is empty, and is never taken for a difference."""
-    device = Gpu(uuid="", name=str(gpu), capability="", driver="") if gpu else None
+    host, cpu, gpu = (" ".join(str(text or "").split()) for text in (host, cpu, gpu))
+    device = Gpu(uuid="", name=gpu, capability="", driver="") if gpu else None
     count = int(number(cores) or 0)
-    return Machine(cpu=str(cpu or ""), cores=count, memory=0, kernel="", identity=str(host or ""), gpu=device)
+    return Machine(cpu=cpu, cores=count, memory=0, kernel="", identity=host, gpu=device)

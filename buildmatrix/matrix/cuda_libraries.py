@@ -1,0 +1,37 @@
+"""The toolkit's optional parts. Together they weigh gigabytes, so a managed toolkit has only those asked for."""
+
+import re
+
+from buildmatrix.errors import suggest
+
+# name: (its conda package, how its headers and link names start)
+_LIBRARIES = {
+    "cublas": ("libcublas-dev", "cublas"),
+    "cufft": ("libcufft-dev", "cufft"),
+    "curand": ("libcurand-dev", "curand"),
+    "cusolver": ("libcusolver-dev", "cusolver"),
+    "cusparse": ("libcusparse-dev", "cusparse"),
+    "npp": ("libnpp-dev", "npp"),
+    "nvjpeg": ("libnvjpeg-dev", "nvjpeg"),
+    "nvml": ("cuda-nvml-dev", "nvml"),
+    "nvrtc": ("cuda-nvrtc-dev", "nvrtc"),
+    "nvtx": ("cuda-nvtx-dev", "nvtx|nvToolsExt"),
+    "profiler": ("cuda-profiler-api", "cuda_profiler_api|cudaProfiler"),
+}
+_USE = r"""(?:include\s*[<"]|error: '?|(?<!\w)-l|CUDA::|CUDA_(?=\w+_LIBRAR))(?:{})"""
+
+
+def library_name(value: object) -> str:
+    name = str(value).strip().lower()
+    if name not in _LIBRARIES:
+        raise ValueError(f'"{value}" is not a known part of the toolkit. {suggest(name, _LIBRARIES)}')
+    return name
+
+
+def package_of(name: str) -> str:
+    return _LIBRARIES[name][0]
+
+
+def libraries_named_in(text: str) -> list[str]:
+    """In source, a build file or an error message."""
+    return [name for name, (_, start) in _LIBRARIES.items() if re.search(_USE.format(start), text, re.IGNORECASE)]
