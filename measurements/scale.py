@@ -13,7 +13,8 @@ from timed import BUILDMATRIX, timed
 LOAD_JSON = """import json, pathlib, sys
 kept = [json.loads(file.read_bytes()) for folder in sys.argv[1:] for file in pathlib.Path(folder).rglob("*.json")]
 """
-VARIANTS, BENCHMARKS, BLOCKS, SHARDS = 500, 100, 14, 10
+VARIANTS, BENCHMARKS, BLOCKS, SHARDS = 500, 100, 10, 10
+BLOCKS_FOR_WORSE = 27  # what that verdict takes among so many comparisons
 
 
 def write_results(path, count, seed):
@@ -61,7 +62,9 @@ def write_shards(folder):
             target.add_build(Build(variant=entry.key, status="ok", wall=60, artifacts=artifacts, machine=machine))
     # As `bench` does it: the baseline is in every block, with seven others.
     groups = [[entries[0], *entries[start : start + 7]] for start in range(1, VARIANTS, 7)]
-    for block, group in enumerate(groups * BLOCKS, start=1):
+    slow = [entry for entry in entries if entry.axes["flags"] == "f7"]
+    undecided = [[entries[0], *slow[start : start + 7]] for start in range(0, len(slow), 7)]
+    for block, group in enumerate(groups * BLOCKS + undecided * (BLOCKS_FOR_WORSE - BLOCKS), start=1):
         for entry in group:
             level = 1e-3 * (1 + (entry.axes["flags"] == "f7"))
             cells = {
@@ -128,7 +131,7 @@ def main(folder):
                 timed(sys.executable, "-c", LOAD_JSON, files[0].parent),
             )
     apart(write_shards, folder)
-    size = f"{VARIANTS} variants, {BENCHMARKS} benchmarks, {BLOCKS} processes each"
+    size = f"{VARIANTS} variants, {BENCHMARKS} benchmarks, {BLOCKS} to {BLOCKS_FOR_WORSE} processes each"
     shards = sorted((folder / "shards").iterdir())
     built = timed(*BUILDMATRIX, "merge", *shards, "--out", folder / "built")
     row(

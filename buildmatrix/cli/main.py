@@ -57,6 +57,8 @@ def _fail(message: str, code: Exit) -> int:
 
 
 def console() -> None:
+    # Even where a script's `&` has set it to be ignored: it is how a run is told to stop and clean up.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # A CI time limit or a closed terminal should clean up as Ctrl-C does.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:

@@ -34,8 +34,10 @@ def describe_problem(cell: Cell) -> str:
 
 
 def _log_ratio(base: float, head: float, floor: float) -> float:
+    if -floor <= head - base <= floor:
+        return 0.0
     least = floor / 2 or _TINY
-    return 0.0 if abs(head - base) <= floor else math.log(max(head, least) / max(base, least))
+    return math.log((head if head > least else least) / (base if base > least else least))
 
 
 class Measurements:
@@ -96,12 +98,17 @@ class Measurements:
     def _has_run(self, key: str, test: str) -> bool:
         return test in self._cells[key] and test not in self._problems[key]
 
-    def _log_ratios(self, base: str, head: str, test: str, metric: str) -> list[float]:
-        old, read, floor = self._cells[base].get(test, {}), attrgetter(metric), self._floors[metric]
+    def _turns(self, base: str, head: str, test: str) -> list[tuple[Cell, Cell]]:
+        """The two sides' cells of each block that had both."""
+        old = self._cells[base].get(test, {})
+        return [(old[block], cell) for block, cell in self._cells[head].get(test, {}).items() if block in old]
+
+    def _log_ratios(self, turns: list[tuple[Cell, Cell]], metric: str) -> list[float]:
+        read, floor = attrgetter(metric), self._floors[metric]
         return [
             _log_ratio(a, b, floor)
-            for block, cell in self._cells[head].get(test, {}).items()
-            if block in old and (a := read(old[block])) is not None and (b := read(cell)) is not None
+            for old, new in turns
+            if (a := read(old)) is not None and (b := read(new)) is not None
         ]
 
     @property
@@ -126,9 +133,10 @@ class Measurements:
         for test in self._cells[head]:
             if not (self._has_run(base, test) and self._has_run(head, test)) or self.is_reference(head, test):
                 continue
+            turns = self._turns(base, head, test)
             for metric in ("runtime", "cpu_memory", "gpu_memory"):
                 arguments = self._manifest.budgets, metric, test, self._ids[head]
-                if ratios := self._log_ratios(base, head, test, metric):
+                if ratios := self._log_ratios(turns, metric):
                     if budget_for(*arguments) is not None or abs(median(ratios)) > threshold_for(*arguments):
                         names.append(test)
                         series.append(Series(ratios, threshold_for(*arguments)))
@@ -150,14 +158,13 @@ class Measurements:
 
     def _test_deltas(self, base: str, head: str, test: str, paired: list[tuple[Delta, Series]]) -> Iterator[Delta]:
         """Those of processes that took turns are left in `paired`, to be judged together."""
-        timed = None
+        timed, turns = None, self._turns(base, head, test)
         for metric in self._metrics:
-            if not (self.typical(head, test, metric) is not None and self.typical(base, test, metric) is not None):
+            if (new := self.typical(head, test, metric)) is None or (old := self.typical(base, test, metric)) is None:
                 continue
-            old, new = self.typical(base, test, metric), self.typical(head, test, metric)
             delta = Delta(self._ids[head], metric, test, old, new, "inconclusive")
             threshold = threshold_for(self._manifest.budgets, metric, test, delta.variant)
-            if ratios := self._log_ratios(base, head, test, metric):
+            if ratios := self._log_ratios(turns, metric):
                 paired.append((delta, Series(ratios, threshold)))
             else:
                 self._judge_unpaired(delta, self.values(base, test, metric), self.values(head, test, metric), threshold)

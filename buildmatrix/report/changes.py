@@ -1,7 +1,6 @@
 """The findings about numbers that moved, each with its cause."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from buildmatrix.binary.facts import device_part
 from buildmatrix.binary.names import brief
@@ -33,8 +32,8 @@ _VERBS = {
 Group = list[tuple[Pair, Delta]]
 
 
-def change_findings(comparison: Comparison, names: phrases.TestNames) -> Iterator[Finding]:
-    """Variants that share a change and its cause share a sentence."""
+def change_findings(comparison: Comparison, names: phrases.TestNames) -> list[Finding]:
+    """The largest first. Variants that share a change and its cause share a sentence."""
     kinds: dict[tuple[str, bool], dict[object, Group]] = {
         (metric, is_worse): defaultdict(list) for metric in _VERBS for is_worse in (True, False)
     }
@@ -46,16 +45,19 @@ def change_findings(comparison: Comparison, names: phrases.TestNames) -> Iterato
             if delta.metric in _VERBS and (delta.verdict in ("worse", "better") or looks_different) and not is_echo:
                 cause = tuple((axis, pair.head.entry.axes[axis]) for axis in delta.axes) or id(pair)
                 kinds[delta.metric, _is_worse(delta)][delta.name, cause].append((pair, delta))
+    told, untold = [], []
     for (metric, is_worse), alike in kinds.items():
         weight = Weight.WORSE if is_worse else Weight.BETTER
         groups = sorted(alike.values(), key=lambda group: min(phrases.worst_first(delta) for _, delta in group))
         for group in groups[:_MOST_OF_A_KIND]:
             # The variant closest to the baseline shows the cause most cleanly.
             pair, delta = min(group, key=lambda item: (_distance(item[0]), phrases.worst_first(item[1])))
-            yield marked(delta, _sentence(comparison, names, pair, delta, group), weight)
+            finding = marked(delta, _sentence(comparison, names, pair, delta, group), weight)
+            told.append((phrases.worst_first(delta), finding))
         if rest := [delta for group in groups[_MOST_OF_A_KIND:] for _, delta in group]:
             what = f"{phrases.METRIC_NAMES[metric]} is {'worse' if is_worse else 'better'}"
-            yield marked(rest[0], f"{what} in {counted(len(rest), 'more comparison')}, listed in the JSON.", weight)
+            untold.append(marked(rest[0], f"{what} in {counted(len(rest), 'more comparison')}; see the JSON.", weight))
+    return [finding for _, finding in sorted(told, key=lambda item: item[0])] + untold
 
 
 def _sentence(comparison: Comparison, names: phrases.TestNames, pair: Pair, delta: Delta, group: Group) -> str:

@@ -160,12 +160,14 @@ class _Findings:
             delta for delta in comparison.deltas if delta.metric == "runtime" and delta.verdict == "inconclusive"
         ]  # fmt: skip
         if undecided := [delta for delta in undecided if delta.note != "different machines"]:
+            undecided.sort(key=phrases.worst_first)
             subjects = dict.fromkeys((d.name, d.metric if d.name == "total" else "") for d in undecided)
             names = [
                 phrases.METRIC_NAMES[metric] if metric else code(self._test_name(name)) for name, metric in subjects
             ]
             more = "more processes" if self._manifest.kind == "compare" else "a larger bench.time_budget"
-            advice = f" A quieter machine or {more} may decide it."
+            advice = f" The largest reads {phrases.change(undecided[0])}." * bool(undecided[0].ratio)
+            advice += f" A quieter machine or {more} may decide it."
             what = f"{counted(len(undecided), 'comparison')}, of {listing(names)}"
             yield Finding(Weight.WARNING, f"{strong('Inconclusive:')} {what}, could not be told from noise.{advice}")
         for delta in comparison.deltas:
