@@ -109,7 +109,7 @@ def diagnose_build(build: Build, log: str) -> tuple[Status, str]:
     absent = re.findall(
         r"^.*(?:No such file|file not found|cannot find -l|CUDA::\w+$|_LIBRARY \(ADV).*", log, re.MULTILINE
     )
-    for library in libraries_named_in("\n".join(absent)):
+    for library in libraries_named_in("\n".join(absent))[::-1]:
         return "failed", f'The toolkit here lacks {library}; add "{library}" to environment.cuda_libraries.'
     for pattern, sentence in _CAUSES:
         if match := re.search(pattern, log):

@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 import subprocess
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from buildmatrix.execute.cache import Cache
@@ -59,6 +60,12 @@ def abilities() -> list[Ability]:
             "Use a machine where nvidia-smi lists a GPU. Builds, sizes, kernels and host benchmarks need none.",
         ),
         Ability("gate and bisect", bool(shutil.which("git")), shutil.which("git") or "no git", "Install git."),
+        Ability(
+            "--executor slurm",
+            bool(shutil.which("sbatch") and find_spec("submitit")),
+            f"{shutil.which('sbatch') or 'no sbatch'}, {'submitit' if find_spec('submitit') else 'no submitit'}",
+            "Use a cluster's login node, and pip install submitit.",
+        ),
         Ability(
             "system nvcc",
             bool(nvcc),

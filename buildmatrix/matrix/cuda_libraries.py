@@ -18,6 +18,11 @@ _LIBRARIES = {
     "nvtx": ("cuda-nvtx-dev", "nvtx|nvToolsExt"),
     "profiler": ("cuda-profiler-api", "cuda_profiler_api|cudaProfiler"),
 }
+_LIBRARIES |= {
+    f"{name}_static": (package.replace("-dev", "-static"), rf"{name}\w*_static")
+    for name, (package, _) in _LIBRARIES.items()
+    if package.startswith("lib") or name == "nvrtc"
+}
 _USE = r"""(?:include\s*[<"]|error: '?|(?<!\w)-l|CUDA::|CUDA_(?=\w+_LIBRAR))(?:{})"""
 
 

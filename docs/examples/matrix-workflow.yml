@@ -87,6 +87,7 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           name: report
+      # This edits the last comment of any workflow. If others comment too, use action/comment.py, which finds its own.
       - run: gh pr comment "$NUMBER" --repo "$GITHUB_REPOSITORY" --body-file comment.md --edit-last --create-if-none
         env:
           GH_TOKEN: ${{ github.token }}
