@@ -8,7 +8,7 @@ from statistics import median
 
 from buildmatrix.judge.budgets import budget_for, threshold_for
 from buildmatrix.judge.delta import Delta
-from buildmatrix.judge.sequential import Series, decide, first_verdicts
+from buildmatrix.judge.sequential import Decision, Series, decide, first_verdicts
 from buildmatrix.judge.unpaired import decide_by_threshold, decide_unpaired
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Cell, Process
@@ -38,6 +38,20 @@ def _log_ratio(base: float, head: float, floor: float) -> float:
         return 0.0
     least = floor / 2 or _TINY
     return math.log((head if head > least else least) / (base if base > least else least))
+
+
+def _settle(delta: Delta, decision: Decision) -> None:
+    """So that ratio is head over base."""
+    delta.verdict, delta.samples, delta.ratio, delta.low, delta.high = decision
+    base, head = float(delta.base or 0), float(delta.head or 0)
+    if delta.metric == "runtime":
+        # Head's own median would hold the machine's drift, which taking turns has just removed.
+        delta.head = base * decision.ratio
+        return
+    delta.ratio = head / base if base else None
+    # The interval is of values raised to the metric's floor.
+    if not (delta.ratio and decision.low and decision.high and decision.low <= delta.ratio <= decision.high):
+        delta.low = delta.high = None
 
 
 class Measurements:
@@ -94,6 +108,12 @@ class Measurements:
             values = self.values(key, test, metric)
             known[test] = median(values) if values else None
         return known[test]
+
+    def typical_beside(self, key: str, test: str, other: str) -> float | None:
+        """Its time in the processes that timed the other test too."""
+        blocks = self._cells[key][other]
+        times = [cell.runtime for block, cell in self._cells[key][test].items() if block in blocks and cell.runtime]
+        return median(times) if times else self.typical(key, test, "runtime")
 
     def _has_run(self, key: str, test: str) -> bool:
         return test in self._cells[key] and test not in self._problems[key]
@@ -153,7 +173,7 @@ class Measurements:
                 found += self._test_deltas(base, head, test, paired)
         decisions = decide([series for _, series in paired], self._comparisons)
         for (delta, _), decision in zip(paired, decisions, strict=True):
-            delta.verdict, delta.samples, delta.ratio, delta.low, delta.high = decision
+            _settle(delta, decision)
         return found
 
     def _test_deltas(self, base: str, head: str, test: str, paired: list[tuple[Delta, Series]]) -> Iterator[Delta]:

@@ -54,13 +54,14 @@ def _benchmarks(comparison: Comparison, names: phrases.TestNames) -> Iterator[Bl
         if (delta := deltas.get((key, test))) and delta.ratio is not None:
             verdict = strong(delta.verdict) if delta.verdict in ("worse", "better") else delta.verdict
             judged = [phrases.change(delta), phrases.interval(delta) or "unbounded", verdict, str(delta.samples)]
+            runtime = phrases.amount("runtime", delta.head)
         rows.append([*start, runtime, *judged, *rest])
     if rows:
         header = ["Benchmark", "Variant", "Time", "Change", "Interval", "Verdict", "Processes"]
         yield Table([*header, "First call", "CPU memory", "GPU memory"], capped(rows, _MOST_ROWS, len(lines)))
         yield Paragraph(
-            "A change is the median ratio between processes that took turns, so it may differ from the ratio of the "
-            "times. Memory is one call's peak above what was held before it."
+            "A change is the median ratio between processes that took turns, and its time is the base's times that. "
+            "Memory is one call's peak above what was held before it."
         )
 
 
@@ -78,6 +79,7 @@ def reference_rows(comparison: Comparison) -> Iterator[dict[str, str | float | N
                 if reference and not seen.is_reference(key, test):
                     metrics = ("runtime", "cpu_memory", "gpu_memory")
                     own = {metric: seen.typical(key, test, metric) for metric in metrics}
+                    own["runtime"] = seen.typical_beside(key, test, reference)
                     theirs = {f"reference_{metric}": seen.typical(key, reference, metric) for metric in metrics}
                     yield {"variant": key, "name": test, "reference": reference, **own, **theirs}
 

@@ -29,6 +29,20 @@ def test_a_slowdown_fails_unless_its_budget_or_a_maintainer_allows_it():
         assert compare(gate(1.0, 1.2, accepted=[pattern])).exit_code() == code
 
 
+def test_ratio_is_head_over_base_though_the_base_ran_on_through_a_slow_spell():
+    old, new = (Cell(status="ok", runtime=1.0, first_call=seconds) for seconds in (1e-4, 3e-4))
+    run = measure(measure(made_run(), "base/v", {TEST: old}, blocks=30), "v", {TEST: new}, blocks=10)
+    for process in run.processes[10:30]:
+        process.cells = {TEST: Cell(status="ok", runtime=2.0, first_call=1e-4)}
+    for metric, ratio in (("runtime", 1), ("first_call", 3)):
+        found = delta(compare(run), metric)
+        assert (found.verdict, found.ratio, found.head / found.base) == (
+            "same",
+            pytest.approx(ratio),
+            pytest.approx(ratio),
+        )
+
+
 def test_too_little_evidence_is_inconclusive_and_fails_only_when_strict():
     comparison = compare(gate(1.0, 1.2, blocks=3))
     assert (comparison.verdict, comparison.exit_code(), comparison.exit_code(strict=True)) == ("inconclusive", 0, 5)
