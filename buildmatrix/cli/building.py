@@ -41,7 +41,7 @@ def plan(recipe: str, only: tuple[str, ...], style: str, shards: int | None) -> 
 @click.option("--context", type=click.Path(path_type=Path), help="Also write all that `docker build` needs here.")
 @options.output_format
 def render(recipe: str, only: tuple[str, ...], context: Path | None, style: str) -> None:
-    """Print a variant's Dockerfile: the baseline's, unless --only names another."""
+    """Print a variant's Dockerfile. It is the baseline's, unless --only names another."""
     from buildmatrix.execute.image_context import dockerfile_of, write_context
     from buildmatrix.report.document import Verbatim
 
@@ -66,7 +66,7 @@ def render(recipe: str, only: tuple[str, ...], context: Path | None, style: str)
 @options.executor
 @options.output_format
 def run(recipe: str, only: tuple[str, ...], out: Path | None, backend: str, executor: str, style: str) -> Exit:
-    """Build and benchmark every variant, and compare each with the baseline."""
+    """Build and time every variant, against the baseline."""
     from buildmatrix.cli.experiments import Request
 
     return Request(recipe, only).complete(executor, backend, out, style)
@@ -95,7 +95,7 @@ def gate(
     executor: str,
     style: str,
 ) -> Exit:
-    """Build the base and the working tree, and fail if the change is over budget."""
+    """Fail if the working tree is over budget against a commit."""
     from buildmatrix.cli.experiments import Request
 
     return Request(recipe, only, base, accept, head_suite).complete(executor, backend, out, style, strict)

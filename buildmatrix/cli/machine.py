@@ -47,7 +47,7 @@ def doctor(style: str) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Remove it. Without this, and with nobody to ask, it is only shown.")
 @options.output_format
 def clean(yes: bool, style: str) -> None:
-    """Show what the cache and its images take, and remove them with --yes."""
+    """Show or free what the cache and its images take."""
     from buildmatrix.execute import cleaning
     from buildmatrix.report.document import Block, Paragraph, Table, code
     from buildmatrix.units import format_bytes
@@ -70,7 +70,7 @@ def clean(yes: bool, style: str) -> None:
 @options.out
 @options.output_format
 def check_gpu(out: Path | None, style: str) -> Exit:
-    """Check kernels, timer, memory figures and verdicts on this machine's GPU, offline."""
+    """Check the GPU path on this machine. That is kernels, timer, memory figures and verdicts, all offline."""
     from buildmatrix.execute.gpu_check import RECIPE, gpu_check_experiment
     from buildmatrix.execute.host import THIS_MACHINE
     from buildmatrix.execute.runner import Runner

@@ -15,18 +15,27 @@ from buildmatrix.cli import building, machine, reading, sharding
 from buildmatrix.errors import BuildmatrixError, Exit
 
 
+class _InOrderOfUse(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
 @click.group(
+    cls=_InOrderOfUse,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     commands=[
-        building.plan, building.render, building.run, building.gate, building.bisect,
+        machine.init, building.plan, building.run, building.gate, building.bisect,
+        reading.inspect, reading.compare, reading.report,
         sharding.build, sharding.merge, sharding.bench,
-        reading.report, reading.inspect, reading.compare,
-        machine.init, machine.doctor, machine.clean, machine.check_gpu,
+        building.render, machine.doctor, machine.check_gpu, machine.clean,
     ],
 )  # fmt: skip
 @click.version_option(__version__, prog_name="buildmatrix")
 def buildmatrix() -> None:
-    """What a CUDA extension's build configuration costs, and what it breaks."""
+    """What a CUDA extension's build configuration costs, and what it breaks.
+
+    RECIPE defaults to buildmatrix.toml. Write one with `init`, or try `buildmatrix run example`.
+    """
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -33,7 +33,7 @@ def report(folder: Path, strict: bool, style: str) -> Exit:
 @click.option("--keep", metavar="ARCHS", help="Predict the size with only these targets.")
 @options.output_format
 def inspect(file: Path, gpus: tuple[str, ...], kernels: bool, keep: str | None, style: str) -> None:
-    """Size by part and target, kernels and GPU cover of a library, object, archive or wheel."""
+    """Show a binary's size, kernels and GPU cover. FILE is a library, program, object, archive or wheel."""
     from buildmatrix.binary.files import read_binary
     from buildmatrix.binary.prediction import predicted_size
     from buildmatrix.report.inspection import Inspection, inspection_blocks, inspection_json
@@ -50,7 +50,7 @@ def inspect(file: Path, gpus: tuple[str, ...], kernels: bool, keep: str | None, 
 @click.command()
 @click.argument("old")
 @click.argument("new")
-@click.option("--threshold", metavar="5%", help="The budget for size and runtime. Default: 2% and 5%.")
+@click.option("--threshold", metavar="5%", help="The budget. Default: 2% for size, 5% for the rest.")
 @options.gpus
 @options.strict
 @options.output_format

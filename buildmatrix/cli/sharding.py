@@ -39,7 +39,7 @@ def build(
     backend: str,
     style: str,
 ) -> Exit:
-    """Build variants without timing them, into a folder that `merge` and `bench` take."""
+    """Build a shard without timing it. `merge` and `bench` take its folder."""
     from buildmatrix.cli.experiments import Request
     from buildmatrix.execute.sharding import build_shard, in_shards
     from buildmatrix.judge.comparison import compare

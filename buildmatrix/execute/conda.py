@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import platform
+import re
 from collections.abc import Coroutine
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -134,5 +135,7 @@ def _run(work: Coroutine[Any, Any, T], tool: Tool) -> T:
         raise
     except Exception as error:  # rattler's errors share no base class
         cause = redact(" ".join(str(error).split()))[:400]
+        if clash := re.search(r"because of: (\S+).* cannot be installed because", cause):
+            cause = f"no build of {clash[1]} fits {tool.specs[0]} and the rest."
         advice = 'Check the version and the network, or set tools = "system".'
         raise ToolchainError(f"{tool.title} cannot be installed from {CHANNEL}: {cause} {advice}") from None
