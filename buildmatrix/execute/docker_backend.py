@@ -118,9 +118,9 @@ class DockerBackend(Backend):
 def remove_interrupted_builds(engine: Engine, cache: Cache) -> None:
     """What the engine's own builder left when it was restarted. Only safe while no other run uses the cache."""
     ours = f"{CACHE_LABEL}={key_of(cache.root)}"
-    for container in engine.api.containers(all=True, filters={"label": ours, "status": ["exited", "created"]}):
-        if (
-            re.search(rf"{HOME}/worker build\b|/install\.sh", container["Command"])
-            and "enter" not in container["Command"]
-        ):
+    for container in engine.api.containers(all=True, filters={"label": ours, "status": ["exited", "created", "dead"]}):
+        # A user's own `docker run` of our image has the label too, and stays.
+        command = container["Command"]
+        is_step = re.search(rf"{HOME}/worker build\b|/install\.sh", command) and "enter" not in command
+        if is_step or "#(nop)" in command or container["State"] == "dead":
             engine.remove_container(container["Id"])

@@ -41,16 +41,19 @@ def is_measuring(project):
 @pytest.fixture
 def slow_project(project):
     helper = 'import subprocess\nsubprocess.Popen(["sleep", "600.917"])\n'
-    project.host(FLAGS, command=f"sleep ${{PAUSE:-0}}; {HOST_COMMAND}", suite=helper + SUITE)
+    return project.host(FLAGS, command=f"sleep ${{PAUSE:-0}}; {HOST_COMMAND}", suite=helper + SUITE)
+
+
+def hurry(project):
     with (project.path / "buildmatrix.toml").open("a") as recipe:
-        recipe.write("time_budget = 3\n")
-    return project
+        recipe.write("time_budget = 2\n")
 
 
 def assert_resumes(project, backend):
     kept = {path: path.read_bytes() for path in project.out.glob("b*/*.json")}
     built = [json.loads(content)["variant"] for path, content in kept.items() if path.parent.name == "builds"]
     assert "one" in built
+    hurry(project)
     result = project("run", backend=backend, out=project.out)
     assert result.code == 0, result.err
     assert [name for name in ("one", "two") if f"Building {name}" not in result.err] == sorted(built)
@@ -119,6 +122,7 @@ def test_a_changed_source_or_a_foreign_folder_is_refused(project):
 
 
 def test_two_runs_share_a_cache_and_build_each_variant_once(slow_project):
+    hurry(slow_project)
     runs = []
     for name in "ab":
         slow_project.out = slow_project.path.with_name(name)
