@@ -44,7 +44,9 @@ class Bencher:
                     say("The time budget is spent. What is undecided is reported as inconclusive.")
                     break
                 for group in self._groups(work):
-                    self._run_block({key: work.get(key, set()) for key in group}, only)
+                    # Every variant gets one process, whatever the budget.
+                    if not self._is_out_of_time() or any(work[key] is None for key in group):
+                        self._run_block({key: work[key] for key in group}, only)
             if profile:
                 self._profile_slowdowns()
 
