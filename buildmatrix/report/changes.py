@@ -38,10 +38,10 @@ def change_findings(comparison: Comparison, names: phrases.TestNames) -> list[Fi
         (metric, is_worse): defaultdict(list) for metric in _VERBS for is_worse in (True, False)
     }
     for pair in comparison.pairs:
-        runtime_verdicts = {delta.name: delta.verdict for delta in pair.of("runtime")}
+        verdicts = {(delta.metric, delta.name): delta.verdict for delta in pair.of("runtime") + pair.of("size")}
         for delta in pair.deltas:
             looks_different = delta.note == "one build each" and not comparison.judges
-            is_echo = delta.metric == "first_call" and runtime_verdicts.get(delta.name) == delta.verdict
+            is_echo = not delta.over_budget and verdicts.get(_wider_than(delta)) == delta.verdict
             if delta.metric in _VERBS and (delta.verdict in ("worse", "better") or looks_different) and not is_echo:
                 cause = tuple((axis, pair.head.entry.axes[axis]) for axis in delta.axes) or id(pair)
                 kinds[delta.metric, _is_worse(delta)][delta.name, cause].append((pair, delta))
@@ -60,8 +60,17 @@ def change_findings(comparison: Comparison, names: phrases.TestNames) -> list[Fi
     return [finding for _, finding in sorted(told, key=lambda item: item[0])] + untold
 
 
+def _wider_than(delta: Delta) -> tuple[str, str]:
+    """The metric and name whose sentence, if it has one, says much the same."""
+    if delta.metric == "size" and delta.name != "total":
+        return "size", "total"
+    return ("runtime", delta.name) if delta.metric == "first_call" else ("", "")
+
+
 def _sentence(comparison: Comparison, names: phrases.TestNames, pair: Pair, delta: Delta, group: Group) -> str:
     verb = _VERBS[delta.metric][not _is_worse(delta)]
+    if delta.verdict == "inconclusive":
+        verb = "may " + verb.replace("is ", "be ").replace("takes ", "take ").replace("needs ", "need ")
     details = [phrases.before_and_after(delta)]
     details += [f"interval {phrases.interval(delta)}"] if phrases.interval(delta) else []
     details += [delta.note] if delta.note else []
