@@ -4,7 +4,6 @@ import argparse
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from pathlib import Path
 
 import workload
@@ -44,10 +43,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tries", type=int, default=20, help="of the harmless history")
     parser.add_argument("--together", type=int, default=3, help="tries at a time")
-    parser.add_argument("--beside-other-work", action="store_true", help="only those, and with no load of their own")
+    parser.add_argument("--only-harmless", action="store_true")
     arguments = parser.parse_args()
-    if not arguments.beside_other_work:
+    if not arguments.only_harmless:
         guilty_history()
-    load = nullcontext() if arguments.beside_other_work else workload.competing_load()
-    with load, ThreadPoolExecutor(arguments.together) as pool:
+    with workload.competing_load(), ThreadPoolExecutor(arguments.together) as pool:
         print(f"Nobody was named in {sum(pool.map(harmless_history, range(arguments.tries)))} of {arguments.tries}.")
