@@ -9,13 +9,14 @@ from pathlib import Path
 import workload
 
 SLOWDOWNS = {21: "integer_chain", 52: "sorting"}
+BENCHMARKS = [*SLOWDOWNS.values(), "allocation"]
 BROKEN = (15, 16, 32, 47)
 
 
 def guilty_history():
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder, "project")
-        commits = [workload.new_project(project)]
+        commits = [workload.new_project(project, BENCHMARKS)]
         for number in range(1, 65):
             repeats = {name: 13 for first, name in SLOWDOWNS.items() if number >= first}
             workload.write_source(project, f"{number}\n#error broken" if number in BROKEN else number, repeats)
@@ -30,7 +31,7 @@ def guilty_history():
 def harmless_history(_):
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder, "project")
-        first = workload.new_project(project)
+        first = workload.new_project(project, BENCHMARKS)
         for number in range(1, 65):
             workload.write_source(project, number)
             last = workload.commit(project, f"Step {number}")

@@ -71,9 +71,9 @@ def commit(folder, message):
     return git(folder, "rev-parse", "HEAD")
 
 
-def new_project(folder):
+def new_project(folder, benchmarks=BODIES):
     (folder / "suite").mkdir(parents=True)
-    (folder / "suite/test_work.py").write_text(SUITE.format(names=list(BODIES)))
+    (folder / "suite/test_work.py").write_text(SUITE.format(names=list(benchmarks)))
     (folder / "buildmatrix.toml").write_text(RECIPE)
     write_source(folder, "base")
     git(folder, "init", "--quiet")
