@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from buildmatrix.binary.facts import Binary
 from buildmatrix.matrix.archs import in_order, target_named
-from buildmatrix.matrix.gpus import capability_of, chosen_target
+from buildmatrix.matrix.gpus import ONLY_BESIDE_ARM, USUAL_GPUS, capability_of, chosen_target
 
 RANK = {"none": 0, "partial": 1, "jit": 2, "native": 3}
 
@@ -32,6 +32,14 @@ def cover_of(binary: Binary, gpu: str) -> Cover:
             jit.update(kernels)
     level = "none" if not used else "partial" if uncovered else "jit" if jit else "native"
     return Cover(level, sorted(uncovered), sorted(jit), used)
+
+
+def gpus_to_watch(binaries: list[Binary]) -> list[str]:
+    """For when nobody has said which GPUs matter. An x86-64 file loads on no Arm machine, so it has none to lose."""
+    if any(binary.processors != ["EM_X86_64"] for binary in binaries):
+        return list(USUAL_GPUS)
+    targeted = {target_named(name).number for binary in binaries for name in binary.targets}
+    return [gpu for gpu in USUAL_GPUS if capability_of(gpu) not in ONLY_BESIDE_ARM - targeted]
 
 
 def unused_targets(binary: Binary, gpus: Iterable[str]) -> list[str]:

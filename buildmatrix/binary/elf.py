@@ -29,6 +29,7 @@ def read_elf(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
         elf = ELFFile(file)
         if elf["e_machine"] == "EM_CUDA":
             raise UnreadableError("it is a bare cubin. Give the library or object that holds it")
+        binary.processors = [str(elf["e_machine"])]
         count = elf.num_sections()
         if not count or elf["e_shentsize"] < 40 or elf["e_shoff"] + count * elf["e_shentsize"] > binary.size:
             raise UnreadableError("it is cut short, or its section table is missing")

@@ -44,6 +44,7 @@ class Binary:
     needs: Needs = field(default_factory=Needs)
     compilers: list[str] = field(default_factory=list)
     stdlibs: list[str] = field(default_factory=list)
+    processors: list[str] = field(default_factory=list)  # of the host code, as ELF names them
     unpacked_size: int | None = None  # wheels only
     notes: list[str] = field(default_factory=list)
 
@@ -95,6 +96,7 @@ def absorb(whole: Binary, member: Binary) -> None:
     whole.needs.cuda = max(filter(None, [whole.needs.cuda, member.needs.cuda]), key=version_key, default=None)
     whole.compilers = sorted({*whole.compilers, *member.compilers})
     whole.stdlibs = sorted({*whole.stdlibs, *member.stdlibs})
+    whole.processors = sorted({*whole.processors, *member.processors})
     whole.notes = list(dict.fromkeys([*whole.notes, *member.notes]))
 
 

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from buildmatrix.binary.coverage import RANK, cover_of
+from buildmatrix.binary.coverage import RANK, cover_of, gpus_to_watch
 from buildmatrix.binary.cubin import digest
 from buildmatrix.binary.facts import Binary, Kernel, TargetCode, version_key
 from buildmatrix.binary.names import demangle
 from buildmatrix.judge.budgets import threshold_for
 from buildmatrix.judge.delta import Delta, exact_delta
 from buildmatrix.matrix.archs import in_order
-from buildmatrix.matrix.gpus import USUAL_GPUS
 from buildmatrix.results.records import Budget, Build
 
 _MAX_NAMED_KERNELS = 200
@@ -82,7 +81,7 @@ def device_code_deltas(base: Binary, head: Binary, changes: list[KernelChange], 
 def coverage_deltas(base: Binary, head: Binary, gpus: list[str], variant: str) -> Iterator[Delta]:
     if not (base.kernels_by_targets or head.kernels_by_targets):
         return
-    for gpu in gpus or USUAL_GPUS:
+    for gpu in gpus or gpus_to_watch([base, head]):
         old, new = cover_of(base, gpu), cover_of(head, gpu)
         if not gpus and old.level == new.level == "none":
             continue

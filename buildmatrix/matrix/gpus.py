@@ -35,7 +35,7 @@ _CAPABILITY_OF = {name: number for number, names in _NAMES.items() for name in n
 _BY_FOLDED_NAME = {name.lower(): number for name, number in _CAPABILITY_OF.items()}
 _DECORATION = re.compile(r"\b(nvidia|geforce|tesla|pcie|sxm\d?|nvl|hbm\w*|super|generation|\d+\s?gb)\b")
 _JETSON = frozenset({53, 62, 72, 87})
-# What a report watches when nobody has said which GPUs matter.
+ONLY_BESIDE_ARM = _JETSON | {110, 121}
 USUAL_GPUS = tuple(names.split()[0] for names in _NAMES.values())
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from buildmatrix.binary.coverage import cover_of
+from buildmatrix.binary.coverage import cover_of, gpus_to_watch
 from buildmatrix.binary.facts import Kernel
 from buildmatrix.binary.names import brief
 from buildmatrix.judge.binaries import KernelChange
@@ -11,7 +11,7 @@ from buildmatrix.judge.build_cost import job_count_that_fits
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.flags import LINK
 from buildmatrix.matrix.archs import in_order, target_named
-from buildmatrix.matrix.gpus import USUAL_GPUS, describe
+from buildmatrix.matrix.gpus import describe
 from buildmatrix.report import phrases
 from buildmatrix.report.document import Block, Heading, Paragraph, Table, capped, code, folded, listing
 from buildmatrix.report.runtime_detail import side_label
@@ -120,7 +120,8 @@ def _kernels(comparison: Comparison) -> Iterator[Block]:
 def _coverage(builds: list[tuple[str, Build]], gpus: list[str]) -> Iterator[Block]:
     if not any(build.binary.kernels_by_targets for _, build in builds):
         return
-    levels = {gpu: [cover_of(build.binary, gpu).level for _, build in builds] for gpu in gpus or USUAL_GPUS}
+    binaries = [build.binary for _, build in builds]
+    levels = {gpu: [cover_of(binary, gpu).level for binary in binaries] for gpu in gpus or gpus_to_watch(binaries)}
     rows = [[describe(gpu), *found] for gpu, found in levels.items() if gpus or set(found) != {"none"}]
     yield Table(["GPU", *(label for label, _ in builds)], rows)
     yield Paragraph("jit: the driver compiles PTX at first use. partial: some kernels cannot run.")

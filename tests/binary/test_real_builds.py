@@ -153,6 +153,28 @@ def test_one_file_left_behind_makes_cover_partial(archive):
     assert sum(found["parts"].values()) == found["size"]
 
 
+def gpus_lost(old, new):
+    report = buildmatrix("compare", old, new, "--format", "json").json
+    return [d["name"] for d in report["deltas"] if (d["metric"], d["verdict"]) == ("coverage", "worse")]
+
+
+def as_arm(path):
+    data = bytearray(path.read_bytes())
+    struct.pack_into("<H", data, 18, 183)  # e_machine: EM_AARCH64
+    path.with_name(f"arm-{path.name}").write_bytes(data)
+    return path.with_name(f"arm-{path.name}")
+
+
+def test_an_x86_build_cannot_lose_a_gpu_that_only_arm_machines_have(nvcc, tmp_path):
+    lists = {"old.so": "8.0+PTX", "new.so": "8.0;9.0;10.0;12.0a", "orin.so": "8.7;8.0+PTX"}
+    source = {"k.cu": "__global__ void kernel() {}"}
+    old, new, orin = (nvcc(tmp_path, source, *gencode(archs), output=name) for name, archs in lists.items())
+    assert gpus_lost(old, new) == gpus_lost(wheel_of(old), new) == []
+    assert "Jetson" not in buildmatrix("compare", old, new, "--format", "markdown").out
+    assert gpus_lost(as_arm(old), as_arm(new)) == ["JetsonOrin", "JetsonThor", "GB10"]
+    assert gpus_lost(orin, new) == ["JetsonOrin"]
+
+
 def test_compare_judges_size_and_cover(wide, narrow):
     assert buildmatrix("compare", wide, wide).code == 0
     assert buildmatrix("compare", narrow, wide).code == 1
