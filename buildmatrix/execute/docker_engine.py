@@ -29,6 +29,7 @@ _ENGINE_ERRORS = (DockerException, RequestException, HTTPError)
 # Docker keeps these build arguments out of an image's history.
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
 _STDOUT = 1
+_STOPPED = "The Docker engine stopped during a build. The same command resumes."
 
 
 class ImageBuildError(Exception):
@@ -109,10 +110,12 @@ class Engine:
                     text = re.sub(r"\x1b\[[\d;]*m", "", "".join(output)) + event["error"]
                     if os.strerror(errno.ENOSPC).lower() in text.lower():
                         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), "the Docker engine's storage")
-                    self.api.ping()  # a stopping engine fails the step that it was running
+                    # A stopping engine fails its step and still answers on open connections, so ask on a new one.
+                    if not find_engine():
+                        raise UnavailableError(_STOPPED)
                     raise ImageBuildError(redact(text))
         if not self.image_id(tag):
-            raise UnavailableError("The Docker engine stopped during a build. The same command resumes.")
+            raise UnavailableError(_STOPPED)
 
     def _create(self, image: str, command: list[str], gpu: bool = False) -> str:
         visible = [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]

@@ -22,11 +22,13 @@ def start(project, backend):
 
 def running(*fragments):
     found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
+    for process in Path("/proc").glob("[0-9]*"):
         try:
-            found += [line for line in [path.read_bytes().replace(b"\0", b" ")] if line.startswith(fragments)]
+            line = (process / "cmdline").read_bytes().replace(b"\0", b" ")
         except OSError:
             continue
+        if line.startswith(fragments):
+            found.append(line)
     return found
 
 
@@ -99,6 +101,7 @@ def test_a_run_resumes_after_the_engine_restarts(slow_project, stage):
     subprocess.run([ROOT / ".ci/docker-engine", engine], check=True)
     assert code == 4, errors
     assert "resume" in errors
+    assert {json.loads(path.read_text())["status"] for path in slow_project.out.glob("builds/*")} == {"ok"}, errors
     assert_resumes(slow_project, "docker")
 
 
