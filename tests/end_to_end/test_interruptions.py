@@ -1,5 +1,6 @@
 """However a run is stopped, the same command finishes it, and nothing is left running."""
 
+import contextlib
 import json
 import os
 import signal
@@ -92,10 +93,12 @@ def test_a_run_resumes_after_the_engine_restarts(slow_project, stage):
     engine = Path(os.environ["BUILDMATRIX_TEST_ENGINE"])
     with start(slow_project, "docker") as run:
         eventually(lambda: stage(slow_project) or run.poll() is not None)
-        # As the engine does once its ten seconds of grace are over, by when this short run would have ended.
-        for container in docker.from_env().containers.list(filters={"label": "buildmatrix.owner"}):
-            container.kill()
+        containers = docker.from_env().containers.list(filters={"label": "buildmatrix.owner"}, ignore_removed=True)
         os.kill(int((engine / "docker.pid").read_text()), signal.SIGTERM)
+        # As the engine does once its ten seconds of grace are over, by when this short run would have ended.
+        for pid in filter(None, (container.attrs["State"]["Pid"] for container in containers)):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         eventually(lambda: not (engine / "docker.pid").exists())
         code, errors = run.wait(), run.stderr.read()
     subprocess.run([ROOT / ".ci/docker-engine", engine], check=True)
