@@ -44,8 +44,15 @@ def gate(session: nox.Session) -> None:
 
 
 @nox.session
+def unit(session: nox.Session) -> None:
+    """Run the tests that need no compiler, engine or network."""
+    install(session, "[dev]")
+    session.run("pytest", "tests/unit", *session.posargs)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
-    """Run the tests. Those that need a Docker engine are skipped where none answers."""
+    """Run all tests. Those that need a Docker engine are skipped where none answers."""
     install(session, "[dev]")
     session.run("pytest", *session.posargs)
 

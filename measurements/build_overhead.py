@@ -13,10 +13,10 @@ from timed import BUILDMATRIX, timed
 from buildmatrix import bundle
 from buildmatrix.cli.options import load_plan
 from buildmatrix.execute.cache import Cache
-from buildmatrix.execute.conda import CondaPackages, tools_of
 from buildmatrix.execute.job import make_job
-from buildmatrix.execute.pip import PipPackages
 from buildmatrix.execute.source import Snapshot
+from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of
+from buildmatrix.execute.toolchains.pip import PipPackages
 
 
 def by_hand(plan, variant, folder):

@@ -1,5 +1,6 @@
 """Small real projects for the end-to-end tests, and the command line run on them."""
 
+import io
 import json
 import os
 import subprocess
@@ -7,10 +8,14 @@ import sys
 import textwrap
 import time
 import uuid
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
+from buildmatrix import main
+
 ROOT = Path(__file__).parent.parent
+RELEASE = ROOT / "tests/release-de627c5"
 KERNEL = "__global__ void scale(float* x) { x[threadIdx.x] *= 2; }\n"
 CUDA_COMMAND = "$CUDACXX $CUDAFLAGS -cudart=shared -Xcompiler=-fPIC -shared kernel.cu -o libwork.so"
 HOST_COMMAND = "$CXX -O2 $CXXFLAGS -fPIC -shared work.cpp $LDFLAGS -o libwork.so"
@@ -66,6 +71,14 @@ def buildmatrix(*arguments, cwd=None, **env):
     )
     assert "Traceback" not in done.stderr, done.stderr
     return Result(done.returncode, done.stdout, done.stderr)
+
+
+def in_process(*arguments, cwd="."):
+    """As `buildmatrix`, without the cost of a new interpreter."""
+    with chdir(cwd), redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
+        code = main(list(map(str, arguments)))
+    assert "Traceback" not in err.getvalue(), err.getvalue()
+    return Result(code, out.getvalue(), err.getvalue())
 
 
 def eventually(condition, seconds=600):

@@ -42,7 +42,7 @@ def plan(recipe: str, only: tuple[str, ...], style: str, shards: int | None) -> 
 @options.output_format
 def render(recipe: str, only: tuple[str, ...], context: Path | None, style: str) -> None:
     """Print a variant's Dockerfile. It is the baseline's, unless --only names another."""
-    from buildmatrix.execute.image_context import dockerfile_of, write_context
+    from buildmatrix.execute.backends.docker.image_context import dockerfile_of, write_context
     from buildmatrix.report.document import Verbatim
 
     planned = options.load_plan(recipe, only)
@@ -129,12 +129,12 @@ def bisect(
 ) -> Exit:
     """Find the commits, or the settings, that moved a metric."""
     from buildmatrix.execute import git
-    from buildmatrix.execute.bisect_commits import CommitSearch, line_of_descent
-    from buildmatrix.execute.bisect_settings import SettingSearch, named_variant
-    from buildmatrix.execute.gate import repository_for
+    from buildmatrix.execute.bisect.commits import CommitSearch, line_of_descent
+    from buildmatrix.execute.bisect.settings import SettingSearch, named_variant
+    from buildmatrix.execute.bisect.steps import Prober
+    from buildmatrix.execute.experiments.gate import repository_for
+    from buildmatrix.execute.experiments.workspace import open_workspace
     from buildmatrix.execute.host import THIS_MACHINE
-    from buildmatrix.execute.probe import Prober
-    from buildmatrix.execute.workspace import open_workspace
     from buildmatrix.judge.bisection import METRICS
     from buildmatrix.judge.culprits import Bisection
     from buildmatrix.report.bisection_view import bisection_blocks, bisection_json, write_bisection

@@ -7,12 +7,12 @@ from pathlib import Path
 from buildmatrix.cli import options
 from buildmatrix.errors import Exit
 from buildmatrix.execute import git
-from buildmatrix.execute.gate import gate_experiment, repository_for
+from buildmatrix.execute.distributed.slurm import require_slurm
+from buildmatrix.execute.distributed.slurm_run import run_on_slurm
+from buildmatrix.execute.experiments.gate import gate_experiment, repository_for
+from buildmatrix.execute.experiments.runner import Experiment, Runner, matrix_experiment
+from buildmatrix.execute.experiments.workspace import Workspace, open_workspace
 from buildmatrix.execute.host import THIS_MACHINE
-from buildmatrix.execute.runner import Experiment, Runner, matrix_experiment
-from buildmatrix.execute.slurm import require_slurm
-from buildmatrix.execute.slurm_run import run_on_slurm
-from buildmatrix.execute.workspace import Workspace, open_workspace
 from buildmatrix.judge.comparison import compare
 
 

@@ -14,9 +14,9 @@ from buildmatrix.errors import Exit, InputError, UnavailableError
 @options.output_format
 def init(folder: Path, style: str) -> None:
     """Write a recipe for an existing project."""
+    from buildmatrix.atomic import write_atomically
     from buildmatrix.matrix.scaffold import recipe_text
     from buildmatrix.report.document import Paragraph, Verbatim, code
-    from buildmatrix.results.folder import write_atomically
 
     path = folder / "buildmatrix.toml"
     if path.exists():
@@ -31,7 +31,7 @@ def init(folder: Path, style: str) -> None:
 @options.output_format
 def doctor(style: str) -> None:
     """Say what this machine can do, and how to get the rest."""
-    from buildmatrix.execute.doctor import abilities
+    from buildmatrix.execute.maintenance.doctor import abilities
     from buildmatrix.report.document import Table
 
     found = [ability._replace(fix="") if ability.available else ability for ability in abilities()]
@@ -48,7 +48,7 @@ def doctor(style: str) -> None:
 @options.output_format
 def clean(yes: bool, style: str) -> None:
     """Show or free what the cache and its images take."""
-    from buildmatrix.execute import cleaning
+    from buildmatrix.execute.maintenance import cleaning
     from buildmatrix.report.document import Block, Paragraph, Table, code
     from buildmatrix.units import format_bytes
 
@@ -71,10 +71,10 @@ def clean(yes: bool, style: str) -> None:
 @options.output_format
 def check_gpu(out: Path | None, style: str) -> Exit:
     """Check the GPU path on this machine. That is kernels, timer, memory figures and verdicts, all offline."""
-    from buildmatrix.execute.gpu_check import RECIPE, gpu_check_experiment
+    from buildmatrix.execute.experiments.gpu_check import RECIPE, gpu_check_experiment
+    from buildmatrix.execute.experiments.runner import Runner
+    from buildmatrix.execute.experiments.workspace import open_workspace
     from buildmatrix.execute.host import THIS_MACHINE
-    from buildmatrix.execute.runner import Runner
-    from buildmatrix.execute.workspace import open_workspace
     from buildmatrix.judge.comparison import compare
     from buildmatrix.judge.gpu_check import gpu_checks
     from buildmatrix.report.document import Table

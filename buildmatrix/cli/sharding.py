@@ -41,7 +41,7 @@ def build(
 ) -> Exit:
     """Build a shard without timing it. `merge` and `bench` take its folder."""
     from buildmatrix.cli.experiments import Request
-    from buildmatrix.execute.sharding import build_shard, in_shards
+    from buildmatrix.execute.distributed.sharding import build_shard, in_shards
     from buildmatrix.judge.comparison import compare
 
     number, count = _read_shard(shard)
@@ -60,7 +60,7 @@ def build(
 @options.output_format
 def merge(folders: tuple[Path, ...], out: Path | None, style: str) -> Exit:
     """Join the run folders of a matrix's shards into one."""
-    from buildmatrix.execute.out_folder import claim
+    from buildmatrix.execute.experiments.out_folder import claim
     from buildmatrix.judge.comparison import compare
     from buildmatrix.results import merging
 
@@ -78,7 +78,7 @@ def merge(folders: tuple[Path, ...], out: Path | None, style: str) -> Exit:
 @options.output_format
 def bench(folder: Path, strict: bool, backend: str, style: str) -> Exit:
     """Time the builds in a folder from `build` or `merge`. Needs no checkout, and compiles nothing."""
-    from buildmatrix.execute.sharding import bench_folder
+    from buildmatrix.execute.distributed.sharding import bench_folder
     from buildmatrix.judge.comparison import compare
 
     comparison = compare(bench_folder(folder, backend))

@@ -1,8 +1,8 @@
 """This machine, as a plan may ask about it."""
 
 from buildmatrix.matrix.plan import Host
+from buildmatrix.worker.building.toolchain import nvcc_version, system_nvcc
 from buildmatrix.worker.machine import visible_gpus
-from buildmatrix.worker.toolchain import nvcc_version, system_nvcc
 
 
 def _capabilities() -> list[int]:

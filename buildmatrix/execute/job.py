@@ -12,7 +12,7 @@ from typing import Any
 from buildmatrix import bundle
 from buildmatrix.errors import InputError
 from buildmatrix.execute import archives
-from buildmatrix.execute.cache import key_of
+from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.source import Snapshot
 from buildmatrix.matrix import archs, spellings
 from buildmatrix.matrix.recipe import Environment, Project
@@ -66,7 +66,7 @@ class Job:
 
 @cache
 def _worker_digest() -> str:
-    return key_of([path.read_text() for path in sorted(bundle.WORKER.glob("*.py"))])
+    return key_of([path.read_text() for path in sorted(bundle.WORKER.rglob("*.py"))])
 
 
 def is_direct(requirement: str) -> bool:

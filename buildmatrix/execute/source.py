@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from buildmatrix.errors import InputError
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.git import git
 from buildmatrix.results.folder import MANIFEST
 
-MAX_SUITE_BYTES = 256 << 20
 # Never part of a build, and some hold credentials, which must not reach an image.
 _LEFT_OUT = {".git", ".hg", "__pycache__", ".nox", ".tox", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis",
              ".benchmarks", ".env", ".netrc", ".pypirc", ".git-credentials", "pip.conf", "buildmatrix.toml",
@@ -115,16 +113,3 @@ def _age_outputs(copy: Path, artifacts: list[str]) -> None:
     outputs |= {copy / name for name in _walk(copy) if any(fnmatchcase(name, p) for p in _BUILT_BY_HAND)}
     for path in outputs:
         os.utime(path, (1e9, 1e9), follow_symlinks=False)
-
-
-def read_suite(suite: Path) -> dict[str, bytes]:
-    """Its files by their paths from its parent folder. A single file brings the conftest.py beside it."""
-    if suite.is_file():
-        names = [path.name for path in (suite, suite.with_name("conftest.py")) if path.is_file()]
-    else:
-        names = [str(Path(suite.name, name)) for name in list_files(suite) if (suite / name).is_file()]
-    if sum((suite.parent / name).stat().st_size for name in names) > MAX_SUITE_BYTES:
-        raise InputError(
-            f"{suite}: a suite may hold at most 256 MiB. Give it a folder of its own, or generate its data."
-        )
-    return {name: (suite.parent / name).read_bytes() for name in names}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from buildmatrix.results.records import Command
-from buildmatrix.worker.shim import SOURCE_SUFFIXES, split_arch_flags
+from buildmatrix.worker.building.shim import SOURCE_SUFFIXES, split_arch_flags
 
 LINK = "the link"
 # Options that say where files are, or that the report covers elsewhere, and whether a value follows.

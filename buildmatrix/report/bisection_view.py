@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from buildmatrix.atomic import write_atomically
 from buildmatrix.binary.names import brief
 from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.conditions import machine_of
@@ -26,7 +27,6 @@ from buildmatrix.report.document import (
 )
 from buildmatrix.report.markdown import to_markdown
 from buildmatrix.report.publish import Report
-from buildmatrix.results.folder import write_atomically
 from buildmatrix.units import format_seconds
 
 

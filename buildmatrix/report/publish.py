@@ -3,6 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
+from buildmatrix.atomic import write_atomically
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.report.as_json import Json, comparison_json
 from buildmatrix.report.charts import charts
@@ -10,7 +11,6 @@ from buildmatrix.report.document import Block, Folded, Picture
 from buildmatrix.report.json_text import json_lines
 from buildmatrix.report.markdown import to_comment, to_markdown
 from buildmatrix.report.summary import report_blocks
-from buildmatrix.results.folder import write_atomically
 
 
 class Report:

@@ -1,16 +1,15 @@
 """The run folder: write-once records, each put in place by a rename, so a run can stop anywhere."""
 
 import hashlib
-import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import ValidationError
 
+from buildmatrix.atomic import write_atomically
 from buildmatrix.errors import InputError
 from buildmatrix.results.records import Build, Manifest, Process, Profile, Record
 
@@ -56,19 +55,6 @@ def file_name(key: str) -> str:
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
-
-
-def write_atomically(path: Path, text: str | Iterable[str]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        with partial.open("w", encoding="utf-8", errors="replace") as file:
-            file.writelines([text] if isinstance(text, str) else text)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 class RunFolder:

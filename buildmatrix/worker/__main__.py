@@ -21,7 +21,7 @@ def main() -> None:
     home = Home(Path(__file__).resolve().parents[2])
 
     if arguments.job == "build":
-        from .build import build
+        from .building.build import build
         from .processes import kill_owned, when_host_goes
 
         if arguments.watch_stdin:

@@ -19,7 +19,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import machine, moving
+from . import machine
+from .building import moving
 from .environment import run_environment
 from .processes import OWNER_VARIABLE, describe_exit, kill_owned
 from .spec import Home
@@ -40,7 +41,7 @@ class BenchProcess:
         arguments = [str(their_requests), str(their_replies), str(int(clear_l2)), str(suite)]
         with (self._folder / "log").open("wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", f"{__package__}.session", *arguments],
+                [sys.executable, "-m", f"{__package__}.timing.session", *arguments],
                 cwd=suite.parent,
                 env=env,
                 stdin=subprocess.DEVNULL,

@@ -7,8 +7,8 @@ import shlex
 import sys
 from pathlib import Path
 
+from .building.toolchain import driver_names
 from .spec import BuildSpec, Home
-from .toolchain import driver_names
 
 _ALWAYS = ("HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TMPDIR", "PATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE",
            "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NVIDIA_VISIBLE_DEVICES", "OMP_NUM_THREADS")  # fmt: skip

@@ -1,0 +1,130 @@
+"""Builds each variant as an image, and runs its suite in a container of that image."""
+
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from buildmatrix.execute.backends.backend import Backend
+from buildmatrix.execute.backends.channel import Channel
+from buildmatrix.execute.backends.docker.dockerfile import HOME, Stage, render_dockerfile, stages_of, worker_command
+from buildmatrix.execute.backends.docker.engine import Engine, ImageBuildError, engine_errors
+from buildmatrix.execute.backends.docker.image_context import ImageContext
+from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.identity import key_of
+from buildmatrix.execute.job import Job
+from buildmatrix.execute.progress import say, step
+from buildmatrix.execute.scratch import clear_abandoned
+from buildmatrix.execute.toolchains.errors import ToolchainError
+from buildmatrix.execute.toolchains.lock_files import lock_files
+from buildmatrix.worker import machine
+
+CACHE_LABEL = "buildmatrix.cache"
+
+
+class DockerBackend(Backend):
+    name = "docker"
+
+    def __init__(self, cache: Cache, engine: Engine, scratch: Path) -> None:
+        self._cache, self._engine, self._scratch = cache, engine, scratch
+        with engine_errors():
+            engine.remove_orphans()
+            if clear_abandoned(cache) == 1:
+                remove_interrupted_builds(engine, cache)
+
+    def _stages(self, job: Job) -> list[Stage]:
+        return stages_of(render_dockerfile(job.variant, job.spec, job.environment), job.environment.template)
+
+    def prepare(self, job: Job) -> str:
+        with engine_errors():
+            return key_of(self._standalone(self._stages(job)[-1], self._toolchain_images(job)))
+
+    def _toolchain_images(self, job: Job) -> dict[str, str]:
+        """Stage name to image id. Each is tagged by what went into it, so that any variant can share it."""
+        context, images = ImageContext(self._cache, job), dict[str, str]()
+        for stage in self._stages(job)[:-1]:
+            text = self._standalone(stage, images)
+            if not stage.instructions.strip():
+                images[stage.name] = text.split()[1]
+                continue
+            folders = [folder for folder in context.folders if stage.copies(folder)]
+            tag = f"buildmatrix/tools:{key_of(text, [context.identity(folder) for folder in folders])}"
+            title = ", ".join(context.title(f) for f in folders if f != "variant") or f"the {stage.name} stage"
+            with self._cache.locks.exclusive(key_of(tag), f"another run to install {title}"):
+                if not self._engine.image_id(tag):
+                    network = job.environment.network or self._engine.default_network()
+                    with step(f"Installing {title} in an image"):
+                        self._build_stage(context, folders, text, tag, network)
+                    say(f"Installed {title} in an image.")
+            images[stage.name] = self._engine.require_image(tag)
+        return images
+
+    def _standalone(self, stage: Stage, images: dict[str, str]) -> str:
+        parent = images.get(stage.parent) or self._engine.require_image(stage.parent)
+        body = re.sub(r"--from=(\S+)", lambda name: f"--from={images.get(name[1], name[1])}", stage.instructions)
+        return f"FROM {parent}{body}"
+
+    def _build_stage(self, context: ImageContext, folders: list[str], text: str, tag: str, network: str) -> None:
+        path = Path(tempfile.mkdtemp(dir=self._scratch))
+        for folder in folders:
+            context.write(folder, path)
+        first, _, rest = text.partition("\n")
+        (path / "Dockerfile").write_text(f"{first}\nLABEL {CACHE_LABEL}={key_of(self._cache.root)}\n{rest}")
+        # Noted first, so that `clean` knows of it whenever the run is stopped.
+        (self._cache.folder("images") / key_of(tag)).write_text(tag)
+        try:
+            self._engine.build(path, tag, network)
+        except ImageBuildError as error:
+            lines = [line.strip() for line in str(error).splitlines() if line.strip() and "--->" not in line]
+            cause = " ".join(line for line in lines if not line.startswith(("Step ", "Removing ")))[-500:]
+            advice = "Check the base image, the build network and the CA bundle, or use --backend local."
+            raise ToolchainError(f"The image cannot be built: {cause}. {advice}") from None
+
+    def build(self, job: Job, entry: Path) -> None:
+        with engine_errors():
+            context, stage = ImageContext(self._cache, job), self._stages(job)[-1]
+            text = self._standalone(stage, self._toolchain_images(job))
+            self._build_stage(context, list(filter(stage.copies, context.folders)), text, self.image_of(entry), "none")
+            entry.mkdir(parents=True, exist_ok=True)
+            self._engine.copy_out(self.image_of(entry), f"{HOME}/out", entry)
+
+    def image_of(self, entry: Path) -> str:
+        return f"buildmatrix/variant:{key_of(entry)}"
+
+    def holds(self, entry: Path) -> bool:
+        with engine_errors():
+            return bool(self._engine.image_id(self.image_of(entry)))
+
+    def discard(self, entry: Path) -> None:
+        with engine_errors():
+            self._engine.remove_image(self.image_of(entry))
+
+    def _offers_gpu(self) -> bool:
+        if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+            return False
+        if self._engine.is_on_this_machine and shutil.which("nvidia-smi"):
+            return bool(machine.visible_gpus())
+        return "nvidia" in self._engine.api.info().get("Runtimes", {})
+
+    def connect(self, job: Job, entry: Path) -> Channel:
+        with engine_errors():
+            return self._engine.start(self.image_of(entry), worker_command(job.spec, "serve"), self._offers_gpu())
+
+    def may_have_gpu(self) -> bool:
+        with engine_errors():
+            return self._offers_gpu()
+
+    def provenance(self, job: Job) -> dict[str, str]:
+        return {"Dockerfile": render_dockerfile(job.variant, job.spec, job.environment), **lock_files(self._cache, job)}
+
+
+def remove_interrupted_builds(engine: Engine, cache: Cache) -> None:
+    """What the engine's own builder left when it was restarted. Only safe while no other run uses the cache."""
+    ours = f"{CACHE_LABEL}={key_of(cache.root)}"
+    for container in engine.api.containers(all=True, filters={"label": ours, "status": ["exited", "created", "dead"]}):
+        # A user's own `docker run` of our image has the label too, and stays.
+        command = container["Command"]
+        is_step = re.search(rf"{HOME}/worker build\b|/install\.sh", command) and "enter" not in command
+        if is_step or "#(nop)" in command or container["State"] == "dead":
+            engine.remove_container(container["Id"])

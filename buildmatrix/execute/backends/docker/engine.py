@@ -1,0 +1,214 @@
+"""The calls to a Docker engine, with its failures turned into ours."""
+
+import contextlib
+import errno
+import os
+import re
+import shutil
+import socket
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import docker
+from docker.errors import APIError, DockerException, NotFound
+from docker.types import DeviceRequest
+from docker.utils.socket import SocketError, next_frame_header, read_exactly
+from requests import RequestException
+from urllib3.exceptions import HTTPError
+
+from buildmatrix.errors import UnavailableError
+from buildmatrix.execute.backends.channel import Channel
+from buildmatrix.execute.credentials import redact
+from buildmatrix.execute.identity import machine_identity
+from buildmatrix.execute.progress import say, step
+
+OWNER_LABEL = "buildmatrix.owner"
+_ENGINE_ERRORS = (DockerException, RequestException, HTTPError)
+# Docker keeps these build arguments out of an image's history.
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
+_STDOUT = 1
+_STOPPED = "The Docker engine stopped during a build. The same command resumes."
+
+
+class ImageBuildError(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except _ENGINE_ERRORS as error:
+        raise UnavailableError(
+            f"The Docker engine failed: {redact(str(error))[:300]}. When it is back, the same command resumes."
+        ) from None
+
+
+def find_engine() -> "Engine | None":
+    try:
+        client = docker.from_env(timeout=5)
+        client.ping()
+    except (*_ENGINE_ERRORS, ImportError, OSError, ValueError):
+        return None
+    client.api.timeout = 3600  # committing torch's layer is silent for minutes
+    return Engine(client)
+
+
+def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+    return member
+
+
+class Engine:
+    def __init__(self, client: docker.DockerClient) -> None:
+        self.api: Any = client.api
+
+    @property
+    def is_on_this_machine(self) -> bool:
+        return str(self.api.base_url) == "http+docker://localhost"
+
+    def image_id(self, name: str) -> str | None:
+        try:
+            return str(self.api.inspect_image(name)["Id"])
+        except NotFound:
+            return None
+
+    def require_image(self, name: str) -> str:
+        if not self.image_id(name):
+            with step(f"Pulling {name}"), contextlib.suppress(APIError):
+                self.api.pull(name)
+        if found := self.image_id(name):
+            return found
+        raise UnavailableError(
+            f"The base image {name} is not in the engine and cannot be pulled. "
+            "Load it, name another in BUILDMATRIX_IMAGE or environment.image, or use --backend local."
+        )
+
+    def default_network(self) -> str:
+        return "default" if self.api.networks(names=["bridge"]) else "host"
+
+    def build(self, context: Path, tag: str, network: str) -> None:
+        """Always cold: what may be reused is decided by tag, before this is called."""
+        archive = context.with_name(f"{context.name}.tar")
+        # GNU format has no sub-second times, which would make some copied files newer than others.
+        with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
+            for path in context.iterdir():
+                tar.add(path, path.name, filter=_owned_by_root)
+        shutil.rmtree(context)
+        proxies = {name: os.environ[name] for name in _PROXY_VARIABLES if name in os.environ and network != "none"}
+        output = []
+        with archive.open("rb") as file:
+            archive.unlink()
+            options = {"rm": True, "forcerm": True, "nocache": True, "network_mode": network, "buildargs": proxies}
+            for event in self.api.build(
+                fileobj=file, custom_context=True, tag=tag, decode=True, timeout=None, **options
+            ):
+                output.append(event.get("stream", ""))
+                if "error" in event:
+                    text = re.sub(r"\x1b\[[\d;]*m", "", "".join(output)) + event["error"]
+                    if os.strerror(errno.ENOSPC).lower() in text.lower():
+                        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), "the Docker engine's storage")
+                    # A stopping engine fails its step and still answers on open connections, so ask on a new one.
+                    if not find_engine():
+                        raise UnavailableError(_STOPPED)
+                    raise ImageBuildError(redact(text))
+        if not self.image_id(tag):
+            raise UnavailableError(_STOPPED)
+
+    def _create(self, image: str, command: list[str], gpu: bool = False) -> str:
+        visible = [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]
+        request = DeviceRequest(device_ids=visible, count=0 if visible else -1, capabilities=[["gpu"]])
+        host = self.api.create_host_config(
+            network_mode="none",
+            auto_remove=True,
+            shm_size="2g",
+            log_config={"type": "none"},
+            device_requests=[request] if gpu else None,
+        )
+        # With stdin open and not detached, the engine ends the input when our connection goes, however it goes.
+        labels = {OWNER_LABEL: f"{machine_identity()}:{os.getpid()}"}
+        created = self.api.create_container(
+            image, command[1:], entrypoint=command[:1], stdin_open=True, labels=labels, host_config=host
+        )
+        return str(created["Id"])
+
+    def remove_container(self, container: str) -> None:
+        with contextlib.suppress(*_ENGINE_ERRORS):
+            self.api.remove_container(container, force=True)
+
+    def remove_image(self, name: str) -> bool:
+        try:
+            self.api.remove_image(name)
+        except APIError:
+            return False  # gone already, or a container of the user's needs it
+        return True
+
+    def copy_out(self, image: str, folder: str, destination: Path) -> None:
+        container, archive = self._create(image, ["true"]), destination / "out.tar"
+        try:
+            with archive.open("wb") as file:
+                file.writelines(self.api.get_archive(container, folder)[0])
+        finally:
+            self.remove_container(container)
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                name = PurePosixPath(member.name)
+                if (member.isfile() or member.islnk()) and not name.is_absolute() and ".." not in name.parts:
+                    (destination / name).parent.mkdir(parents=True, exist_ok=True)
+                    content = tar.extractfile(member)
+                    assert content is not None
+                    with (destination / name).open("wb") as file:
+                        shutil.copyfileobj(content, file)
+        archive.unlink()
+
+    def start(self, image: str, command: list[str], gpu: bool) -> "ContainerChannel":
+        container = self._create(image, command, gpu)
+        try:
+            stream = self.api.attach_socket(container, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+            self.api.start(container)
+        except APIError as error:
+            self.remove_container(container)
+            if not gpu:
+                raise
+            say(f"The engine cannot pass in a GPU ({error.explanation}). Install the NVIDIA Container Toolkit.")
+            return self.start(image, command, gpu=False)
+        return ContainerChannel(self, container, stream)
+
+    def remove_orphans(self) -> None:
+        """Containers of runs on this machine whose process is gone."""
+        for container in self.api.containers(all=True, filters={"label": OWNER_LABEL}):
+            machine, _, pid = container["Labels"][OWNER_LABEL].partition(":")
+            if machine == machine_identity() and not Path("/proc", pid).exists():
+                self.remove_container(container["Id"])
+
+
+class ContainerChannel(Channel):
+    def __init__(self, engine: Engine, container: str, stream: Any) -> None:
+        self._engine, self._container, self._stream = engine, container, stream
+        self._socket: socket.socket = getattr(stream, "_sock", stream)
+        self._socket.settimeout(None)
+        self._errors = b""
+
+    def _exchange(self, line: bytes) -> bytes:
+        self._socket.sendall(line)
+        reply = b""
+        with contextlib.suppress(SocketError):
+            while not reply.endswith(b"\n"):
+                kind, size = next_frame_header(self._socket)
+                if size < 0:
+                    break
+                if kind == _STDOUT:
+                    reply += read_exactly(self._socket, size)
+                else:
+                    self._errors += read_exactly(self._socket, size)
+        return reply
+
+    def _last_words(self) -> str:
+        return self._errors.decode(errors="replace").strip().rpartition("\n")[2]
+
+    def close(self) -> None:
+        self._engine.remove_container(self._container)
+        self._stream.close()
+        self._socket.close()

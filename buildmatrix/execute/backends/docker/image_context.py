@@ -1,0 +1,101 @@
+"""The files that each image stage copies: the same locks that the local backend installs from."""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from buildmatrix.errors import InputError
+from buildmatrix.execute.backends.docker.dockerfile import ROOT, render_dockerfile
+from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.identity import key_of
+from buildmatrix.execute.job import Job, artifact_patterns, make_job, make_spec, resolved_environment
+from buildmatrix.execute.scratch import scratch_folder
+from buildmatrix.execute.source import OUT_MARKER, list_files, take_snapshot
+from buildmatrix.execute.toolchains.conda import MICROMAMBA, CondaPackages, tools_of, trust
+from buildmatrix.execute.toolchains.pip import INSTALL_OPTIONS, WARM_UP, PipPackages
+from buildmatrix.matrix.recipe_file import RecipeFile
+from buildmatrix.matrix.variant import Variant
+
+_LOCKS = f"{ROOT}/locks"
+_INSTALL_CONDA = f"""set -eu
+export MAMBA_ROOT_PREFIX=/tmp/mamba SSL_CERT_FILE={_LOCKS}/python/ca.pem
+{_LOCKS}/python/micromamba create --yes --quiet --no-rc --no-pyc --ssl-verify "$SSL_CERT_FILE" \\
+    --prefix {ROOT}/NAME --file {_LOCKS}/NAME/conda.lock
+rm -rf /tmp/mamba
+"""
+_INSTALL_PIP = f"""{ROOT}/python/bin/python -m venv {ROOT}/venv
+cd {_LOCKS}/python
+{ROOT}/venv/bin/python -m pip install {" ".join(INSTALL_OPTIONS)} --no-cache-dir --cert ca.pem -r requirements.txt
+{ROOT}/venv/bin/python -c {shlex.quote(WARM_UP)}
+"""
+
+
+class ImageContext:
+    def __init__(self, cache: Cache, job: Job) -> None:
+        self._job, self._conda = job, CondaPackages(cache)
+        self._pip = PipPackages(cache, self._conda, job)
+        self._tools = tools_of(job) if job.spec.managed else {}
+        trust(job.environment.ca_bundle)
+
+    @property
+    def folders(self) -> list[str]:
+        return [*self._tools, "variant"]
+
+    def title(self, folder: str) -> str:
+        return self._pip.title if folder == "python" else self._tools[folder].title
+
+    def identity(self, folder: str) -> str:
+        """Known without writing the folder, which may take gigabytes."""
+        if folder == "variant":
+            return self._job.identity
+        pip = self._pip.identity() if folder == "python" else None
+        return key_of(self._conda.explicit_list(self._tools[folder]), _script(folder), pip)
+
+    def write(self, folder: str, context: Path) -> None:
+        path = context / folder
+        if folder == "variant":
+            self._job.write_home(path)
+            return
+        path.mkdir(parents=True)
+        (path / "conda.lock").write_text(self._conda.explicit_list(self._tools[folder]))
+        (path / "install.sh").write_text(_script(folder))
+        if folder == "python":
+            shutil.copy(self._conda.prefix(MICROMAMBA) / "bin/micromamba", path)
+            (path / "ca.pem").write_text(self._certificates())
+            self._pip.fetch_private(path / "wheels")
+            lines = [f"{package.name} @ {package.public_url}" for package in self._pip.lock() if package.public_url]
+            lines += [f"./wheels/{wheel.name}" for wheel in sorted(path.glob("wheels/*.whl"))]
+            (path / "requirements.txt").write_text("\n".join(lines) + "\n")
+
+    def _certificates(self) -> str:
+        """Certificates alone: a bundle may hold a private key too."""
+        default = self._conda.prefix(self._tools["python"]) / "ssl/cacert.pem"
+        named = (os.environ.get(name, "") for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT"))
+        text = next((Path(path) for path in named if os.path.isfile(path)), default).read_text(errors="replace")
+        return "\n".join(re.findall(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", text, re.DOTALL)) + "\n"
+
+
+def _script(folder: str) -> str:
+    return _INSTALL_CONDA.replace("NAME", folder) + (_INSTALL_PIP if folder == "python" else "")
+
+
+def dockerfile_of(file: RecipeFile, variant: Variant) -> str:
+    """Needs no network and installs nothing."""
+    has_cuda = any(name.endswith(".cu") for name in list_files(file.source))
+    return render_dockerfile(variant, make_spec(file, variant, has_cuda), resolved_environment(file))
+
+
+def write_context(file: RecipeFile, variant: Variant, destination: Path) -> None:
+    if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
+        raise InputError(f"{destination}: is not empty. Give --context a new folder.")
+    cache = Cache()
+    with scratch_folder(cache) as scratch:
+        patterns = artifact_patterns(file.recipe.project)
+        job = make_job(file, variant, take_snapshot(file.source, scratch / "src", file.path, file.suite, patterns))
+        context = ImageContext(cache, job)
+        for folder in context.folders:
+            context.write(folder, destination.absolute())
+    (destination / OUT_MARKER).touch()
+    (destination / "Dockerfile").write_text(render_dockerfile(variant, job.spec, job.environment))

@@ -1,0 +1,143 @@
+"""Builds on this machine, with tools from the cache or from PATH."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import IO
+
+from buildmatrix.execute.backends.backend import Backend
+from buildmatrix.execute.backends.channel import Channel, CutOffError
+from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.identity import key_of
+from buildmatrix.execute.job import Job
+from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of, trust
+from buildmatrix.execute.toolchains.errors import ToolchainError
+from buildmatrix.execute.toolchains.lock_files import lock_files
+from buildmatrix.execute.toolchains.pip import PipPackages
+from buildmatrix.worker import machine
+from buildmatrix.worker.building.toolchain import MissingToolError, find_toolchain
+from buildmatrix.worker.environment import SYSTEM_SEARCH_PATHS
+from buildmatrix.worker.processes import describe_exit, kill_owned
+
+_DESCRIBE_PYTHON = """
+import importlib.util, os, sys
+torch = importlib.util.find_spec("torch")
+print(sys.executable, sys.version, torch and (torch.origin, os.stat(torch.origin).st_mtime), sep="\\n")
+"""
+
+
+@dataclass(frozen=True)
+class Tools:
+    python: str
+    identity: str
+    prefixes: dict[str, Path] = field(default_factory=dict)
+
+
+class LocalBackend(Backend):
+    name = "local"
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache, self._conda = cache, CondaPackages(cache)
+
+    def _tools(self, job: Job) -> Tools:
+        if not job.spec.managed:
+            try:
+                toolchain = None if job.prebuilt else find_toolchain(job.spec, None, None)
+            except MissingToolError as error:
+                raise ToolchainError(str(error)) from None
+            python = _system_python(os.environ.get("PATH"))
+            search_paths = [os.environ.get(name) for name in SYSTEM_SEARCH_PATHS]
+            return Tools(python.partition("\n")[0], key_of(python, toolchain, search_paths))
+        trust(job.environment.ca_bundle)
+        prefixes = {name: self._conda.prefix(tool) for name, tool in tools_of(job).items() if name != "python"}
+        environment = PipPackages(self._cache, self._conda, job).environment()
+        return Tools(str(environment / "bin/python"), key_of(environment, prefixes), prefixes)
+
+    def prepare(self, job: Job) -> str:
+        return self._tools(job).identity
+
+    def build(self, job: Job, entry: Path) -> None:
+        tools = self._tools(job)
+        job.write_home(entry)
+        options = [f"--{name}={prefix}" for name, prefix in tools.prefixes.items()]
+        with _worker(job, tools, entry, "build", "--watch-stdin", *options) as (worker, errors):
+            code = worker.wait()
+            if code:
+                kill_owned(str(entry))
+                raise CutOffError(
+                    f"The build worker ended early ({describe_exit(code)}). "
+                    f"Run the same command again to resume. {_tail(errors)}".strip()
+                )
+
+    def holds(self, entry: Path) -> bool:
+        return (entry / "src").is_dir()
+
+    def discard(self, entry: Path) -> None:
+        kill_owned(str(entry))
+
+    def connect(self, job: Job, entry: Path) -> Channel:
+        return PipeChannel(_worker(job, self._tools(job), entry, "serve"))
+
+    def may_have_gpu(self) -> bool:
+        return bool(machine.visible_gpus())
+
+    def provenance(self, job: Job) -> dict[str, str]:
+        return lock_files(self._cache, job)
+
+
+@cache
+def _system_python(path: str | None) -> str:
+    python = shutil.which("python3", path=path)
+    done = python and subprocess.run([python, "-c", _DESCRIBE_PYTHON], capture_output=True, text=True, cwd="/")
+    if not done or done.returncode:
+        raise ToolchainError('There is no working python3 on PATH. Install it, or set tools = "managed".')
+    return done.stdout
+
+
+Worker = tuple["subprocess.Popen[bytes]", IO[bytes]]
+
+
+@contextlib.contextmanager
+def _worker(job: Job, tools: Tools, entry: Path, *arguments: str) -> Iterator[Worker]:
+    """In a session of its own, so that it lives to clean up when this process's whole group is killed."""
+    command = [tools.python, *(["-I"] if job.spec.managed else []), str(entry / "worker"), *arguments]
+    with tempfile.TemporaryFile() as errors:
+        pipe = subprocess.PIPE
+        worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, cwd=entry, start_new_session=True)
+        try:
+            yield worker, errors
+        finally:
+            try:
+                worker.communicate(timeout=20)
+            except subprocess.TimeoutExpired:
+                worker.kill()
+                worker.wait()
+
+
+def _tail(errors: IO[bytes]) -> str:
+    errors.seek(0)
+    return errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+
+
+class PipeChannel(Channel):
+    def __init__(self, worker: contextlib.AbstractContextManager[Worker]) -> None:
+        self._stack = contextlib.ExitStack()
+        self._process, self._errors = self._stack.enter_context(worker)
+
+    def _exchange(self, line: bytes) -> bytes:
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.write(line)
+        self._process.stdin.flush()
+        return self._process.stdout.readline()
+
+    def _last_words(self) -> str:
+        return _tail(self._errors)
+
+    def close(self) -> None:
+        self._stack.close()

@@ -1,0 +1,1 @@
+"""Searches commits or settings for the cause of a change."""

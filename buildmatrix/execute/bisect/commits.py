@@ -1,0 +1,121 @@
+"""Finds every commit between two that moved a metric."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from buildmatrix.errors import InputError
+from buildmatrix.execute import git
+from buildmatrix.execute.bisect.steps import Point, Prober, record_ends
+from buildmatrix.execute.experiments.gate import recipe_at, repository_for
+from buildmatrix.execute.experiments.runner import entries_of
+from buildmatrix.execute.experiments.workspace import Workspace
+from buildmatrix.execute.job import Job, make_job
+from buildmatrix.execute.progress import say
+from buildmatrix.judge.bisection import Signal, find_suspects, is_worth_following
+from buildmatrix.judge.culprits import Bisection, Commit, Culprit
+from buildmatrix.judge.pairing import pair_entries
+from buildmatrix.matrix.plan import Host, Plan, make_plan
+from buildmatrix.matrix.recipe_file import RecipeFile
+
+
+def line_of_descent(repository: Path, good: str, bad: str) -> list[str]:
+    """From good to bad, each a parent of the next, along first parents wherever they lead there."""
+    listed = git.git(repository, "rev-list", "--ancestry-path", "--parents", f"{good}..{bad}") or ""
+    parents = {commit: rest for commit, *rest in map(str.split, listed.splitlines())}
+    if bad not in parents:
+        advice = "Run `git fetch --unshallow`." if git.is_shallow(repository) else "--good must be the older one."
+        raise InputError(f"{good[:12]} is not an ancestor of {bad[:12]} in this clone. {advice}")
+    line = [bad]
+    while line[-1] != good:
+        line.append(next(parent for parent in parents[line[-1]] if parent in parents or parent == good))
+    return line[::-1]
+
+
+class CommitSearch:
+    def __init__(self, workspace: Workspace, plan: Plan, host: Host, prober: Prober, result: Bisection) -> None:
+        self._workspace, self._plan, self._host, self._prober, self._result = workspace, plan, host, prober, result
+        self._repository = repository_for(plan.file)
+        self._points: dict[str, Point] = {}
+        # A recipe that was edited for this hunt is meant for every commit.
+        changes = git.git(self._repository, "status", "--porcelain", "--", str(plan.file.path.resolve()))
+        self._uses_own_recipes = changes == ""
+
+    def run(self, line: list[str]) -> None:
+        moved = record_ends(self._result, self._prober.measure("ends", [self._point(line[0]), self._point(line[-1])]))
+        if moved:
+            self._result.culprits = list(self._search(line, frozenset(moved)))
+
+    def _search(self, line: list[str], signals: frozenset[Signal]) -> Iterator[Culprit]:
+        def split(
+            before: int, middle: int, after: int, watched: frozenset[Signal]
+        ) -> tuple[frozenset[Signal], frozenset[Signal]] | None:
+            say(f"{after - before} commits left in this range; trying {line[middle][:12]}.")
+            points = [self._point(line[index]) for index in (before, middle, after)]
+            if not all(signal.variant in points[1].jobs for signal in watched):
+                self._result.skipped[line[middle]] = "its recipe cannot build the variant"
+                return None
+            reading = self._prober.measure("step", points, watched)
+            if line[middle] in reading.faults:
+                self._result.skipped[line[middle]] = reading.faults[line[middle]]
+                return None
+            first, second = (
+                frozenset(s for s, delta in half.items() if is_worth_following(delta, self._prober.threshold(s)))
+                for half in reading.deltas
+            )
+            return first, second
+
+        for suspect in sorted(find_suspects(len(line), signals, split), key=lambda suspect: suspect.after):
+            before, *candidates = line[suspect.before : suspect.after + 1]
+            span = f"{before[:12]}..{candidates[-1][:12]}"
+            names = ", ".join(sorted({f"{signal.metric} of {signal.name}" for signal in suspect.signals}))
+            if suspect.is_gradual:
+                self._result.notes.append(f"In {span}, {names} moved in steps that are each within the threshold.")
+                continue
+            points = [self._point(before), self._point(candidates[-1])]
+            reading = self._prober.measure("confirm", points, suspect.signals)
+            if not (confirmed := frozenset(reading.moved())):
+                self._result.notes.append(f"Fresh processes did not confirm that {span} moved {names}.")
+                continue
+            inside = list(self._search_merged(before, candidates[0], confirmed)) if len(candidates) == 1 else []
+            yield from inside
+            explained = {Signal(d.variant, d.metric, d.name) for culprit in inside for d in culprit.deltas}
+            if rest := confirmed - explained:
+                described = [self._describe(commit) for commit in candidates]
+                yield replace(reading.culprit(rest), parent=self._describe(before), candidates=described)
+
+    def _search_merged(self, parent: str, merge: str, signals: frozenset[Signal]) -> Iterator[Culprit]:
+        """A merge is blamed only for what the branch that it brings in does not show by itself."""
+        for tip in (git.git(self._repository, "rev-parse", f"{merge}^@") or "").split():
+            fork = git.git(self._repository, "merge-base", parent, tip)
+            if fork and fork != tip:
+                moved = self._prober.measure("ends", [self._point(fork), self._point(tip)], signals).moved()
+                if moved:
+                    yield from self._search(line_of_descent(self._repository, fork, tip), frozenset(moved))
+
+    def _point(self, commit: str) -> Point:
+        if commit not in self._points:
+            tree = self._workspace.new_folder()
+            file, _ = recipe_at(tree, self._plan.file, commit, own_recipe=self._uses_own_recipes)
+            self._points[commit] = Point(commit, commit[:12], self._jobs(file))
+            shutil.rmtree(tree)
+        return self._points[commit]
+
+    def _jobs(self, file: RecipeFile) -> dict[str, Job]:
+        """A commit's variants, under the ids that they have in the working tree's recipe."""
+        try:
+            then, now = make_plan(file, self._host), make_plan(self._plan.file, self._host)
+            baselines = then.require_buildable().id, now.require_buildable().id
+        except InputError:
+            return {}
+        pairs = pair_entries(entries_of(then.buildable), entries_of(now.buildable), baselines)
+        source, variants = self._workspace.snapshot(file), {variant.id: variant for variant in then.buildable}
+        chosen = {variant.id for variant in self._plan.buildable}
+        # Reversed, so that baseline with baseline wins over any other match.
+        return {ours: make_job(file, variants[theirs], source) for theirs, ours in pairs[::-1] if ours in chosen}
+
+    def _describe(self, commit: str) -> Commit:
+        shown = git.git(self._repository, "log", "-1", "--no-show-signature", "--format=%cI %s", commit) or ""
+        date, _, subject = shown.partition(" ")
+        return Commit(commit, date, subject)

@@ -1,0 +1,134 @@
+"""One bisection step: a few builds, measured beside each other in a run folder of their own."""
+
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from buildmatrix.execute.experiments.runner import Runner, make_experiment
+from buildmatrix.execute.experiments.workspace import Workspace
+from buildmatrix.execute.job import Job
+from buildmatrix.execute.timing.suite import suite_of
+from buildmatrix.judge.bisection import Deltas, Signal, has_moved
+from buildmatrix.judge.budgets import budgets_of, threshold_for
+from buildmatrix.judge.comparison import Pair, compare
+from buildmatrix.judge.culprits import Bisection, Culprit, Step
+from buildmatrix.matrix.recipe_file import RecipeFile
+from buildmatrix.results.records import Entry
+
+_BENCHMARK_METRICS = ("runtime", "cpu_memory", "gpu_memory")
+
+
+@dataclass(frozen=True)
+class Point:
+    """A commit, or a set of settings."""
+
+    name: str
+    short: str
+    jobs: dict[str, Job]  # by the id that its variant goes by throughout the bisection
+
+
+@dataclass(frozen=True)
+class Reading:
+    step: Step
+    deltas: list[Deltas]  # between each point and the next
+    faults: dict[str, str]  # the points that could not be measured, and why
+
+    def moved(self) -> Deltas:
+        return {signal: delta for signal, delta in self.deltas[0].items() if has_moved(delta)}
+
+    def culprit(self, signals: Collection[Signal]) -> Culprit:
+        variants = {signal.variant for signal in signals}
+        pairs = [pair for pair in self.step.comparison.pairs if pair.head.entry.id in variants]
+        return Culprit([delta for signal, delta in self.deltas[0].items() if signal in signals], self.step, pairs)
+
+
+class Prober:
+    def __init__(self, workspace: Workspace, file: RecipeFile, result: Bisection, metrics: Collection[str]) -> None:
+        self._workspace, self._file, self._result, self._metrics = workspace, file, result, metrics
+        # One suite for every step, or a change to a benchmark would pass for a change to the code.
+        self._suite = suite_of(file) if set(metrics) & set(_BENCHMARK_METRICS) else None
+        self._budgets = budgets_of(file.recipe.gate)
+
+    def threshold(self, signal: Signal) -> float:
+        return (
+            0
+            if signal.metric == "coverage"
+            else threshold_for(self._budgets, signal.metric, signal.name, signal.variant)
+        )
+
+    def measure(self, purpose: str, points: Sequence[Point], watched: Collection[Signal] | None = None) -> Reading:
+        """With no signals to watch, everything is measured. `ends` and `confirm` also repeat costly builds."""
+        variants = [v for v in points[-1].jobs if all(v in point.jobs for point in points)]
+        variants = [v for v in variants if watched is None or any(signal.variant == v for signal in watched)]
+        tests = None if watched is None else {s.name for s in watched if s.metric in _BENCHMARK_METRICS}
+        named = {f"{point.short}--{variant}": (point, variant) for point in points for variant in variants}
+        experiment = make_experiment(
+            self._workspace,
+            {key: point.jobs[variant] for key, (point, variant) in named.items()},
+            self._suite if tests is None or tests else None,
+            kind="run",
+            project=self._file.name,
+            command=self._result.command,
+            entries=[
+                Entry(key=key, id=variant, label=f"{point.short} {variant}") for key, (point, variant) in named.items()
+            ],
+            pairs=[(f"{a.short}--{v}", f"{b.short}--{v}") for a, b in itertools.pairwise(points) for v in variants],
+            baseline=next(iter(named), None),
+            budgets=self._budgets,
+            gpus=self._file.recipe.gate.gpus,
+        )
+        folder = "steps/" + "_".join([purpose, *(point.short for point in points)])
+        runner = Runner(self._workspace, experiment, self._workspace.out / folder)
+        runner.build()
+        if watched is None or all(runner.run.good_build(key) for key in named):
+            metrics = self._metrics if watched is None else {signal.metric for signal in watched}
+            if purpose != "step" and any(metric.startswith("build_") for metric in metrics):
+                runner.confirm_build_costs()
+            runner.bench(tests, profile=purpose == "confirm")
+        step = Step(folder, compare(runner.run), {key: point.name for key, (point, _) in named.items()})
+        self._result.steps.append(step)
+        self._result.builds = self._workspace.builder.compiled
+
+        pairs = step.comparison.pairs
+        deltas = [
+            self._deltas([pair for pair in pairs if step.points[pair.head.entry.key] == point.name], watched)
+            for point in points[1:]
+        ]
+        return Reading(step, deltas, _faults(step, tests or set()))
+
+    def _deltas(self, pairs: list[Pair], watched: Collection[Signal] | None) -> Deltas:
+        found = {Signal(delta.variant, delta.metric, delta.name): delta for pair in pairs for delta in pair.deltas}
+        return {
+            s: delta for s, delta in found.items() if (s.metric in self._metrics if watched is None else s in watched)
+        }
+
+
+def _faults(step: Step, tests: set[str]) -> dict[str, str]:
+    faults, seen = {}, step.comparison.measurements
+    for key, outcome in step.comparison.outcomes.items():
+        lost = [test for test in sorted(tests) if seen.tests(key) and not seen.values(key, test, "runtime")]
+        if outcome.status not in ("ok", "incorrect"):
+            faults[step.points[key]] = f"{outcome.status}: {outcome.reason}"
+        elif lost:
+            faults[step.points[key]] = f"{lost[0]} has no result"
+    return faults
+
+
+def record_ends(result: Bisection, reading: Reading) -> Deltas:
+    """What moved between the two ends, with notes on what could not be judged."""
+    deltas, moved = reading.deltas[0].values(), reading.moved()
+    result.moved = list(moved.values())
+    faults = [f"{name[:40]} cannot be measured. {reason}" for name, reason in reading.faults.items()]
+    if not any(pair.base.good_build and pair.head.good_build for pair in reading.step.comparison.pairs) or (
+        faults and not moved
+    ):
+        result.failure = " ".join(faults) or "The two ends have no variant in common."
+    else:
+        result.notes += faults
+    for verdict, text in (
+        ("inconclusive", "could not be told from noise"),
+        ("missing", "has a result at one end only"),
+    ):
+        names = {d.name for d in deltas if d.verdict == verdict and d.metric == "runtime"}
+        result.notes += [f"{name} {text}, so it was not followed." for name in sorted(names)]
+    return moved

@@ -1,0 +1,1 @@
+"""Spreads an experiment over machines that share nothing but run folders."""

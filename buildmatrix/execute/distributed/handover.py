@@ -1,0 +1,162 @@
+"""The part of a run folder that lets another machine build or time its variants, with no checkout or recipe."""
+
+import base64
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import asdict, replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from buildmatrix.errors import InputError
+from buildmatrix.execute import archives
+from buildmatrix.execute.backends.channel import Channel
+from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.credentials import redact
+from buildmatrix.execute.identity import key_of
+from buildmatrix.execute.job import Job, Prebuilt, is_direct, with_overrides
+from buildmatrix.execute.source import Snapshot
+from buildmatrix.execute.timing.suite import Suite
+from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of, trust
+from buildmatrix.execute.toolchains.errors import ToolchainError
+from buildmatrix.execute.toolchains.pip import PipPackages
+from buildmatrix.matrix.recipe import Bench, Environment, FlagSet
+from buildmatrix.matrix.variant import Variant
+from buildmatrix.results.folder import HANDOVER, RunFolder, read_record
+from buildmatrix.results.records import Build, Record
+from buildmatrix.worker.spec import BuildSpec
+
+INDEX_VARIABLES = {"index_url": "PIP_INDEX_URL", "extra_index_url": "PIP_EXTRA_INDEX_URL"}
+
+
+class StoredSuite(Record):
+    settings: Bench
+    files: dict[str, str]  # in base64
+
+
+class StoredJob(Record):
+    variant: Variant
+    spec: BuildSpec
+    environment: Environment  # without credentials, and without paths
+    template: str | None
+    source_digest: str
+    source_has_cuda: bool
+    locks: dict[str, str]  # image stage, or "pip", to a file under locks/
+    wheels: list[str]  # of requirements named by path or URL, under wheels/
+
+
+class StoredLock(Record):
+    packages: list[dict[str, Any]]
+
+
+class Handover:
+    def __init__(self, folder: RunFolder, cache: Cache, scratch: Path) -> None:
+        self._folder, self._root, self._cache, self._scratch = folder, folder.path / HANDOVER, cache, scratch
+        self._sources: dict[str, Snapshot] = {}
+        self._locks: dict[str, list[dict[str, Any]]] = {}
+
+    def write(self, jobs: dict[str, Job], suite: Suite | None) -> None:
+        if suite:
+            files = {name: base64.b64encode(content).decode() for name, content in suite.files.items()}
+            stored = StoredSuite(settings=suite.settings.model_copy(update={"suite": suite.name}), files=files)
+            self._folder.write_text(f"{HANDOVER}/suite.json", stored.model_dump_json())
+        locked: dict[str, tuple[dict[str, str], list[str]]] = {}
+        for key, job in jobs.items():
+            if not (archive := self._root / f"sources/{job.source.digest}.tar.gz").exists():
+                archives.pack(job.source.path, archive)
+            if job.tools_key not in locked:
+                locked[job.tools_key] = self._write_locks(job)
+            self._folder.write_text(self._folder.job_file(key), _stored(job, *locked[job.tools_key]).model_dump_json())
+
+    def _write_locks(self, job: Job) -> tuple[dict[str, str], list[str]]:
+        if not job.spec.managed:
+            return {}, []
+        trust(job.environment.ca_bundle)
+        conda, wheels = CondaPackages(self._cache), Path(tempfile.mkdtemp(dir=self._scratch))
+        pip = PipPackages(self._cache, conda, job)
+        try:
+            locks = {name: conda.lock(tool) for name, tool in tools_of(job).items()}
+            locks["pip"] = [asdict(package) for package in pip.lock()]
+            pip.fetch_direct(wheels)
+        except ToolchainError:
+            return {}, []  # the build meets the same error, and records it
+        names = {name: f"{key_of(packages)}.json" for name, packages in locks.items()}
+        for name, packages in locks.items():
+            self._folder.write_text(f"{HANDOVER}/locks/{names[name]}", StoredLock(packages=packages).model_dump_json())
+        stored = {f"{_digest(wheel)[:16]}/{wheel.name}": wheel for wheel in sorted(wheels.iterdir())}
+        for name, wheel in stored.items():
+            with archives.new_file(self._root / "wheels" / name) as file, wheel.open("rb") as content:
+                shutil.copyfileobj(content, file)
+        return names, list(stored)
+
+    def has_built(self, key: str) -> bool:
+        return (self._folder.path / self._folder.built_archive(key)).exists()
+
+    def write_built(self, key: str, channel: Channel) -> None:
+        with closing(channel), archives.new_file(self._folder.path / self._folder.built_archive(key)) as file:
+            while chunk := channel.call("packed_build", offset=file.tell())["chunk"]:
+                file.write(base64.b64decode(chunk))
+
+    def suite(self) -> Suite:
+        stored = read_record(self._require(self._root / "suite.json"), StoredSuite)
+        files = {name: base64.b64decode(content) for name, content in stored.files.items()}
+        return Suite(stored.settings.suite, files, stored.settings)
+
+    def jobs_to_build(self, keys: Iterable[str]) -> dict[str, Job]:
+        return {key: self._job(key) for key in keys}
+
+    def jobs_to_time(self, builds: Iterable[Build]) -> dict[str, Job]:
+        jobs = {}
+        for build in builds:
+            archive = self._require(self._folder.path / self._folder.built_archive(build.variant))
+            prebuilt = Prebuilt(archive, _digest(archive), [artifact.name for artifact in build.artifacts])
+            jobs[build.variant] = replace(self._job(build.variant), prebuilt=prebuilt)
+        return jobs
+
+    def _job(self, key: str) -> Job:
+        stored = read_record(self._require(self._folder.path / self._folder.job_file(key)), StoredJob)
+        wheels = [str(self._require(self._root / "wheels" / name).resolve()) for name in stored.wheels]
+        changes: dict[str, Any] = {"pip": [*stored.environment.pip, *wheels]}
+        if stored.template is not None:
+            changes["template"] = str(self._scratch / f"{key_of(stored.template)}.template")
+            Path(changes["template"]).write_text(stored.template, encoding="utf-8")
+        if (digest := stored.source_digest) not in self._sources:
+            tree = Path(tempfile.mkdtemp(dir=self._scratch))
+            archives.unpack(self._require(self._root / f"sources/{digest}.tar.gz"), tree)
+            self._sources[digest] = Snapshot(tree, digest, stored.source_has_cuda)
+        for name in set(stored.locks.values()) - set(self._locks):
+            self._locks[name] = read_record(self._require(self._root / "locks" / name), StoredLock).packages
+        locks = {stage: self._locks[name] for stage, name in stored.locks.items()}
+        environment = with_overrides(stored.environment.model_copy(update=changes))
+        return Job(stored.variant, stored.spec, environment, self._sources[digest], locks)
+
+    @staticmethod
+    def _require(path: Path) -> Path:
+        if not path.is_file():
+            raise InputError(f"{path}: is missing. Only a whole folder from `build` or `merge` can be timed elsewhere.")
+        return path
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _stored(job: Job, locks: dict[str, str], wheels: list[str]) -> StoredJob:
+    given = job.environment
+    secret = {key: None for key in INDEX_VARIABLES if (url := getattr(given, key)) and redact(url, [url]) != url}
+    # With no lock there is no wheel either, and the name alone makes the build fail as it should.
+    direct = [] if locks else [PurePosixPath(redact(item)).name for item in given.pip if is_direct(item)]
+    portable = {"pip": [*(item for item in given.pip if not is_direct(item)), *direct]}
+    return StoredJob(
+        variant=replace(job.variant, flags=FlagSet()),  # the spec has them
+        spec=job.spec,
+        environment=given.model_copy(update={**secret, **portable, "ca_bundle": None, "template": None}),
+        template=Path(given.template).read_text(encoding="utf-8-sig", errors="replace") if given.template else None,
+        source_digest=job.source.digest,
+        source_has_cuda=job.source.has_cuda,
+        locks=locks,
+        wheels=wheels,
+    )

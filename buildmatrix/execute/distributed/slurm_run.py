@@ -1,0 +1,122 @@
+"""A run on Slurm: an array of builds, then one job that times them all. They share only the run folder."""
+
+import json
+import os
+import signal
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from buildmatrix.atomic import write_atomically
+from buildmatrix.errors import BuildmatrixError, InputError, UnavailableError
+from buildmatrix.execute.backends.channel import CutOffError
+from buildmatrix.execute.distributed import sharding
+from buildmatrix.execute.distributed.handover import INDEX_VARIABLES
+from buildmatrix.execute.distributed.slurm import FOLDER, Cluster
+from buildmatrix.execute.experiments.runner import Experiment, Runner
+from buildmatrix.execute.experiments.workspace import Workspace, open_workspace_for
+from buildmatrix.judge.build_cost import needs_repeat
+from buildmatrix.matrix.recipe import Slurm
+from buildmatrix.results.folder import Run, RunFolder
+from buildmatrix.results.records import Build
+
+_MOST_TASKS = 1000  # Slurm's default MaxArraySize is 1001
+_BENCH = 0  # the builds' tasks are numbered as their shards are
+
+
+def run_on_slurm(workspace: Workspace, experiment: Experiment, settings: Slurm) -> Run:
+    out, count = workspace.out.resolve(), min(len(sharding.units_of(experiment)), _MOST_TASKS)
+    experiment, folder, cluster = sharding.in_shards(experiment, count), RunFolder(out), Cluster(out, settings)
+    Runner(workspace, experiment, out)  # refuses a folder whose source has changed
+    sharding.handover_of(workspace).write(experiment.jobs, experiment.suite)
+    # Jobs inherit these, so no credential is written down.
+    environment = next(iter(experiment.jobs.values())).environment
+    for key, variable in (INDEX_VARIABLES | {"ca_bundle": "BUILDMATRIX_CA_BUNDLE"}).items():
+        os.environ.update({variable: value} if (value := getattr(environment, key)) else {})
+    try:
+        cluster.await_earlier_jobs()
+        for receipt in (out / FOLDER).glob("ended-*.json"):
+            receipt.unlink()
+        run = folder.read()
+        waiting = [shard for shard in range(1, count + 1) if _has_work(workspace, run, shard)]
+        lost = cluster.complete(_task, waiting, partial(_has_ended, out), on_gpu=False)
+        run = folder.read()
+        for shard, reason in lost.items():
+            _record_loss(workspace, run, shard, reason)
+        if experiment.suite and any(map(run.good_build, experiment.jobs)):
+            for reason in cluster.complete(_task, [_BENCH], partial(_has_ended, out), on_gpu=True).values():
+                raise UnavailableError(f"The timing did not finish. {reason} The same command resumes.")
+    except BaseException:
+        cluster.cancel()
+        raise
+    return folder.read()
+
+
+def _has_work(workspace: Workspace, run: Run, shard: int) -> bool:
+    manifest, handover = run.manifest, sharding.handover_of(workspace)
+    keys, ids = sharding.keys_of(manifest, shard), {entry.key: entry.id for entry in manifest.entries}
+    for key in keys:
+        build = run.build_of(key)
+        if not (build and build.is_final) or (
+            manifest.has_suite and run.good_build(key) and not handover.has_built(key)
+        ):
+            return True
+    return manifest.kind == "gate" and any(
+        needs_repeat(run.builds.get(base, []), run.builds[head], manifest.budgets, ids[head])
+        for base, head in manifest.pairs
+        if head in keys
+    )
+
+
+def _record_loss(workspace: Workspace, run: Run, shard: int, reason: str) -> None:
+    handover = sharding.handover_of(workspace)
+    advice = "Raise slurm.time or slurm.memory if it ran out; the same command tries again."
+    for key in sharding.keys_of(run.manifest, shard):
+        is_unpacked = run.manifest.has_suite and run.good_build(key) and not handover.has_built(key)
+        if run.build_of(key) is None or is_unpacked:
+            record = Build(variant=key, status="failed", reason=f"{reason} {advice}", job_lost=True)
+            record.status = "timeout" if "TIME LIMIT" in reason else "oom" if "oom" in reason else "failed"
+            RunFolder(workspace.out).add_build(record)
+            run.builds[key] = [record]
+
+
+def _receipt(out: Path, number: int) -> Path:
+    return out / FOLDER / f"ended-{number}.json"
+
+
+def _has_ended(out: Path, number: int) -> bool:
+    """Of its own accord. An error that it met is raised here, as if it had run here."""
+    # Listing a folder makes NFS look again.
+    if _receipt(out, number).name not in os.listdir(out / FOLDER):
+        return False
+    if error := json.loads(_receipt(out, number).read_text()):
+        kind = InputError if error["exit"] == InputError.exit_code else UnavailableError
+        raise kind(f"On a Slurm node: {error['message']}")
+    return True
+
+
+def _task(out: Path, number: int) -> None:
+    """Runs on a node."""
+    # submitit ignores the one and requeues on the other. Here a job cleans up, and is retried from outside.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+    backend = RunFolder(out).read_manifest().backend
+    work: Callable[[], object] = partial(_build, out, backend, number)
+    if number == _BENCH:
+        work = partial(sharding.bench_folder, out, backend, is_claimed=True)
+    outcome = None
+    try:
+        work()
+    except CutOffError:
+        raise  # with no receipt, the job is tried again
+    except BuildmatrixError as error:
+        outcome = {"exit": error.exit_code, "message": str(error)}
+    write_atomically(_receipt(out, number), json.dumps(outcome))
+
+
+def _build(out: Path, backend: str, shard: int) -> None:
+    with open_workspace_for(backend, out, is_claimed=True) as workspace:
+        run = RunFolder(out).read()
+        keys = sharding.keys_of(run.manifest, shard)
+        experiment = Experiment(run.manifest, sharding.handover_of(workspace).jobs_to_build(keys), None)
+        sharding.build_and_pack(workspace, Runner(workspace, experiment, out, run), keys)

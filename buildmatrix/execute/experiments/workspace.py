@@ -1,0 +1,78 @@
+"""What one command works with: the cache, a scratch folder, a backend and the out folder."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildmatrix.errors import UnavailableError
+from buildmatrix.execute.backends.backend import Backend
+from buildmatrix.execute.backends.local import LocalBackend
+from buildmatrix.execute.building.builder import Builder
+from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.experiments.out_folder import claim
+from buildmatrix.execute.job import artifact_patterns, resolved_environment
+from buildmatrix.execute.progress import say
+from buildmatrix.execute.scratch import scratch_folder
+from buildmatrix.execute.source import Snapshot, take_snapshot
+from buildmatrix.matrix.recipe import DEFAULT_IMAGE
+from buildmatrix.matrix.recipe_file import RecipeFile
+
+
+@dataclass(frozen=True)
+class Workspace:
+    cache: Cache
+    scratch: Path
+    backend: Backend
+    builder: Builder
+    out: Path
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def snapshot(self, file: RecipeFile) -> Snapshot:
+        patterns = artifact_patterns(file.recipe.project)
+        return take_snapshot(file.source, self.new_folder() / "src", file.path, file.suite, patterns)
+
+
+@contextmanager
+def open_workspace(file: RecipeFile, backend: str, out: Path | None) -> Iterator[Workspace]:
+    environment = resolved_environment(file)
+    names_an_image = file.recipe.environment.image != DEFAULT_IMAGE or environment.template
+    if backend == "auto" and environment.tools == "system" and not names_an_image:
+        say("The recipe asks for this machine's own tools.")
+        backend = "local"
+    with open_workspace_for(backend, out) as workspace:
+        yield workspace
+
+
+@contextmanager
+def open_workspace_for(backend: str, out: Path | None, is_claimed: bool = False) -> Iterator[Workspace]:
+    """A Slurm job's folder is claimed already, by the command that submitted it."""
+    cache = Cache()
+    with scratch_folder(cache) as scratch:
+        chosen = _choose_backend(backend, cache, scratch)
+        with nullcontext(out) if out and is_claimed else claim(out) as path:
+            yield Workspace(cache, scratch, chosen, Builder(cache, chosen), path)
+
+
+def _choose_backend(name: str, cache: Cache, scratch: Path) -> Backend:
+    if name == "local":
+        say("Backend: local.")
+        return LocalBackend(cache)
+
+    from buildmatrix.execute.backends.docker.backend import DockerBackend
+    from buildmatrix.execute.backends.docker.engine import find_engine
+
+    if engine := find_engine():
+        say("Backend: docker.")
+        return DockerBackend(cache, engine, scratch)
+    if name == "docker":
+        ssh = " An ssh:// host needs paramiko: pip install paramiko." * os.environ.get("DOCKER_HOST", "").startswith(
+            "ssh"
+        )
+        raise UnavailableError(f"No Docker engine answers. Start one, check DOCKER_HOST, or use --backend local.{ssh}")
+    say("Backend: local, since no Docker engine answers.")
+    return LocalBackend(cache)

@@ -1,0 +1,65 @@
+"""The locks that let several runs share one cache, one machine and one GPU."""
+
+import fcntl
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+
+from buildmatrix.execute.identity import key_of
+from buildmatrix.execute.progress import step
+
+
+class Locks:
+    """Named locks, kept as files in one folder. Waiting for one is shown as a step of progress."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def exclusive(self, name: str, waiting_for: str) -> AbstractContextManager[None]:
+        """Hold the lock of this name alone. `waiting_for` completes the message "Waiting for ..."."""
+        return _flock(self._file(name), fcntl.LOCK_EX, waiting_for)
+
+    def building(self) -> AbstractContextManager[None]:
+        """Hold the machine for building or installing. Any number of runs may do that together, but none may time."""
+        return _flock(self._file(_machine_lock_name()), fcntl.LOCK_SH, "another run's benchmarks")
+
+    @contextmanager
+    def timing(self, gpu_uuid: str | None) -> Iterator[None]:
+        """Hold the machine, and the GPU if there is one, for timing. Nothing else may build or time meanwhile."""
+        with ExitStack() as held:
+            held.enter_context(self.exclusive(_machine_lock_name(), "another run's builds or benchmarks"))
+            if gpu_uuid:
+                # Outside the cache and $TMPDIR: other users' runs share the GPU too.
+                path = Path("/tmp", f"buildmatrix-gpu-{key_of(gpu_uuid)}.lock")
+                held.enter_context(_flock(path, fcntl.LOCK_EX, "another run on this GPU"))
+            yield
+
+    def _file(self, name: str) -> Path:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        return self._folder / name
+
+
+def _machine_lock_name() -> str:
+    """Name the lock by boot id: a cluster's nodes share a cache and not their cores, while containers share both."""
+    boot_id = Path("/proc/sys/kernel/random/boot_id")
+    return f"machine-{key_of(boot_id.read_text() if boot_id.is_file() else platform.node())}"
+
+
+@contextmanager
+def _flock(path: Path, mode: int, waiting_for: str) -> Iterator[None]:
+    """Lock a file. filelock will not do: these locks are shared, or other users must be able to take them too."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+    except FileNotFoundError:
+        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+    try:
+        try:
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            with step(f"Waiting for {waiting_for}"):
+                fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        os.close(descriptor)

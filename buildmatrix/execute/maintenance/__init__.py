@@ -1,0 +1,1 @@
+"""Looks after this machine: what it can do, and what the cache takes."""

@@ -1,0 +1,1 @@
+"""Runs the suite on built variants, in blocks of fresh processes."""

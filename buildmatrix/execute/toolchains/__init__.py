@@ -1,0 +1,1 @@
+"""Installs a variant's tools: compilers, nvcc and Python from conda-forge, and torch with pip."""

@@ -1,0 +1,140 @@
+"""Compilers, nvcc and Python from conda-forge: locked once, then installed without root."""
+
+import asyncio
+import json
+import os
+import platform
+import re
+from collections.abc import Coroutine
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from buildmatrix.atomic import write_atomically
+from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.credentials import redact
+from buildmatrix.execute.identity import key_of
+from buildmatrix.execute.job import Job
+from buildmatrix.execute.toolchains.errors import ToolchainError
+from buildmatrix.execute.toolchains.installs import installed
+from buildmatrix.matrix.cuda_libraries import package_of
+from buildmatrix.matrix.toolkits import release_of, toolkits
+
+CHANNEL = "conda-forge"
+# The glibc of manylinux_2_28, which torch's wheels need too.
+_GLIBC = "2.28"
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Tool:
+    title: str
+    specs: tuple[str, ...]
+    locked: list[dict[str, Any]] | None = None
+
+
+MICROMAMBA = Tool("micromamba", ("micromamba=2",))
+
+
+def tools_of(job: Job) -> dict[str, Tool]:
+    """By the name of the image stage that holds each."""
+    return {name: replace(tool, locked=job.locks.get(name)) for name, tool in _wanted_tools(job).items()}
+
+
+def _wanted_tools(job: Job) -> dict[str, Tool]:
+    spec, python = job.spec, job.environment.python
+    tools = {"python": Tool(f"Python {python}", (f"python={python}", "pip", "libstdcxx", "make", "ninja", "cmake"))}
+    release = release_of(spec.cuda)
+    if spec.uses_cuda and release:
+        # Not cuda-nvcc, which would bring a gcc of its own.
+        parts = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static", "cuda-cccl", "cuda-driver-dev")
+        # torch's CMake package links nvrtc, whether or not the project uses it.
+        wanted = {*job.environment.cuda_libraries, *["nvrtc"] * bool(spec.torch and spec.system in ("cmake", "wheel"))}
+        extras = map(package_of, sorted(wanted))
+        tools["cuda"] = Tool(f"CUDA {spec.cuda}", (f"cuda-version={release[0]}.{release[1]}", *parts, *extras))
+    version, sysroot = spec.compiler_version, f"sysroot_linux-64={_GLIBC}"
+    if spec.compiler == "gcc":
+        tools["compiler"] = Tool(f"gcc {version}", (f"gxx_impl_linux-64={version}", sysroot))
+        return tools
+    # Unpinned, clang would take the newest gcc's libstdc++ headers, which nvcc cannot read.
+    toolkit = toolkits().get(release or (0, 0))
+    headers = f"gxx_impl_linux-64={min(12, toolkit.newest['gcc']) if toolkit else 12}"
+    major = version.partition(".")[0]
+    libcxx = (f"libcxx={major}", f"libcxx-devel={major}") if spec.stdlib == "libc++" else ()
+    title = f"clang {version}" + (" with libc++" if libcxx else "")
+    tools["compiler"] = Tool(title, (f"clangxx={version}", *libcxx, headers, sysroot))
+    return tools
+
+
+class CondaPackages:
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+
+    def lock(self, tool: Tool) -> list[dict[str, Any]]:
+        """Solved the first time, and the same from then on, for both backends."""
+        if tool.locked:
+            return tool.locked
+        path = self._cache.folder("locks") / f"conda-{key_of(tool.specs)}.json"
+        with self._cache.locks.exclusive(path.name, f"another run to lock {tool.title}"):
+            if not path.exists():
+                write_atomically(path, json.dumps(_run(self._solve(tool), tool)))
+        records: list[dict[str, Any]] = json.loads(path.read_text())
+        return records
+
+    def explicit_list(self, tool: Tool) -> str:
+        return "@EXPLICIT\n" + "".join(f"{record['url']}#{record['md5']}\n" for record in self.lock(tool))
+
+    def prefix(self, tool: Tool) -> Path:
+        records = self.lock(tool)
+        name = f"conda-{key_of([record['url'] for record in records])}"
+        return installed(self._cache, name, tool.title, lambda path: _run(self._install(records, path), tool))
+
+    async def _solve(self, tool: Tool) -> list[dict[str, Any]]:
+        import rattler
+
+        if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+            raise ToolchainError('Managed tools are for Linux on x86-64. Set tools = "system" under [environment].')
+        system = [
+            rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+            for name, version in (("__unix", "0"), ("__linux", "4.18"), ("__glibc", _GLIBC))
+        ]
+        gateway = rattler.Gateway(cache_dir=self._cache.folder("downloads") / "index")
+        records = await rattler.solve(
+            [CHANNEL], tool.specs, gateway=gateway, platforms=["linux-64", "noarch"], virtual_packages=system
+        )
+        return [json.loads(record.to_json()) for record in rattler.PackageRecord.sort_topologically(list(records))]
+
+    async def _install(self, locked: list[dict[str, Any]], prefix: Path) -> None:
+        import rattler
+
+        records = []
+        for fields in locked:
+            record = rattler.PackageRecord(
+                fields["name"], fields["version"], rattler.BuildString(fields["build"]),
+                fields["build_number"], fields["subdir"],
+                noarch=fields.get("noarch"), depends=fields.get("depends"), size=fields.get("size"),
+                sha256=bytes.fromhex(fields["sha256"]), md5=bytes.fromhex(fields["md5"]),
+                python_site_packages_path=fields.get("python_site_packages_path"),
+            )  # fmt: skip
+            records.append(rattler.RepoDataRecord(record, fields["fn"], fields["url"], fields["channel"]))
+        packages = self._cache.folder("downloads") / "packages"
+        await rattler.install(records, prefix, cache_dir=packages, show_progress=False, execute_link_scripts=False)
+
+
+def trust(ca_bundle: str | None) -> None:
+    """rattler and pip both read their certificates from the environment."""
+    if ca_bundle:
+        os.environ.update(SSL_CERT_FILE=ca_bundle, PIP_CERT=ca_bundle)
+
+
+def _run(work: Coroutine[Any, Any, T], tool: Tool) -> T:
+    try:
+        return asyncio.run(work)
+    except ToolchainError:
+        raise
+    except Exception as error:  # rattler's errors share no base class
+        cause = redact(" ".join(str(error).split()))[:400]
+        if clash := re.search(r"because of: (\S+).* cannot be installed because", cause):
+            cause = f"no build of {clash[1]} fits {tool.specs[0]} and the rest."
+        advice = 'Check the version and the network, or set tools = "system".'
+        raise ToolchainError(f"{tool.title} cannot be installed from {CHANNEL}: {cause} {advice}") from None

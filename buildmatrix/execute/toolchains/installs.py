@@ -1,0 +1,23 @@
+"""The folders in the cache that tools are installed into, each exactly once."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.progress import say, step
+
+_COMPLETE = ".complete"
+
+
+def installed(cache: Cache, name: str, title: str, install: Callable[[Path], None]) -> Path:
+    """Return the folder of this name, calling `install` to fill it the first time. A half-filled one starts again."""
+    path = cache.folder("tools") / name
+    with cache.locks.exclusive(name, f"another run to install {title}"):
+        if not (path / _COMPLETE).exists():
+            shutil.rmtree(path, ignore_errors=True)
+            with step(f"Installing {title}"):
+                install(path)
+            (path / _COMPLETE).touch()
+            say(f"Installed {title}.")
+    return path

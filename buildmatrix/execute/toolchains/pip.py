@@ -1,0 +1,149 @@
+"""torch and the suite's packages: locked once, then installed without further resolving."""
+
+import ctypes
+import errno
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from buildmatrix.atomic import write_atomically
+from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.credentials import redact
+from buildmatrix.execute.identity import key_of
+from buildmatrix.execute.job import Job, is_direct
+from buildmatrix.execute.progress import step
+from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of
+from buildmatrix.execute.toolchains.errors import ToolchainError
+from buildmatrix.execute.toolchains.installs import installed
+
+# pytest-benchmark is capped because the worker replaces two of its private methods.
+_ALWAYS = ("pytest>=8", "pytest-benchmark>=5,<6", "py-spy", "setuptools", "wheel", "packaging")
+# Compiling all of torch takes a minute; compiling none would add seconds to the first timed build.
+INSTALL_OPTIONS = ("--quiet", "--no-deps", "--no-compile", "--no-warn-script-location")
+WARM_UP = (
+    "import importlib.util, pytest, pytest_benchmark.plugin, setuptools.command.build_ext\n"
+    "import pip._internal.commands.wheel\n"
+    "if importlib.util.find_spec('torch'): import torch.testing, torch.utils.cpp_extension"
+)
+_PR_SET_PDEATHSIG = 1
+_LIBC = ctypes.CDLL(None)
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    is_direct: bool
+    public_url: str | None  # None: only this machine can fetch it, perhaps with a credential
+
+    @property
+    def pin(self) -> str:
+        return f"{self.name}=={self.version}"
+
+
+class PipPackages:
+    def __init__(self, cache: Cache, conda: CondaPackages, job: Job) -> None:
+        self._cache, self._conda, self._job = cache, conda, job
+        environment, torch = job.environment, job.spec.torch
+        self._requirements = [*_ALWAYS, *([f"torch=={torch}", "numpy"] if torch else []), *environment.pip]
+        self._direct = [requirement for requirement in environment.pip if is_direct(requirement)]
+        indexes = {"PIP_INDEX_URL": environment.index_url, "PIP_EXTRA_INDEX_URL": environment.extra_index_url}
+        self._indexes = {name: url for name, url in indexes.items() if url}
+        self.title = f"torch {torch} and the suite's packages" if torch else "the suite's packages"
+        local_files = [Path(item).stat().st_mtime_ns for item in self._direct if Path(item).is_file()]
+        self._key = key_of(environment.python, self._requirements, self._indexes, local_files)
+
+    def _python(self) -> Path:
+        return self._conda.prefix(tools_of(self._job)["python"]) / "bin/python"
+
+    def lock(self) -> list[Package]:
+        if "pip" in self._job.locks:
+            return [Package(**fields) for fields in self._job.locks["pip"]]
+        path = self._cache.folder("locks") / f"pip-{self._key}.json"
+        with self._cache.locks.exclusive(path.name, f"another run to lock {self.title}"):
+            if not path.exists():
+                write_atomically(path, json.dumps([asdict(package) for package in self._resolve()]))
+        return [Package(**fields) for fields in json.loads(path.read_text())]
+
+    def pins(self) -> str:
+        return "".join(f"{package.pin}\n" for package in self.lock())
+
+    def identity(self) -> str:
+        return key_of(self.pins(), self._key if self._direct else None)
+
+    def _resolve(self) -> list[Package]:
+        python = self._python()
+        with step(f"Locking {self.title}"), tempfile.TemporaryDirectory() as folder:
+            report = Path(folder, "report.json")
+            options = ["--quiet", "--dry-run", "--ignore-installed", "--report", str(report)]
+            self._run(python, "-m", "pip", "install", *options, *self._requirements)
+            items = json.loads(report.read_text())["install"]
+        settings = self._run(python, "-m", "pip", "config", "list")
+        has_own_index = bool(re.search(r"(index-url|find-links)=.*https?://", settings))
+        packages = []
+        for item in items:
+            download = item["download_info"]
+            url, sha256 = urlsplit(download["url"]), download.get("archive_info", {}).get("hashes", {}).get("sha256")
+            is_public = url.scheme == "https" and sha256 and not (has_own_index or item["is_direct"] or url.query)
+            public_url = f"{download['url']}#sha256={sha256}" if is_public else None
+            packages.append(
+                Package(item["metadata"]["name"], item["metadata"]["version"], item["is_direct"], public_url)
+            )
+        return sorted(packages, key=lambda package: package.name.lower())
+
+    def environment(self) -> Path:
+        """A virtual environment on this machine."""
+        base, packages = self._python(), self.lock()
+
+        def install(path: Path) -> None:
+            python, pins = path / "bin/python", [package.pin for package in packages if not package.is_direct]
+            self._run(base, "-m", "venv", str(path))
+            self._run(python, "-m", "pip", "install", *INSTALL_OPTIONS, *pins, *self._direct)
+            self._run(python, "-c", WARM_UP)
+
+        return installed(self._cache, f"venv-{key_of(base, self.identity())}", self.title, install)
+
+    def fetch_private(self, folder: Path) -> None:
+        """As wheels, so that an image can install them without the index, and so without its credentials."""
+        pins = [package.pin for package in self.lock() if not package.public_url and not package.is_direct]
+        self._fetch([*pins, *self._direct], folder)
+
+    def fetch_direct(self, folder: Path) -> None:
+        self._fetch(self._direct, folder)
+
+    def _fetch(self, requirements: list[str], folder: Path) -> None:
+        if requirements:
+            options = ["--quiet", "--no-deps", "--wheel-dir", str(folder)]
+            self._run(self._python(), "-m", "pip", "wheel", *options, *requirements)
+
+    def _run(self, python: Path, *arguments: str) -> str:
+        foreign = ("PIP_REQUIRE_VIRTUALENV", "PIP_USER", "PIP_TARGET", "PIP_PREFIX")
+        env = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", *foreign))}
+        env |= {**self._indexes, "PIP_NO_INPUT": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONNOUSERSITE": "1"}
+        done = subprocess.run(
+            [python, *arguments],
+            env=env,
+            cwd=self._cache.root,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            preexec_fn=lambda: _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0),
+        )
+        if done.returncode == 0:
+            return done.stdout
+        if os.strerror(errno.ENOSPC) in done.stderr:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._cache.root))
+        lines = done.stderr.strip().splitlines() or ["no reason was given"]
+        cause = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])
+        urls = [url for name in ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL") for url in env.get(name, "").split()]
+        raise ToolchainError(
+            f"{self.title} cannot be installed: {redact(cause, urls)[:400]} "
+            "Check the versions, environment.python, the package index and the network."
+        )

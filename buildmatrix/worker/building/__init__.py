@@ -1,0 +1,1 @@
+"""Runs one timed build behind compiler wrappers, and finds what it wrote."""

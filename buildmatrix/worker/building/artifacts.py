@@ -1,0 +1,69 @@
+"""Finds what a build wrote."""
+
+import filecmp
+import os
+import re
+import zipfile
+from pathlib import Path
+
+from ..spec import Home
+
+_COMPILER_NOTE = re.compile(rb"\0(?:(GCC): \([^\0]*\) |[^\0]{0,40}(clang) version )(\d+(?:\.\d+)*)")
+
+
+def find_artifacts(source: Path, patterns: list[str], since_ns: int) -> list[str]:
+    """With no patterns: the shared libraries, or else the programs and archives."""
+    if patterns:
+        return _written(source, patterns, since_ns)
+    return _written(source, ["**/*.so"], since_ns) or [
+        name for name in _written(source, ["**/*"], since_ns) if name.endswith(".a") or _is_program(source / name)
+    ]
+
+
+def _is_program(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF" and os.access(path, os.X_OK)
+
+
+def _written(source: Path, patterns: list[str], since_ns: int) -> list[str]:
+    """Files that match and are newer than the copy of the source, each counted once."""
+    matched = {path for pattern in patterns for path in source.glob(pattern)}
+    written = [
+        path
+        for path in matched
+        if path.is_file() and path.stat().st_ctime_ns > since_ns and "CMakeFiles" not in path.relative_to(source).parts
+    ]
+    # setuptools leaves a second copy under build/, and versioned libraries come with links.
+    written.sort(key=lambda path: (path.is_symlink(), path.relative_to(source).parts[0] == "build", path))
+    kept: dict[Path, Path] = {}
+    for path in written:
+        is_copy = path.relative_to(source).parts[0] == "build" and any(
+            other.name == path.name and filecmp.cmp(other, path, shallow=False) for other in kept.values()
+        )
+        if not is_copy:
+            kept.setdefault(path.resolve(), path)
+    return sorted(str(path.relative_to(source)) for path in kept.values())
+
+
+def publish(home: Home, artifacts: list[str]) -> None:
+    for name in artifacts:
+        link = home.out / "artifacts" / name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        os.link((home.source / name).resolve(), link)
+        if name.endswith(".whl"):
+            with zipfile.ZipFile(link) as wheel:
+                wheel.extractall(home.unpacked_wheels)
+
+
+def object_compilers(source: Path, since_ns: int) -> dict[str, str]:
+    """Compiler to one object that it wrote. A linked file also names the compilers of its start-up code."""
+    found = {}
+    for path in source.rglob("*.o"):
+        is_probe = "CompilerId" in str(path)
+        if path.is_file() and path.stat().st_ctime_ns > since_ns and not is_probe:
+            data = path.read_bytes()
+            # A literal search first: objects can be hundreds of megabytes.
+            start = max(data.rfind(b"\0GCC: ("), data.rfind(b"clang version ") - 41)
+            if start >= 0 and (match := _COMPILER_NOTE.search(data, start)):
+                found[f"{(match[1] or match[2]).decode().lower()} {match[3].decode()}"] = str(path.relative_to(source))
+    return found

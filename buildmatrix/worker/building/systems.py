@@ -1,0 +1,33 @@
+"""The commands of each build system."""
+
+import shutil
+import sys
+
+from ..environment import job_count
+from ..spec import BuildSpec, Home
+
+CMAKE_FOLDER = "build"
+
+
+def build_commands(home: Home, spec: BuildSpec, path: str) -> list[list[str]]:
+    if spec.system == "command":
+        return [["/bin/sh", "-c", spec.command or ""]]
+    if spec.system == "make":
+        return [["make", f"-j{job_count(spec)}", *spec.args]]
+    if spec.system == "wheel":
+        offline = ["--no-build-isolation", "--no-deps", "--no-index", "--no-cache-dir"]
+        return [[sys.executable, "-m", "pip", "wheel", "-v", *offline, "--wheel-dir", "dist", *spec.args, "."]]
+    if spec.system == "cmake":
+        generator = ["-G", "Ninja"] if shutil.which("ninja", path=path) else []
+        settings = [
+            "-DCMAKE_BUILD_TYPE=Release",
+            *(f"-D{name}_EXECUTABLE={sys.executable}" for name in ("Python", "Python3")),
+        ]
+        if spec.gencode:
+            settings += [f"-DCMAKE_CUDA_ARCHITECTURES={spec.cmake_archs}", f"-DTORCH_CUDA_ARCH_LIST={spec.torch_archs}"]
+        return [
+            ["cmake", "-S", ".", "-B", CMAKE_FOLDER, "--no-warn-unused-cli", *generator, *settings, *spec.args],
+            ["cmake", "--build", CMAKE_FOLDER],
+        ]
+    script = ["setup.py"] if (home.source / "setup.py").exists() else ["-c", "import setuptools; setuptools.setup()"]
+    return [[sys.executable, *script, "build_ext", "--inplace", "--force", *spec.args]]

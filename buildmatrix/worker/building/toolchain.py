@@ -1,0 +1,162 @@
+"""Finds the variant's compilers, and lays out the wrappers and the CUDA_HOME that a build sees."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..spec import BuildSpec, Home
+
+_CONDA_TRIPLE = "x86_64-conda-linux-gnu"
+_DRIVERS = {"gcc": ("gcc", "g++"), "clang": ("clang", "clang++")}
+_BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip")
+_COMPILER_CACHES = ("ccache", "sccache", "buildcache")
+_RUNTIMES = ("libstdc++.so*", "libgcc_s.so*", "libc++.so*", "libc++abi.so*", "libomp.so*", "libatomic.so*")
+
+
+class MissingToolError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    cc: str
+    cxx: str
+    nvcc: str | None
+    versions: dict[str, str]
+
+
+def find_toolchain(spec: BuildSpec, compiler_prefix: Path | None, cuda_prefix: Path | None) -> Toolchain:
+    if compiler_prefix:
+        lead = f"{_CONDA_TRIPLE}-" if spec.compiler == "gcc" else ""
+        cc, cxx = (str(compiler_prefix / "bin" / f"{lead}{name}") for name in _DRIVERS[spec.compiler])
+    else:
+        cc, cxx = _system_compiler(spec.compiler, spec.compiler_version)
+    nvcc = None
+    if cuda_prefix:
+        nvcc = str(cuda_prefix / "bin" / "nvcc")
+    elif not spec.managed:
+        nvcc = system_nvcc()
+        if spec.uses_cuda and not nvcc:
+            raise MissingToolError('There is no nvcc on PATH. Install the CUDA toolkit, or set tools = "managed".')
+    versions = {"compiler": f"{spec.compiler} {compiler_version(cxx)}", "python": sys.version.split()[0]}
+    if nvcc:
+        versions["cuda"] = nvcc_version(nvcc)
+        if spec.cuda and not is_version(versions["cuda"], ".".join(spec.cuda.split(".")[:2])):
+            raise MissingToolError(
+                f"CUDA {spec.cuda} was asked for, but the nvcc on PATH is {versions['cuda']}. "
+                'Ask for that, or set tools = "managed".'
+            )
+    return Toolchain(cc, cxx, nvcc, versions)
+
+
+def is_version(found: str, asked: str) -> bool:
+    return not asked or f"{found}.".startswith(f"{asked}.")
+
+
+def on_path(name: str) -> Iterator[str]:
+    """Programs of this name, passing over a compiler cache's links."""
+    for folder in os.get_exec_path():
+        program = shutil.which(name, path=folder)
+        if program and Path(program).resolve().name not in _COMPILER_CACHES:
+            yield os.path.abspath(program)
+
+
+def system_nvcc() -> str | None:
+    fallback = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
+    return next(on_path("nvcc"), None) or shutil.which("nvcc", path=fallback)
+
+
+def nvcc_version(nvcc: str) -> str:
+    match = re.search(r"release [\d.]+, V([\d.]+)", _output(nvcc, "--version"))
+    return match[1] if match else "unknown"
+
+
+def compiler_version(program: str) -> str:
+    match = re.search(r"^\d+(\.\d+)*$", _output(program, "-dumpfullversion", "-dumpversion"), re.MULTILINE)
+    return match[0] if match else "unknown"
+
+
+def _output(*command: str) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
+    return done.stdout + done.stderr
+
+
+def _system_compiler(family: str, version: str) -> tuple[str, str]:
+    c_name, cxx_name = _DRIVERS[family]
+    for suffix in [f"-{version.split('.')[0]}", ""] if version else [""]:
+        for cxx in on_path(cxx_name + suffix):
+            if not version or is_version(compiler_version(cxx), version):
+                beside = shutil.which(c_name + suffix, path=os.path.dirname(cxx))
+                return beside or next(on_path(c_name + suffix), cxx), cxx
+    asked = f"{family} {version}".strip()
+    raise MissingToolError(f'There is no {asked} on PATH. Install it, or set tools = "managed".')
+
+
+def driver_names(spec: BuildSpec) -> tuple[str, str]:
+    return _DRIVERS[spec.compiler]
+
+
+def lay_out(home: Home, spec: BuildSpec, toolchain: Toolchain, compiler_prefix: Path | None) -> None:
+    programs, libraries = home.tools / "bin", home.tools / "lib"
+    programs.mkdir(parents=True)
+    libraries.mkdir()
+    # Other compilers are wrapped too, only to see a project that calls one by name.
+    for name in (name for names in _DRIVERS.values() for name in names):
+        if other := next(on_path(name), None):
+            _write_wrapper(home, programs / name, "other", other)
+    c_name, cxx_name = driver_names(spec)
+    for name, real in ((c_name, toolchain.cc), ("cc", toolchain.cc), (cxx_name, toolchain.cxx), ("c++", toolchain.cxx)):
+        _write_wrapper(home, programs / name, "host", real)
+    for name in _COMPILER_CACHES:
+        if shutil.which(name):
+            _write_script(programs / name, 'case "$1" in -*|"") exit 0;; esac\nexec "$@"')
+    if compiler_prefix:
+        for name in _BINUTILS:
+            (programs / name).symlink_to(compiler_prefix / "bin" / f"{_CONDA_TRIPLE}-{name}")
+        link_runtimes(home, spec, compiler_prefix)
+    if toolchain.nvcc:
+        _lay_out_cuda_home(home, toolchain.nvcc)
+        _write_wrapper(home, programs / "nvcc", "nvcc", toolchain.nvcc)
+
+
+def link_runtimes(home: Home, spec: BuildSpec, compiler_prefix: Path) -> None:
+    """Only the language's own: the prefix's other libraries would shadow torch's."""
+    for pattern in (*_RUNTIMES, *(() if spec.torch else ("libgomp.so*",))):
+        for library in (compiler_prefix / "lib").glob(pattern):
+            (home.tools / "lib" / library.name).symlink_to(library)
+
+
+def _lay_out_cuda_home(home: Home, nvcc: str) -> None:
+    """A toolkit in the usual layout whose nvcc is our wrapper, since torch calls $CUDA_HOME/bin/nvcc."""
+    settings = dict(re.findall(r"^#\$ (\w+)=(.*)$", _output(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull), re.M))
+    here = Path(settings.get("_HERE_") or Path(nvcc).resolve().parent)
+    top = Path(settings.get("TOP") or here.parent).resolve()
+    cuda_home = home.tools / "cuda"
+    (cuda_home / "bin").mkdir(parents=True)
+    for program in here.iterdir():
+        if program.name != "nvcc":
+            (cuda_home / "bin" / program.name).symlink_to(program)
+    _write_wrapper(home, cuda_home / "bin" / "nvcc", "nvcc", nvcc)
+    for entry in top.iterdir():
+        if entry.name != "bin":
+            (cuda_home / entry.name).symlink_to(entry)
+    if not (cuda_home / "lib64").exists() and (top / "lib").is_dir():
+        (cuda_home / "lib64").symlink_to(top / "lib")
+
+
+def _write_wrapper(home: Home, path: Path, role: str, real: str) -> None:
+    shim = [sys.executable, "-I", "-S", str(Path(__file__).with_name("shim.py")), str(home.tools), role, real]
+    # nvcc calls the host compiler many times for one file. Those calls are part of nvcc's record.
+    direct = f'[ -z "$BUILDMATRIX_IN_COMPILER" ] || exec {shlex.quote(real)} "$@"'
+    _write_script(path, f'{direct}\nexec {shlex.join(shim)} "$@"')
+
+
+def _write_script(path: Path, body: str) -> None:
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)

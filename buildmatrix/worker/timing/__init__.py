@@ -1,0 +1,1 @@
+"""Runs the suite, and times one benchmark at a time."""

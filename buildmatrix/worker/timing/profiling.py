@@ -1,0 +1,70 @@
+"""Where a benchmark's time goes: py-spy for native and Python functions, torch.profiler for kernels."""
+
+import ctypes
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from .timer import Timer
+
+SECONDS = 2
+_PR_SET_PTRACER = 0x59616D61
+_KERNEL_CALLS = 10
+
+
+def profile(function: Timer) -> dict[str, Any]:
+    """Seconds per call for each function and kernel, and the reason for what could not be seen."""
+    functions, note = _native_functions(function)
+    return {"functions": functions, "kernels": _kernels(function), "note": note}
+
+
+def _native_functions(timer: Timer) -> tuple[dict[str, float], str | None]:
+    py_spy = shutil.which("py-spy")
+    if not py_spy:
+        return {}, "py-spy is not on PATH. Install it with `pip install py-spy`."
+    seconds_per_call = median(timer.turn() + timer.turn())
+    # Lets our own child attach where Yama allows only parents to; no privilege is needed.
+    ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getpid()), 0, 0, 0)
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "stacks")
+        options = ["--native", "--nolineno", "--rate", "150", "--duration", str(SECONDS), "--format", "raw"]
+        command = [py_spy, "record", *options, "--output", str(output), "--pid", str(os.getpid())]
+        sampler = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        while sampler.poll() is None:
+            timer.turn()
+        complaint = sampler.communicate()[1].strip().splitlines()
+        shares = self_time_shares(output.read_text(errors="replace") if output.exists() else "")
+    if not shares:
+        return {}, f"py-spy took no samples: {complaint[0] if complaint else 'it gave no reason'}"
+    return {name: share * seconds_per_call for name, share in shares.items()}, None
+
+
+def self_time_shares(collapsed_stacks: str) -> dict[str, float]:
+    """Each innermost named function's share of the samples taken inside the benchmarked call."""
+    counts: Counter[str] = Counter()
+    for line in collapsed_stacks.splitlines():
+        stack, _, count = line.rpartition(" ")
+        _, found, inside = stack.partition("_sample (")
+        if found and count.isdigit():
+            frames = [frame for frame in inside.split(";")[1:] if not frame.startswith("0x")]
+            counts[re.sub(r" \([^()]*\)$", "", frames[-1]) if frames else "(the timing loop)"] += int(count)
+    total = sum(counts.values())
+    return {name: count / total for name, count in counts.items()}
+
+
+def _kernels(timer: Timer) -> dict[str, float]:
+    torch = sys.modules.get("torch")
+    if not timer.uses_gpu or torch is None:
+        return {}
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
+        for _ in range(_KERNEL_CALLS):
+            timer.call_once()
+    events = [event for event in trace.key_averages() if event.self_device_time_total > 0]
+    return {event.key: event.self_device_time_total * 1e-6 / _KERNEL_CALLS for event in events}

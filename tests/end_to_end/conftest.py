@@ -1,0 +1,78 @@
+"""Real toolchains, a real Docker engine and a real Slurm."""
+
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from buildmatrix.execute.backends.docker.engine import find_engine
+from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.maintenance import cleaning
+from buildmatrix.execute.toolchains.conda import CondaPackages, Tool
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("docker") and not find_engine():
+        pytest.skip("no Docker engine answers")
+    if item.get_closest_marker("slurm") and "BUILDMATRIX_TEST_SLURM" not in os.environ:
+        pytest.skip("jobs go only to a Slurm of the tests' own: see .ci/slurm")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """A new cache, unless BUILDMATRIX_TEST_CACHE names one that keeps its toolchains between test runs."""
+    kept = os.environ.get("BUILDMATRIX_TEST_CACHE")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BUILDMATRIX_CACHE", kept or str(tmp_path_factory.mktemp("cache")))
+        shutil.rmtree(Cache().root / "builds", ignore_errors=True)
+        yield Cache()
+        if not kept:
+            cleaning.clean(remove=True)
+
+
+@pytest.fixture(params=["local", pytest.param("docker", marks=pytest.mark.docker)])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def install(cache):
+    """The bin folder of some conda-forge packages."""
+    return lambda *specs: CondaPackages(cache).prefix(Tool(specs[0], specs)) / "bin"
+
+
+@dataclass
+class Nvcc:
+    bin: Path
+    host: Path
+
+    def __call__(self, folder, sources, *options, output="lib.so"):
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in sources.items():
+            (folder / name).write_text(text)
+        kind = ["-shared", "-cudart=shared"] if output.endswith(".so") else ["-c"]
+        files = [str(folder / name) for name in sources]
+        command = [self.bin / "nvcc", "-ccbin", self.host, "-Xcompiler=-fPIC", *kind, *options, *files, "-o", output]
+        subprocess.run(command, cwd=folder, check=True)
+        return folder / output
+
+
+@pytest.fixture(scope="session")
+def toolkit(install):
+    def make(version="13.0", host="gcc"):
+        parts = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static", "cuda-cccl", "cuda-driver-dev")
+        gcc = ("gxx_impl_linux-64=12", "sysroot_linux-64=2.28")
+        compiler = (
+            install(*gcc) / "x86_64-conda-linux-gnu-g++" if host == "gcc" else install("clangxx=20", *gcc) / "clang++"
+        )
+        return Nvcc(install(f"cuda-version={version}", *parts), compiler)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def nvcc(toolkit):
+    return toolkit()

@@ -1,0 +1,53 @@
+import threading
+
+from projects import buildmatrix
+
+from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.scratch import scratch_folder
+from buildmatrix.execute.source import list_files, take_snapshot
+
+
+def test_two_runs_never_time_on_one_gpu_even_with_different_caches(tmp_path, monkeypatch):
+    caches = []
+    for name in "ab":
+        monkeypatch.setenv("BUILDMATRIX_CACHE", str(tmp_path / name))
+        caches.append(Cache())
+    entered = threading.Event()
+
+    def second_run():
+        with caches[1].locks.timing("GPU-of-the-tests"):
+            entered.set()
+
+    with caches[0].locks.timing("GPU-of-the-tests"):
+        threading.Thread(target=second_run).start()
+        assert not entered.wait(0.3)
+    assert entered.wait(30)
+
+
+def test_clean_shows_then_removes_only_what_is_ours(tmp_path, monkeypatch):
+    monkeypatch.setenv("BUILDMATRIX_CACHE", str(tmp_path))
+    ours, theirs = Cache().folder("builds") / "x", tmp_path / "builds"
+    ours.write_bytes(b"x" * 5000)
+    theirs.write_text("mine")
+    assert "would free 5.00 kB" in buildmatrix("clean").out
+    with scratch_folder(Cache()):
+        assert buildmatrix("clean", "--yes").code == 4
+    assert ours.exists()
+    assert buildmatrix("clean", "--yes").code == 0
+    assert (ours.exists(), theirs.read_text()) == (False, "mine")
+
+
+def test_the_copy_has_no_ignored_files_credentials_or_run_folders(project):
+    project.write(dict.fromkeys(["a.cpp", "ignored", ".env", "out/buildmatrix-run.json", "env/pyvenv.cfg"], ""))
+    assert list_files(project.path) == ["a.cpp", "ignored", "unique.txt"]
+    project.write({".gitignore": "ignored"}).commit()
+    assert list_files(project.write({"new.cpp": ""}).path) == [".gitignore", "a.cpp", "new.cpp", "unique.txt"]
+
+
+def test_editing_the_recipe_or_the_suite_is_no_change_of_source(project, tmp_path):
+    def digest(name, files):
+        path = project.write(files).path
+        return take_snapshot(path, tmp_path / name, path / "r.toml", path / "suite", []).digest
+
+    first = digest("1", {"a.cpp": "1", "r.toml": "1", "suite/test_a.py": "1"})
+    assert first == digest("2", {"r.toml": "2", "suite/test_a.py": "2"}) != digest("3", {"a.cpp": "2"})

@@ -1,0 +1,48 @@
+"""Run folders as release de627c5 wrote them."""
+
+import json
+import shutil
+
+import pytest
+from projects import RELEASE, in_process
+
+from buildmatrix.results.folder import MANIFEST, RunFolder
+
+FOLDERS = sorted(manifest.parent for manifest in RELEASE.rglob(MANIFEST))
+
+
+def holds(read, stored):
+    """Whether nothing stored was lost or changed. Later releases may add fields."""
+    if isinstance(stored, dict):
+        return all(key in read and holds(read[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(read) == len(stored) and all(map(holds, read, stored))
+    return read == stored
+
+
+def test_a_run_a_gate_and_a_shard_are_among_them():
+    assert {"run", "gate", "shard-1"} <= {folder.name for folder in FOLDERS}
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_every_stored_value_is_read(folder):
+    run = RunFolder(folder).read()
+    builds = [build for repeats in run.builds.values() for build in repeats]
+    read = [record.model_dump(mode="json") for record in (run.manifest, *builds, *run.processes, *run.profiles)]
+    files = [folder / MANIFEST, *(f for part in ("builds", "bench", "profiles") for f in folder.glob(f"{part}/*"))]
+    assert len(files) == len(read)
+    for file in files:
+        stored = json.loads(file.read_text())
+        assert any(holds(record, stored) for record in read), file
+
+
+def test_a_gates_report_keeps_its_verdicts(tmp_path):
+    folder = shutil.copytree(RELEASE / "gate-with-managed-tools", tmp_path / "run")
+    result = in_process("report", folder, "--format", "json")
+    assert (result.json["verdict"], result.delta("runtime")["verdict"]) == ("fail", "worse")
+    assert (result.delta("size", "total")["head"], result.delta("coverage", "H100")["head"]) == (37312, "none")
+
+
+def test_shards_merge(tmp_path):
+    result = in_process("merge", RELEASE / "shard-1", RELEASE / "shard-2", "--out", tmp_path, "--format", "json")
+    assert (result.code, [variant["status"] for variant in result.variants.values()]) == (0, ["ok", "ok"])

@@ -1,0 +1,81 @@
+"""The timer, against a simulated asynchronous GPU and a simulated clock."""
+
+import os
+
+import pytest
+
+from buildmatrix.worker import machine
+from buildmatrix.worker.timing import timer as timing
+from buildmatrix.worker.timing.device import Device
+from buildmatrix.worker.timing.profiling import self_time_shares
+from buildmatrix.worker.timing.session import classify
+
+
+class SimulatedGpu(Device):
+    in_use = True
+
+    def __init__(self):
+        self.now = self.queued = 0.0
+        self.compiled = self.cache_is_warm = False
+
+    def kernel(self):
+        self.now += 1e-6 if self.compiled else 0.5
+        self.queued += 1e-4 if self.cache_is_warm else 3e-4
+        self.compiled = self.cache_is_warm = True
+
+    def synchronize(self):
+        self.now, self.queued = self.now + self.queued, 0.0
+
+    def clear_l2(self):
+        self.queued, self.cache_is_warm = self.queued + 2e-3, False
+
+    def peak_memory(self):
+        return 4096
+
+
+@pytest.mark.parametrize(("clear_l2", "seconds"), [(False, 1e-4), (True, 3e-4)])
+def test_the_timer_waits_for_the_kernel_and_nothing_else(monkeypatch, clear_l2, seconds):
+    gpu = SimulatedGpu()
+    gpu.queued = 9.0  # the test's own set-up, still running
+    monkeypatch.setattr(timing, "perf_counter", lambda: gpu.now)
+    timer = timing.Timer(gpu.kernel, ((), {}), clear_l2=clear_l2, find_device=lambda: gpu)
+    facts = timer.prepare()
+    assert (facts["first_call"], facts["gpu_memory"]) == (pytest.approx(0.5, rel=0.01), 4096)
+    samples = timer.turn()
+    assert samples == pytest.approx([seconds] * len(samples), rel=0.02)
+
+
+def test_cpu_memory_is_each_calls_own_and_gpu_memory_is_not_invented():
+    large, small = (timing.Timer(lambda n: len(b"x" * n), ((size,), {})).prepare() for size in (80 << 20, 10))
+    assert large["cpu_memory"] == pytest.approx(80 << 20, rel=0.05)
+    assert small["cpu_memory"] < 2 << 20
+    assert large["gpu_memory"] is None
+
+
+@pytest.mark.parametrize(
+    ("error", "status"),
+    [(RuntimeError("CUDA out of memory. Tried to allocate"), "oom"), (AssertionError("nan"), "incorrect"),
+     (RuntimeError("no kernel image is available for execution"), "skipped"), (KeyError("x"), "error")],
+)  # fmt: skip
+def test_errors_become_cells(error, status):
+    assert classify(error, is_benchmark=True, phase="call")["status"] == status
+
+
+def test_the_gpus_state_is_read_from_nvidia_smi(tmp_path, monkeypatch):
+    (tmp_path / "nvidia-smi").write_text("""#!/bin/sh
+case "$1" in
+*compute-apps*) printf 'GPU-b, 1\\nGPU-b, 2\\nGPU-a, 3\\n';;
+*clocks*) printf 'GPU-a, 1, 1, 0x0\\nGPU-b, 1200, [N/A], 0x0000000000000021\\n';;
+*) printf '0, GPU-a, Tesla T4, 7.5, 580.1\\n1, GPU-b, NVIDIA H100, 9.0, 580.1\\n';;
+esac""")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    assert [gpu["name"] for gpu in machine.visible_gpus()] == ["NVIDIA H100"]
+    expected = {"processes": 2, "sm_clock": 1_200_000_000, "memory_clock": None, "throttled_by": ["heat"]}
+    assert machine.gpu_state("GPU-b") == expected
+
+
+def test_only_samples_inside_the_call_count():
+    stacks = "a (x.py);_sample (t.py);f(int) (l.so);0x1 (libc.so) 3\na (x.py);_sample (t.py);g (l.so) 1\npoll (s.py) 50"
+    assert self_time_shares(stacks) == {"f(int)": 0.75, "g": 0.25}
