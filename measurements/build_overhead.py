@@ -11,9 +11,9 @@ from pathlib import Path
 from timed import BUILDMATRIX, timed
 
 from buildmatrix import bundle
-from buildmatrix.cli.options import load_plan
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.job import make_job
+from buildmatrix.execute.planning import load_plan
 from buildmatrix.execute.source import Snapshot
 from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of
 from buildmatrix.execute.toolchains.pip import PipPackages

@@ -1,11 +1,15 @@
 """Commands that start from a recipe."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from buildmatrix.cli import options
 from buildmatrix.errors import Exit, InputError
+
+if TYPE_CHECKING:
+    from buildmatrix.execute.experiments.request import Request
 
 
 @click.command()
@@ -23,11 +27,12 @@ from buildmatrix.errors import Exit, InputError
 )
 def plan(recipe: str, only: tuple[str, ...], style: str, shards: int | None) -> None:
     """List and validate the variants. Builds and installs nothing."""
+    from buildmatrix.execute.planning import load_plan
     from buildmatrix.report.plan_view import github_matrix, plan_blocks, plan_json
 
     if shards and style != "github":
         raise InputError("--shards is for --format github. Add that, or leave it out.")
-    planned = options.load_plan(recipe, only)
+    planned = load_plan(recipe, only)
     if style != "github":
         options.emit(style, lambda: plan_blocks(planned), lambda: plan_json(planned))
     planned.require_buildable()
@@ -43,9 +48,10 @@ def plan(recipe: str, only: tuple[str, ...], style: str, shards: int | None) -> 
 def render(recipe: str, only: tuple[str, ...], context: Path | None, style: str) -> None:
     """Print a variant's Dockerfile. It is the baseline's, unless --only names another."""
     from buildmatrix.execute.backends.docker.image_context import dockerfile_of, write_context
+    from buildmatrix.execute.planning import load_plan
     from buildmatrix.report.document import Verbatim
 
-    planned = options.load_plan(recipe, only)
+    planned = load_plan(recipe, only)
     variant = planned.require_buildable()
     if len(planned.buildable) > 1:
         click.echo(f"Showing {variant.id}, one of {len(planned.buildable)} variants. --only picks another.", err=True)
@@ -67,9 +73,9 @@ def render(recipe: str, only: tuple[str, ...], context: Path | None, style: str)
 @options.output_format
 def run(recipe: str, only: tuple[str, ...], out: Path | None, backend: str, executor: str, style: str) -> Exit:
     """Build and time every variant, against the baseline."""
-    from buildmatrix.cli.experiments import Request
+    from buildmatrix.execute.experiments.request import Request
 
-    return Request(recipe, only).complete(executor, backend, out, style)
+    return _complete(Request(recipe, only, backend, out), executor, style, strict=False)
 
 
 @click.command()
@@ -96,9 +102,19 @@ def gate(
     style: str,
 ) -> Exit:
     """Fail if the working tree is over budget against a commit."""
-    from buildmatrix.cli.experiments import Request
+    from buildmatrix.execute.experiments.request import Request
 
-    return Request(recipe, only, base, accept, head_suite).complete(executor, backend, out, style, strict)
+    return _complete(Request(recipe, only, backend, out, base, accept, head_suite), executor, style, strict)
+
+
+def _complete(request: "Request", executor: str, style: str, strict: bool) -> Exit:
+    from buildmatrix.execute.distributed.executors import completed
+    from buildmatrix.judge.comparison import compare
+
+    with completed(request, executor) as (records, folder):
+        comparison = compare(records)
+        options.emit_comparison(style, comparison, folder)
+    return comparison.exit_code(strict)
 
 
 @click.command()
@@ -128,38 +144,19 @@ def bisect(
     style: str,
 ) -> Exit:
     """Find the commits, or the settings, that moved a metric."""
-    from buildmatrix.execute import git
-    from buildmatrix.execute.bisect.commits import CommitSearch, line_of_descent
-    from buildmatrix.execute.bisect.settings import SettingSearch, named_variant
-    from buildmatrix.execute.bisect.steps import Prober
-    from buildmatrix.execute.experiments.gate import repository_for
-    from buildmatrix.execute.experiments.workspace import open_workspace
-    from buildmatrix.execute.host import THIS_MACHINE
-    from buildmatrix.judge.bisection import METRICS
-    from buildmatrix.judge.culprits import Bisection
+    from buildmatrix.execute.bisect.search import bisect_commits, bisect_settings
+    from buildmatrix.execute.experiments.request import Request
     from buildmatrix.report.bisection_view import bisection_blocks, bisection_json, write_bisection
 
-    if bool(good) != bool(bad) or bool(good) == bool(variant) or (variant and only):
-        raise InputError("Give either --good REF --bad REF, or --variant ID without --only.")
-    planned = options.load_plan(recipe, only)
-    baseline = planned.require_buildable()
-    if good and bad:
-        repository = repository_for(planned.file)
-        line = line_of_descent(repository, git.resolve(repository, good), git.resolve(repository, bad))
-        ends = line[0], line[-1]
-        command = options.command_line("bisect", recipe, good=line[0], bad=line[-1], metric=metric, only=only)
+    request = Request(recipe, only, backend, out)
+    if good and bad and not variant:
+        search = bisect_commits(request, metric, good, bad)
+    elif variant and not (good or bad or only):
+        search = bisect_settings(request, metric, variant)
     else:
-        head = named_variant(planned, THIS_MACHINE, variant or "")
-        ends = baseline.id, head.id
-        command = options.command_line("bisect", recipe, variant=head.id, metric=metric)
-    result = Bisection(planned.file.name, command, ends)
-    with open_workspace(planned.file, backend, out) as workspace:
-        prober = Prober(workspace, planned.file, result, metric or METRICS)
-        if good:
-            CommitSearch(workspace, planned, THIS_MACHINE, prober, result).run(line)
-        else:
-            SettingSearch(workspace, planned, THIS_MACHINE, prober, result, head).run()
-        write_bisection(result, workspace.out)
+        raise InputError("Give either --good REF --bad REF, or --variant ID without --only.")
+    with search as (result, folder):
+        write_bisection(result, folder)
     options.emit(style, lambda: bisection_blocks(result), lambda: bisection_json(result))
-    click.echo(f"\nThe text for an issue is {workspace.out / 'report.md'}", err=True)
+    click.echo(f"\nThe text for an issue is {folder / 'report.md'}", err=True)
     return Exit.VARIANT_FAILED if result.failure else Exit.OK

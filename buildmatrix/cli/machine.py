@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from buildmatrix.cli import options
-from buildmatrix.errors import Exit, InputError, UnavailableError
+from buildmatrix.command_line import command_line
+from buildmatrix.errors import Exit, InputError
 
 
 @click.command()
@@ -16,15 +17,18 @@ def init(folder: Path, style: str) -> None:
     """Write a recipe for an existing project."""
     from buildmatrix.atomic import write_atomically
     from buildmatrix.matrix.scaffold import recipe_text
-    from buildmatrix.report.document import Paragraph, Verbatim, code
+    from buildmatrix.report.document import Block, Paragraph, Verbatim, code
 
     path = folder / "buildmatrix.toml"
     if path.exists():
         raise InputError(f"{path}: exists already. Edit it, or move it away to start again.")
     text = recipe_text(folder)
     write_atomically(path, text)
-    blocks = [Verbatim(text), Paragraph(f"Wrote {code(path)}. Next: {code(options.command_line('run', str(path)))}")]
-    options.emit(style, lambda: blocks, lambda: {"schema": 1, "path": str(path), "recipe": text})  # type: ignore[arg-type, return-value]
+    blocks: list[Block] = [
+        Verbatim(text),
+        Paragraph(f"Wrote {code(path)}. Next: {code(command_line('run', str(path)))}"),
+    ]
+    options.emit(style, lambda: blocks, lambda: {"schema": 1, "path": str(path), "recipe": text})
 
 
 @click.command()
@@ -55,9 +59,9 @@ def clean(yes: bool, style: str) -> None:
     holdings = cleaning.clean(remove=yes)
     total = sum(holding.bytes for holding in holdings)
     asks = bool(holdings) and not yes and style == "terminal" and sys.stdin.isatty()
-    outcome = f"{'Freed' if yes else 'This would free'} {format_bytes(total)}." + " Add --yes to do it." * (
-        not yes and not asks
-    )
+    outcome = f"Freed {format_bytes(total)}." if yes else f"This would free {format_bytes(total)}."
+    if not yes and not asks:
+        outcome += " Add --yes to do it."
     table = Table(["What", "Where", "Size"], [[h.what, code(h.where), format_bytes(h.bytes)] for h in holdings])
     blocks: list[Block] = [table, Paragraph(outcome)] if holdings else [Paragraph("There is nothing to free.")]
     data = {"schema": 1, "removed": yes, "bytes": total, "items": [holding._asdict() for holding in holdings]}
@@ -71,21 +75,15 @@ def clean(yes: bool, style: str) -> None:
 @options.output_format
 def check_gpu(out: Path | None, style: str) -> Exit:
     """Check the GPU path on this machine. That is kernels, timer, memory figures and verdicts, all offline."""
-    from buildmatrix.execute.experiments.gpu_check import RECIPE, gpu_check_experiment
-    from buildmatrix.execute.experiments.runner import Runner
-    from buildmatrix.execute.experiments.workspace import open_workspace
-    from buildmatrix.execute.host import THIS_MACHINE
+    from buildmatrix.execute.experiments.gpu_check import gpu_check_run
     from buildmatrix.judge.comparison import compare
     from buildmatrix.judge.gpu_check import gpu_checks
     from buildmatrix.report.document import Table
     from buildmatrix.report.publish import Report
 
-    if not THIS_MACHINE.gpu_capabilities():
-        raise UnavailableError("There is no GPU here: nvidia-smi lists none. Run this on a machine with one.")
-    plan = options.load_plan(str(RECIPE))
-    with open_workspace(plan.file, "local", out) as workspace:
-        comparison = compare(Runner(workspace, gpu_check_experiment(workspace, plan), workspace.out).complete())
-        Report(comparison).write(workspace.out)
+    with gpu_check_run(out) as (run, folder):
+        comparison = compare(run)
+        Report(comparison).write(folder)
     checks = gpu_checks(comparison)
     passed = all(check.passed for check in checks)
     rows = [[check.name, "pass" if check.passed else "FAIL", check.found] for check in checks]

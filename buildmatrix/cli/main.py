@@ -39,6 +39,7 @@ def buildmatrix() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit code. Every error becomes a message on standard error."""
     try:
         return int(buildmatrix.main(arguments, "buildmatrix", standalone_mode=False) or Exit.OK)
     except click.ClickException as error:
@@ -66,6 +67,7 @@ def _fail(message: str, code: Exit) -> int:
 
 
 def console() -> None:
+    """Run the command line as a program: set up signals, run `main`, and exit with its code."""
     # Even where a script's `&` has set it to be ignored: it is how a run is told to stop and clean up.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # A CI time limit or a closed terminal should clean up as Ctrl-C does.
@@ -78,4 +80,6 @@ def console() -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     # rattler's threads can crash an interpreter that is shutting down, which would replace the exit code.
-    os._exit(code) if "rattler" in sys.modules else sys.exit(code)
+    if "rattler" in sys.modules:
+        os._exit(code)
+    sys.exit(code)

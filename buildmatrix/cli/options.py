@@ -1,6 +1,5 @@
 """Options that several commands share, and how results are printed."""
 
-import shlex
 import shutil
 import sys
 from collections.abc import Callable, Sequence
@@ -11,7 +10,6 @@ import click
 
 if TYPE_CHECKING:
     from buildmatrix.judge.comparison import Comparison
-    from buildmatrix.matrix.plan import Plan
     from buildmatrix.report.document import Block
 
 FORMATS = ("terminal", "markdown", "json")
@@ -46,27 +44,8 @@ executor = click.option(
 gpus = click.option("--gpus", multiple=True, metavar="A,B", help="GPUs by name or capability, such as T4,A100,9.0.")
 
 
-def load_plan(argument: str, patterns: Sequence[str] = ()) -> "Plan":
-    from buildmatrix.execute.host import THIS_MACHINE
-    from buildmatrix.matrix.plan import make_plan
-    from buildmatrix.matrix.recipe_file import find_recipe, load_recipe
-
-    return make_plan(load_recipe(find_recipe(argument)), THIS_MACHINE, patterns)
-
-
-def command_line(*words: str, **options: Sequence[str] | str | bool) -> str:
-    """The command that repeats this one, for the report."""
-    parts = ["buildmatrix", *words]
-    for name, value in options.items():
-        flag = f"--{name.replace('_', '-')}"
-        if isinstance(value, bool):
-            parts += [flag] * value
-        else:
-            parts += [word for item in ([value] if isinstance(value, str) else value) for word in (flag, item)]
-    return shlex.join(parts)
-
-
 def gpu_names(given: Sequence[str]) -> list[str]:
+    """Return the GPUs that --gpus names, each checked against those that are known."""
     from buildmatrix.errors import InputError
     from buildmatrix.matrix.spellings import gpu
 
@@ -77,6 +56,7 @@ def gpu_names(given: Sequence[str]) -> list[str]:
 
 
 def emit(style: str, blocks: Callable[[], Sequence["Block"]], data: Callable[[], Any]) -> None:
+    """Print a result in the asked format. Only the form that is printed is made, since either can take seconds."""
     if style == "json":
         from buildmatrix.report.json_text import json_lines
 
@@ -93,14 +73,16 @@ def emit(style: str, blocks: Callable[[], Sequence["Block"]], data: Callable[[],
 
 
 def emit_comparison(style: str, comparison: "Comparison", folder: Path | None) -> None:
-    """With no folder to hold the detail, the terminal shows it all."""
+    """Print a comparison, and write its report into the run folder. With no folder, the terminal shows the detail."""
     from buildmatrix.report.publish import Report
     from buildmatrix.report.terminal import unfolded
 
     report = Report(comparison)
     if folder:
         report.write(folder)
-    arrange = unfolded if style == "terminal" and not folder else list
-    emit(style, lambda: arrange(report.blocks), lambda: report.data)
+    if style == "terminal" and not folder:
+        emit(style, lambda: unfolded(report.blocks), lambda: report.data)
+    else:
+        emit(style, lambda: report.blocks, lambda: report.data)
     if folder:
         click.echo(f"\nThe full report is {folder / 'report.md'}", err=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from buildmatrix.cli import options
+from buildmatrix.command_line import command_line
 from buildmatrix.errors import Exit, InputError
 
 _PATH = click.Path(path_type=Path)
@@ -81,7 +82,7 @@ def compare(old: str, new: str, threshold: str | None, gpus: tuple[str, ...], st
         budgets = budgets_for_result_files(limit)
     elif limit is not None:
         budgets = [*budgets, *(Budget(metric=metric, limit=limit) for metric in ("size", "runtime"))]
-    command = options.command_line("compare", old, new, threshold=threshold or (), gpus=gpus)
+    command = command_line("compare", old, new, threshold=threshold or (), gpus=gpus)
     comparison = compare_run(joined(before, after, budgets, names or before.manifest.gpus, command))
     options.emit_comparison(style, comparison, None)
     return comparison.exit_code(strict)

@@ -40,16 +40,17 @@ def build(
     style: str,
 ) -> Exit:
     """Build a shard without timing it. `merge` and `bench` take its folder."""
-    from buildmatrix.cli.experiments import Request
-    from buildmatrix.execute.distributed.sharding import build_shard, in_shards
+    from buildmatrix.execute.distributed.executors import built_shard
+    from buildmatrix.execute.experiments.request import Request
     from buildmatrix.judge.comparison import compare
 
     number, count = _read_shard(shard)
     if not base and (accept or head_suite):
         raise InputError("--accept and --head-suite are for a gate. Add --base REF, or leave them out.")
-    with Request(recipe, only, base, accept, head_suite).opened(backend, out) as (workspace, experiment):
-        comparison = compare(build_shard(workspace, in_shards(experiment, count), number))
-        options.emit_comparison(style, comparison, workspace.out)
+    request = Request(recipe, only, backend, out, base, accept, head_suite)
+    with built_shard(request, number, count) as (run, folder):
+        comparison = compare(run)
+        options.emit_comparison(style, comparison, folder)
     # Budgets are judged once, on the merged folder.
     return comparison.exit_code() if comparison.failures else Exit.OK
 
@@ -60,14 +61,12 @@ def build(
 @options.output_format
 def merge(folders: tuple[Path, ...], out: Path | None, style: str) -> Exit:
     """Join the run folders of a matrix's shards into one."""
-    from buildmatrix.execute.experiments.out_folder import claim
+    from buildmatrix.execute.distributed.executors import merged
     from buildmatrix.judge.comparison import compare
-    from buildmatrix.results import merging
 
-    merging.check_agreement(folders)
-    with claim(out) as path:
-        comparison = compare(merging.merge(folders, path))
-        options.emit_comparison(style, comparison, path)
+    with merged(folders, out) as (run, folder):
+        comparison = compare(run)
+        options.emit_comparison(style, comparison, folder)
     return comparison.exit_code()
 
 

@@ -2,48 +2,40 @@
 
 import os
 import shutil
+import stat
 import tarfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
+from buildmatrix.atomic import replacing
 from buildmatrix.errors import InputError
 
 
-@contextmanager
-def new_file(path: Path) -> Iterator[IO[bytes]]:
-    """It appears whole, or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def pack(folder: Path, archive: Path) -> None:
-    with new_file(archive) as file, tarfile.open(fileobj=file, mode="w:gz", compresslevel=1) as tar:
+    """Write a folder's content to a compressed archive."""
+    with replacing(archive) as partial, tarfile.open(partial, mode="w:gz", compresslevel=1) as tar:
         for path in sorted(folder.iterdir()):
             tar.add(path, path.name)
 
 
-def unpack(archive: Path, folder: Path) -> None:
-    """Over what is there. tarfile's own guard against paths that leave the folder needs Python 3.11.4."""
+def unpack(archive: Path, folder: Path, symlinks: bool = True) -> None:
+    """Extract an archive over what is in a folder, and never write outside that folder.
+
+    Without `symlinks`, symbolic links are left out, so that reading the folder cannot lead elsewhere.
+    tarfile's own guard is not used, since it needs Python 3.11.4 and Debian 12 has 3.11.2.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with tarfile.open(archive, "r:gz") as tar:
+        with tarfile.open(archive) as tar:
             for member in tar:
                 path = folder / member.name
                 if path.name == ".." or not path.parent.resolve().is_relative_to(folder.resolve()):
                     raise tarfile.TarError(f"{member.name} is outside it")
-                if not member.isdir():
+                if not member.isdir() and (symlinks or not member.issym()):
                     _write(tar, member, path)
     except (tarfile.TarError, EOFError, zlib.error, KeyError) as error:
-        raise InputError(f"{archive}: damaged ({error}). Fetch its shard again, or build it again.") from None
+        cause = str(error).splitlines()[0].rstrip(":")
+        raise InputError(f"{archive}: damaged ({cause}). Fetch its shard again, or build it again.") from None
 
 
 def _write(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> None:
@@ -54,5 +46,5 @@ def _write(tar: tarfile.TarFile, member: tarfile.TarInfo, path: Path) -> None:
     elif content := tar.extractfile(member):
         with path.open("wb") as file:
             shutil.copyfileobj(content, file)
-        path.chmod(0o755 if member.mode & 0o100 else 0o644)
+        path.chmod(0o755 if member.mode & stat.S_IXUSR else 0o644)
         os.utime(path, (member.mtime, member.mtime))

@@ -8,9 +8,11 @@ from pathlib import Path
 from buildmatrix.errors import InputError, UnavailableError
 from buildmatrix.execute.progress import say
 
+_SUBMODULE_MODE = "160000"
+
 
 def git(folder: Path, *arguments: str, **env: str) -> str | None:
-    """Its output, or None if it fails."""
+    """Run git in a folder, with these further variables. Return its output, or None if it fails."""
     inherited = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
     try:
         done = subprocess.run(
@@ -26,6 +28,7 @@ def git(folder: Path, *arguments: str, **env: str) -> str | None:
 
 
 def repository_of(folder: Path) -> Path:
+    """Return the top folder of the checkout that holds this one."""
     if git(folder, "--version") is None:
         raise UnavailableError("git is not on PATH. Install it to compare commits.")
     top = git(folder, "rev-parse", "--show-toplevel")
@@ -35,11 +38,12 @@ def repository_of(folder: Path) -> Path:
 
 
 def is_shallow(repository: Path) -> bool:
+    """Tell whether the clone lacks its older history."""
     return git(repository, "rev-parse", "--is-shallow-repository") == "true"
 
 
 def resolve(repository: Path, ref: str) -> str:
-    """A commit's full hash. One that a shallow or single-branch clone lacks is fetched."""
+    """Return a commit's full hash. One that a shallow or single-branch clone lacks is fetched."""
 
     def commit(name: str) -> str | None:
         return git(repository, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
@@ -63,7 +67,10 @@ def resolve(repository: Path, ref: str) -> str:
 
 
 def export(repository: Path, commit: str, destination: Path) -> None:
-    """Through an index of our own. `git archive` would drop export-ignore files and submodules."""
+    """Write a commit's files, and those of its submodules, into a folder.
+
+    This goes through an index of our own, since `git archive` would drop export-ignore files and submodules.
+    """
     destination.mkdir(parents=True, exist_ok=True)
     index = destination.with_name(f"{destination.name}.export-index")
     for arguments in (("read-tree", commit), ("checkout-index", "--all", "--force", f"--prefix={destination}/")):
@@ -73,5 +80,5 @@ def export(repository: Path, commit: str, destination: Path) -> None:
     for line in (git(repository, "ls-tree", "-r", "-z", commit) or "").split("\0"):
         details, _, path = line.partition("\t")
         # A submodule that is not checked out is absent from the working tree's build too.
-        if details.startswith("160000") and (repository / path / ".git").exists():
+        if details.startswith(_SUBMODULE_MODE) and (repository / path / ".git").exists():
             export(repository / path, resolve(repository / path, details.split()[2]), destination / path)

@@ -35,6 +35,8 @@ class Prebuilt:
 
 @dataclass(frozen=True)
 class Job:
+    """One variant of one snapshot, with the environment to build it in."""
+
     variant: Variant
     spec: BuildSpec
     environment: Environment  # with absolute paths
@@ -44,16 +46,18 @@ class Job:
 
     @property
     def tools_key(self) -> str:
+        """Return a key that is the same for jobs that need the same tools installed."""
         names = ("system", "compiler", "compiler_version", "stdlib", "uses_cuda", "cuda", "torch")
         return key_of(self.environment, [getattr(self.spec, name) for name in names])
 
     @property
     def identity(self) -> str:
-        """Changes with anything, other than the toolchain, that could change the build."""
+        """Return a key that changes with anything, other than the toolchain, that could change the build."""
         built = self.prebuilt and self.prebuilt.digest
         return key_of(asdict(replace(self.spec, timeout=None)), self.source.digest, _worker_digest(), built)
 
     def write_home(self, home: Path) -> None:
+        """Fill a build's home with the source, the settings and the worker."""
         home.mkdir(parents=True, exist_ok=True)
         self.source.copy_to(home / "src")
         if self.prebuilt:
@@ -70,11 +74,12 @@ def _worker_digest() -> str:
 
 
 def is_direct(requirement: str) -> bool:
-    """Named by a URL or a path, and so not to be found in an index."""
+    """Tell whether a pip requirement is named by a URL or a path, and so is not to be found in an index."""
     return "://" in requirement or requirement.startswith((".", "/")) or requirement.endswith((".whl", ".tar.gz"))
 
 
 def resolved_environment(file: RecipeFile) -> Environment:
+    """Return the recipe's [environment] with absolute paths and this machine's overrides."""
     environment = file.recipe.environment
     paths = {key: str(file.locate(path)) for key in ("ca_bundle", "template") if (path := getattr(environment, key))}
     pip = [str(file.locate(item)) if is_direct(item) and "://" not in item else item for item in environment.pip]
@@ -82,6 +87,7 @@ def resolved_environment(file: RecipeFile) -> Environment:
 
 
 def with_overrides(environment: Environment) -> Environment:
+    """Return the environment with the keys that this machine's BUILDMATRIX_* variables set."""
     overrides = {key: os.environ[name] for key, name in _OVERRIDES.items() if os.environ.get(name)}
     try:
         spellings.image(overrides.get("image", environment.image))
@@ -93,10 +99,12 @@ def with_overrides(environment: Environment) -> Environment:
 
 
 def artifact_patterns(project: Project) -> list[str]:
+    """Return the patterns of the files to measure. With none, the worker looks for libraries and programs."""
     return project.artifacts or (["dist/*.whl"] if project.build == "wheel" else [])
 
 
 def make_spec(file: RecipeFile, variant: Variant, source_has_cuda: bool) -> BuildSpec:
+    """Turn a variant of a recipe into the worker's instructions for building it."""
     project, flags, targets = file.recipe.project, variant.flags, variant.targets
     wants_wheel = project.build == "setuptools" and any(name.endswith(".whl") for name in project.artifacts)
     told = targets if project.build == "command" else archs.torch_stand_in(targets)
@@ -136,4 +144,5 @@ def make_spec(file: RecipeFile, variant: Variant, source_has_cuda: bool) -> Buil
 
 
 def make_job(file: RecipeFile, variant: Variant, source: Snapshot) -> Job:
+    """Return the job that builds a variant from a snapshot."""
     return Job(variant, make_spec(file, variant, source.has_cuda), resolved_environment(file), source)

@@ -12,11 +12,13 @@ _HEARTBEAT_SECONDS = 30
 
 
 def say(message: str) -> None:
+    """Print one line of progress."""
     print(message, file=sys.stderr, flush=True)
 
 
 @contextmanager
 def step(title: str) -> Iterator[None]:
+    """Show that something is going on for as long as the block runs."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn

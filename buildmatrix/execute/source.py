@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -19,21 +20,25 @@ _LEFT_OUT = {".git", ".hg", "__pycache__", ".nox", ".tox", ".pytest_cache", ".my
 # Files that mark a folder as a virtual environment, a CMake build or one of our own.
 OUT_MARKER = ".buildmatrix-out"
 _MARKERS = ("pyvenv.cfg", MANIFEST, OUT_MARKER)
+_LONG_AGO = 1e9  # a modification time in 2001
 _BUILT_BY_HAND = ("*.o", "*.a", "*.so", "*.so.*", "*.whl")
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A copy of a source folder, and a digest of what a build can read in it."""
+
     path: Path
     digest: str
     has_cuda: bool
 
     def copy_to(self, destination: Path) -> None:
+        """Copy the files again, for one build to write among."""
         shutil.copytree(self.path, destination, symlinks=True)
 
 
 def list_files(root: Path) -> list[str]:
-    """What git tracks or would track, with submodules; outside git, everything that is not plainly junk."""
+    """List what git tracks or would track, with submodules; outside git, all that is not plainly junk."""
     listed = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     if not listed:
         return sorted(_walk(root))
@@ -69,6 +74,7 @@ def _walk(root: Path) -> Iterator[str]:
 
 
 def take_snapshot(root: Path, destination: Path, recipe: Path, suite: Path | None, artifacts: list[str]) -> Snapshot:
+    """Copy a source folder, less its recipe, and digest the copy."""
     destination.mkdir(parents=True)
     for name in list_files(root):
         if root / name != recipe.resolve():
@@ -104,7 +110,7 @@ def _copy(root: Path, name: str, destination: Path) -> None:
         copy.symlink_to(os.path.relpath(origin.resolve(), origin.parent) if is_absolute else origin.readlink())
     else:
         shutil.copyfile(origin, copy)
-        copy.chmod(0o755 if origin.stat().st_mode & 0o100 else 0o644)
+        copy.chmod(0o755 if origin.stat().st_mode & stat.S_IXUSR else 0o644)
 
 
 def _age_outputs(copy: Path, artifacts: list[str]) -> None:
@@ -112,4 +118,4 @@ def _age_outputs(copy: Path, artifacts: list[str]) -> None:
     outputs = {path for pattern in artifacts for path in copy.glob(pattern)}
     outputs |= {copy / name for name in _walk(copy) if any(fnmatchcase(name, p) for p in _BUILT_BY_HAND)}
     for path in outputs:
-        os.utime(path, (1e9, 1e9), follow_symlinks=False)
+        os.utime(path, (_LONG_AGO, _LONG_AGO), follow_symlinks=False)

@@ -9,6 +9,7 @@ from projects import ROOT, WORK
 def test_the_example_workflows_pass_actionlint(install, project):
     workflow = (ROOT / "docs/examples/gate-workflow.yml").read_text().replace("OWNER/buildmatrix@COMMIT", "./")
     project.write({".github/workflows/gate.yml": workflow, "action.yml": (ROOT / "action.yml").read_text()}).commit()
+    project.write({".github/workflows/ci.yml": (ROOT / ".github/workflows/ci.yml").read_text()})
     matrix = (ROOT / "docs/examples/matrix-workflow.yml").read_text()
     project.write(
         {".github/workflows/matrix.yml": matrix, ".github/actionlint.yaml": "self-hosted-runner: {labels: [gpu]}"}

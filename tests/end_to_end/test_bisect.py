@@ -46,20 +46,7 @@ def test_a_culprit_inside_a_merged_branch_and_one_hidden_by_a_broken_commit(hist
     assert history("bisect", "--good", "HEAD", "--bad", good).code == 2
 
 
-def test_a_slowdown_is_confirmed_with_fresh_processes(project):
-    good = project.host(suite=SUITE).commit()
-    guilty = project.write({"work.cpp": "#define ROUNDS 4\n" + WORK}).commit()
-    project.write({"n": ""}).commit()
-    result = project("bisect", "--good", good, "--bad", "HEAD")
-    (culprit,) = result.json["culprits"]
-    assert (culprit["commit"], culprit["deltas"][0]["metric"]) == (guilty, "runtime")
-    assert [pair["folder"].split("_")[0] for pair in result.json["pairs"]] == [
-        f"steps/{s}" for s in ("ends", "step", "step", "confirm")
-    ]
-    assert "`spin` gained" in (project.out / "report.md").read_text()
-
-
-def test_readings_that_wander_along_a_harmless_history_blame_nobody(project, tmp_path):
+def test_a_benchmark_that_wanders_blames_nobody_while_one_that_slows_is_traced(project, tmp_path):
     # Whichever commit it is, each process gets the next reading.
     suite = f"""
 import time, pathlib
@@ -69,12 +56,21 @@ def test_latency(benchmark):
         reading = [51.7, 59.2, 49.1, 49.3, 57.7][count.tell() % 5]
     benchmark(time.sleep, reading / 10000)
 """
-    project.host(suite=suite)
+    project.host(suite=SUITE + suite)
     with (project.path / "buildmatrix.toml").open("a") as recipe:
-        recipe.write("time_budget = 15\n")
-    commits = [project.write({"n": str(number)}).commit() for number in range(5)]
-    result = project("bisect", "--good", commits[0], "--bad", commits[-1])
-    assert (result.code, result.json["culprits"], result.json["builds"]) == (0, [], 2)
+        recipe.write("time_budget = 30\n")
+    good = project.commit()
+    guilty = project.write({"work.cpp": "#define ROUNDS 4\n" + WORK}).commit()
+    project.write({"n": ""}).commit()
+    result = project("bisect", "--good", good, "--bad", "HEAD", "--metric", "runtime")
+    (culprit,) = result.json["culprits"]
+    assert (culprit["commit"], [delta["name"] for delta in culprit["deltas"]]) == (guilty, ["test_work.py::test_spin"])
+    ends = {delta["name"]: delta for delta in result.json["pairs"][0]["deltas"] if delta["metric"] == "runtime"}
+    assert ends["test_work.py::test_latency"]["samples"] >= 10
+    assert [pair["folder"].split("_")[0] for pair in result.json["pairs"]] == [
+        f"steps/{s}" for s in ("ends", "step", "step", "confirm")
+    ]
+    assert "`spin` gained" in (project.out / "report.md").read_text()
 
 
 @pytest.mark.parametrize("guilty", [["F"], ["B", "G"]])

@@ -9,7 +9,7 @@ def test_the_same_commit_passes_and_the_checkout_is_untouched(project):
     project.write({"notes.txt": "untracked"})
     before = project.git("status", "--porcelain", "--ignored"), (project.path / ".git/index").read_bytes()
     result = project("gate", "--base", "main")
-    assert (result.code, result.delta("runtime")["verdict"]) in ((0, "same"), (0, "inconclusive"))
+    assert (result.code, result.delta("runtime")["verdict"]) == (0, "same")
     assert (project.path / ".git/index").read_bytes() == before[1]
     assert project.git("status", "--porcelain", "--ignored") == before[0]
     assert buildmatrix("compare", project.out, project.out).code == 0
@@ -43,7 +43,7 @@ def test_skip(benchmark): benchmark(int)
     result = project.write({"work.cpp": WORK + 'extern "C" void head() {}'})("gate", "--base", base)
     assert result.code == 1
     assert [result.delta("runtime", name)["verdict"] for name in ("crash", "skip")] == ["missing", "missing"]
-    assert result.delta("runtime", "spin")["ratio"] > 0
+    assert 0.5 < result.delta("runtime", "spin")["ratio"] < 2
     assert "SIGSEGV" in result.findings
 
 

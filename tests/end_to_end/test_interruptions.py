@@ -12,7 +12,7 @@ import docker
 import pytest
 from projects import HOST_COMMAND, ROOT, SUITE, eventually
 
-FLAGS = '[matrix.flags]\none = {}\ntwo = { cxx = ["-DTWO"], env = { PAUSE = "2.0917" } }'
+FLAGS = '[matrix.flags]\none = {}\ntwo = { cxx = ["-DROUNDS=6"], env = { PAUSE = "2.0917" } }'
 
 
 def start(project, backend):
@@ -61,7 +61,7 @@ def assert_resumes(project, backend):
     assert result.code == 0, result.err
     assert [name for name in ("one", "two") if f"Building {name}" not in result.err] == sorted(built)
     assert {path: path.read_bytes() for path in kept} == kept
-    assert result.delta("runtime")["ratio"] > 0
+    assert result.delta("runtime")["ratio"] > 2
     assert not running(b"sleep 2.0917", b"sleep 600.917")
     if backend == "docker":
         assert docker.from_env().containers.list(all=True, filters={"label": "buildmatrix.cache"}) == []

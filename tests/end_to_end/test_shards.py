@@ -5,11 +5,13 @@ import os
 import shutil
 import socket
 import socketserver
+import sys
 import threading
 import zipfile
+from pathlib import Path
 
 import pytest
-from projects import HOST_COMMAND, KERNEL, LOAD, SUITE, WORK, Project, buildmatrix
+from projects import HOST_COMMAND, KERNEL, LOAD, RELEASE, SUITE, WORK, Project, buildmatrix
 
 FLAGS = """
 [matrix.flags]
@@ -162,8 +164,15 @@ def test_an_engine_reached_over_tcp_works_as_a_local_one(project):
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Forward) as server:
         server.daemon_threads = True
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        result = project.host(suite=SUITE)(
+        result = project.host(FLAGS, suite=SUITE)(
             "run", backend="docker", DOCKER_HOST=f"tcp://127.0.0.1:{server.server_address[1]}"
         )
         server.shutdown()
-    assert result.variants["default"]["tests"]["test_work.py::test_spin"]["runtime"] > 0
+    assert result.delta("runtime", variant="slow")["verdict"] == "worse"
+
+
+def test_shards_that_the_release_built_are_timed(tmp_path):
+    merge(tmp_path / "merged", RELEASE / "shard-1", RELEASE / "shard-2")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    timed = buildmatrix("bench", tmp_path / "merged", "--format", "json", PATH=path)
+    assert (timed.code, timed.delta("runtime", variant="slow")["verdict"]) == (0, "worse")

@@ -8,34 +8,38 @@ from buildmatrix.execute.job import Job
 
 
 class Backend(ABC):
+    """A place to build and run variants. A build's `home` is its folder in the cache."""
+
     name: str
 
     @abstractmethod
     def prepare(self, job: Job) -> str:
-        """Installs the job's tools if need be, and returns what tells them from any others."""
+        """Install the job's tools if need be, and return a key that tells them from any others."""
 
     @abstractmethod
-    def build(self, job: Job, entry: Path) -> None:
-        """Builds cold. Leaves the worker's out/ folder in this cache entry."""
+    def build(self, job: Job, home: Path) -> None:
+        """Build the job cold, and leave the worker's out/ folder in its home."""
 
     @abstractmethod
-    def holds(self, entry: Path) -> bool:
-        """Whether this entry's build can still be started."""
+    def holds(self, home: Path) -> bool:
+        """Tell whether the build that has this home can still be started."""
 
     @abstractmethod
-    def discard(self, entry: Path) -> None:
-        """Frees what the entry holds outside the cache."""
+    def discard(self, home: Path) -> None:
+        """Free what the build holds outside its home, such as processes or an image."""
 
     @abstractmethod
-    def connect(self, job: Job, entry: Path) -> Channel: ...
+    def connect(self, job: Job, home: Path) -> Channel:
+        """Start the worker beside a finished build, and return the channel to it."""
 
     @abstractmethod
     def may_have_gpu(self) -> bool:
-        """False only when it is certain, before anything is built, that there is none."""
+        """Tell whether there may be a GPU. This is False only when it is certain that there is none."""
 
     @abstractmethod
     def provenance(self, job: Job) -> dict[str, str]:
-        """Files for the run folder that say what the build was made with."""
+        """Return files for the run folder, by name, that say what the build was made with."""
 
-    def image_of(self, entry: Path) -> str | None:
+    def image_of(self, home: Path) -> str | None:
+        """Return the name of the image that holds the build, if this backend makes images."""
         return None

@@ -34,12 +34,16 @@ print(sys.executable, sys.version, torch and (torch.origin, os.stat(torch.origin
 
 @dataclass(frozen=True)
 class Tools:
+    """Where a job's tools are on this machine."""
+
     python: str
     identity: str
     prefixes: dict[str, Path] = field(default_factory=dict)
 
 
 class LocalBackend(Backend):
+    """Runs the worker as a child process."""
+
     name = "local"
 
     def __init__(self, cache: Cache) -> None:
@@ -62,27 +66,27 @@ class LocalBackend(Backend):
     def prepare(self, job: Job) -> str:
         return self._tools(job).identity
 
-    def build(self, job: Job, entry: Path) -> None:
+    def build(self, job: Job, home: Path) -> None:
         tools = self._tools(job)
-        job.write_home(entry)
+        job.write_home(home)
         options = [f"--{name}={prefix}" for name, prefix in tools.prefixes.items()]
-        with _worker(job, tools, entry, "build", "--watch-stdin", *options) as (worker, errors):
+        with _worker(job, tools, home, "build", "--watch-stdin", *options) as (worker, errors):
             code = worker.wait()
             if code:
-                kill_owned(str(entry))
+                kill_owned(str(home))
                 raise CutOffError(
                     f"The build worker ended early ({describe_exit(code)}). "
                     f"Run the same command again to resume. {_tail(errors)}".strip()
                 )
 
-    def holds(self, entry: Path) -> bool:
-        return (entry / "src").is_dir()
+    def holds(self, home: Path) -> bool:
+        return (home / "src").is_dir()
 
-    def discard(self, entry: Path) -> None:
-        kill_owned(str(entry))
+    def discard(self, home: Path) -> None:
+        kill_owned(str(home))
 
-    def connect(self, job: Job, entry: Path) -> Channel:
-        return PipeChannel(_worker(job, self._tools(job), entry, "serve"))
+    def connect(self, job: Job, home: Path) -> Channel:
+        return PipeChannel(_worker(job, self._tools(job), home, "serve"))
 
     def may_have_gpu(self) -> bool:
         return bool(machine.visible_gpus())
@@ -104,12 +108,12 @@ Worker = tuple["subprocess.Popen[bytes]", IO[bytes]]
 
 
 @contextlib.contextmanager
-def _worker(job: Job, tools: Tools, entry: Path, *arguments: str) -> Iterator[Worker]:
-    """In a session of its own, so that it lives to clean up when this process's whole group is killed."""
-    command = [tools.python, *(["-I"] if job.spec.managed else []), str(entry / "worker"), *arguments]
+def _worker(job: Job, tools: Tools, home: Path, *arguments: str) -> Iterator[Worker]:
+    """Start the worker in a session of its own, so that it lives to clean up if our whole group is killed."""
+    command = [tools.python, *(["-I"] if job.spec.managed else []), str(home / "worker"), *arguments]
     with tempfile.TemporaryFile() as errors:
         pipe = subprocess.PIPE
-        worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, cwd=entry, start_new_session=True)
+        worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, cwd=home, start_new_session=True)
         try:
             yield worker, errors
         finally:
@@ -126,6 +130,8 @@ def _tail(errors: IO[bytes]) -> str:
 
 
 class PipeChannel(Channel):
+    """A channel over a child process's standard input and output."""
+
     def __init__(self, worker: contextlib.AbstractContextManager[Worker]) -> None:
         self._stack = contextlib.ExitStack()
         self._process, self._errors = self._stack.enter_context(worker)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from buildmatrix.errors import InputError
 from buildmatrix.execute import git
-from buildmatrix.execute.bisect.steps import Point, Prober, record_ends
+from buildmatrix.execute.bisect.steps import Point, Stepper, record_ends
+from buildmatrix.execute.experiments.experiment import entries_of
 from buildmatrix.execute.experiments.gate import recipe_at, repository_for
-from buildmatrix.execute.experiments.runner import entries_of
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.progress import say
@@ -21,7 +21,7 @@ from buildmatrix.matrix.recipe_file import RecipeFile
 
 
 def line_of_descent(repository: Path, good: str, bad: str) -> list[str]:
-    """From good to bad, each a parent of the next, along first parents wherever they lead there."""
+    """List the commits from good to bad, each a parent of the next, along first parents wherever they lead there."""
     listed = git.git(repository, "rev-list", "--ancestry-path", "--parents", f"{good}..{bad}") or ""
     parents = {commit: rest for commit, *rest in map(str.split, listed.splitlines())}
     if bad not in parents:
@@ -34,8 +34,10 @@ def line_of_descent(repository: Path, good: str, bad: str) -> list[str]:
 
 
 class CommitSearch:
-    def __init__(self, workspace: Workspace, plan: Plan, host: Host, prober: Prober, result: Bisection) -> None:
-        self._workspace, self._plan, self._host, self._prober, self._result = workspace, plan, host, prober, result
+    """A bisection of a project's history."""
+
+    def __init__(self, workspace: Workspace, plan: Plan, host: Host, stepper: Stepper, result: Bisection) -> None:
+        self._workspace, self._plan, self._host, self._stepper, self._result = workspace, plan, host, stepper, result
         self._repository = repository_for(plan.file)
         self._points: dict[str, Point] = {}
         # A recipe that was edited for this hunt is meant for every commit.
@@ -43,7 +45,8 @@ class CommitSearch:
         self._uses_own_recipes = changes == ""
 
     def run(self, line: list[str]) -> None:
-        moved = record_ends(self._result, self._prober.measure("ends", [self._point(line[0]), self._point(line[-1])]))
+        """Search a line of descent, and add the culprits to the result."""
+        moved = record_ends(self._result, self._stepper.measure("ends", [self._point(line[0]), self._point(line[-1])]))
         if moved:
             self._result.culprits = list(self._search(line, frozenset(moved)))
 
@@ -56,12 +59,12 @@ class CommitSearch:
             if not all(signal.variant in points[1].jobs for signal in watched):
                 self._result.skipped[line[middle]] = "its recipe cannot build the variant"
                 return None
-            reading = self._prober.measure("step", points, watched)
+            reading = self._stepper.measure("step", points, watched)
             if line[middle] in reading.faults:
                 self._result.skipped[line[middle]] = reading.faults[line[middle]]
                 return None
             first, second = (
-                frozenset(s for s, delta in half.items() if is_worth_following(delta, self._prober.threshold(s)))
+                frozenset(s for s, delta in half.items() if is_worth_following(delta, self._stepper.threshold(s)))
                 for half in reading.deltas
             )
             return first, second
@@ -74,7 +77,7 @@ class CommitSearch:
                 self._result.notes.append(f"In {span}, {names} moved in steps that are each within the threshold.")
                 continue
             points = [self._point(before), self._point(candidates[-1])]
-            reading = self._prober.measure("confirm", points, suspect.signals)
+            reading = self._stepper.measure("confirm", points, suspect.signals)
             if not (confirmed := frozenset(reading.moved())):
                 self._result.notes.append(f"Fresh processes did not confirm that {span} moved {names}.")
                 continue
@@ -86,11 +89,11 @@ class CommitSearch:
                 yield replace(reading.culprit(rest), parent=self._describe(before), candidates=described)
 
     def _search_merged(self, parent: str, merge: str, signals: frozenset[Signal]) -> Iterator[Culprit]:
-        """A merge is blamed only for what the branch that it brings in does not show by itself."""
+        """Search the branches that a merge brings in. The merge is blamed only for what they do not show."""
         for tip in (git.git(self._repository, "rev-parse", f"{merge}^@") or "").split():
             fork = git.git(self._repository, "merge-base", parent, tip)
             if fork and fork != tip:
-                moved = self._prober.measure("ends", [self._point(fork), self._point(tip)], signals).moved()
+                moved = self._stepper.measure("ends", [self._point(fork), self._point(tip)], signals).moved()
                 if moved:
                     yield from self._search(line_of_descent(self._repository, fork, tip), frozenset(moved))
 
@@ -103,7 +106,7 @@ class CommitSearch:
         return self._points[commit]
 
     def _jobs(self, file: RecipeFile) -> dict[str, Job]:
-        """A commit's variants, under the ids that they have in the working tree's recipe."""
+        """Return a commit's jobs, under the ids that their variants have in the working tree's recipe."""
         try:
             then, now = make_plan(file, self._host), make_plan(self._plan.file, self._host)
             baselines = then.require_buildable().id, now.require_buildable().id

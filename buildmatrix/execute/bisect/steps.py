@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
-from buildmatrix.execute.experiments.runner import Runner, make_experiment
+from buildmatrix.execute.experiments.experiment import make_experiment
+from buildmatrix.execute.experiments.runner import Runner
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.timing.suite import suite_of
-from buildmatrix.judge.bisection import Deltas, Signal, has_moved
+from buildmatrix.judge.bisection import METRICS, Deltas, Signal, has_moved
 from buildmatrix.judge.budgets import budgets_of, threshold_for
 from buildmatrix.judge.comparison import Pair, compare
 from buildmatrix.judge.culprits import Bisection, Culprit, Step
@@ -29,35 +31,51 @@ class Point:
 
 @dataclass(frozen=True)
 class Reading:
+    """What one step measured."""
+
     step: Step
     deltas: list[Deltas]  # between each point and the next
     faults: dict[str, str]  # the points that could not be measured, and why
 
     def moved(self) -> Deltas:
+        """Return the deltas that moved between the first two points."""
         return {signal: delta for signal, delta in self.deltas[0].items() if has_moved(delta)}
 
     def culprit(self, signals: Collection[Signal]) -> Culprit:
+        """Return a culprit, not yet named, for these signals."""
         variants = {signal.variant for signal in signals}
         pairs = [pair for pair in self.step.comparison.pairs if pair.head.entry.id in variants]
         return Culprit([delta for signal, delta in self.deltas[0].items() if signal in signals], self.step, pairs)
 
 
-class Prober:
+class Stepper:
+    """Measures the steps of one bisection, and adds each to its result."""
+
     def __init__(self, workspace: Workspace, file: RecipeFile, result: Bisection, metrics: Collection[str]) -> None:
-        self._workspace, self._file, self._result, self._metrics = workspace, file, result, metrics
+        self._workspace, self._file, self._result = workspace, file, result
+        self._metrics = metrics or METRICS
         # One suite for every step, or a change to a benchmark would pass for a change to the code.
-        self._suite = suite_of(file) if set(metrics) & set(_BENCHMARK_METRICS) else None
+        self._suite = suite_of(file) if set(self._metrics) & set(_BENCHMARK_METRICS) else None
         self._budgets = budgets_of(file.recipe.gate)
 
     def threshold(self, signal: Signal) -> float:
+        """Return the change, as a fraction, from which a signal counts as moved."""
         return (
             0
             if signal.metric == "coverage"
             else threshold_for(self._budgets, signal.metric, signal.name, signal.variant)
         )
 
-    def measure(self, purpose: str, points: Sequence[Point], watched: Collection[Signal] | None = None) -> Reading:
-        """With no signals to watch, everything is measured. `ends` and `confirm` also repeat costly builds."""
+    def measure(
+        self,
+        purpose: Literal["ends", "step", "confirm"],
+        points: Sequence[Point],
+        watched: Collection[Signal] | None = None,
+    ) -> Reading:
+        """Build and time some points beside each other, and compare each with the next.
+
+        With no signals to watch, everything is measured. `ends` and `confirm` also repeat costly builds.
+        """
         variants = [v for v in points[-1].jobs if all(v in point.jobs for point in points)]
         variants = [v for v in variants if watched is None or any(signal.variant == v for signal in watched)]
         tests = None if watched is None else {s.name for s in watched if s.metric in _BENCHMARK_METRICS}
@@ -115,7 +133,7 @@ def _faults(step: Step, tests: set[str]) -> dict[str, str]:
 
 
 def record_ends(result: Bisection, reading: Reading) -> Deltas:
-    """What moved between the two ends, with notes on what could not be judged."""
+    """Return what moved between the two ends, and note in the result what could not be judged."""
     deltas, moved = reading.deltas[0].values(), reading.moved()
     result.moved = list(moved.values())
     faults = [f"{name[:40]} cannot be measured. {reason}" for name, reason in reading.faults.items()]

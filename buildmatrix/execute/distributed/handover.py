@@ -1,7 +1,6 @@
 """The part of a run folder that lets another machine build or time its variants, with no checkout or recipe."""
 
 import base64
-import hashlib
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -10,12 +9,14 @@ from dataclasses import asdict, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from buildmatrix.atomic import replacing
 from buildmatrix.errors import InputError
 from buildmatrix.execute import archives
 from buildmatrix.execute.backends.channel import Channel
+from buildmatrix.execute.backends.docker.dockerfile import read_template
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.credentials import redact
-from buildmatrix.execute.identity import key_of
+from buildmatrix.execute.identity import file_digest, key_of
 from buildmatrix.execute.job import Job, Prebuilt, is_direct, with_overrides
 from buildmatrix.execute.source import Snapshot
 from buildmatrix.execute.timing.suite import Suite
@@ -32,11 +33,15 @@ INDEX_VARIABLES = {"index_url": "PIP_INDEX_URL", "extra_index_url": "PIP_EXTRA_I
 
 
 class StoredSuite(Record):
+    """A suite, as handover/suite.json holds it."""
+
     settings: Bench
     files: dict[str, str]  # in base64
 
 
 class StoredJob(Record):
+    """A job, as a file under handover/jobs/ holds it."""
+
     variant: Variant
     spec: BuildSpec
     environment: Environment  # without credentials, and without paths
@@ -48,16 +53,21 @@ class StoredJob(Record):
 
 
 class StoredLock(Record):
+    """The exact packages of one tool, as a file under handover/locks/ holds them."""
+
     packages: list[dict[str, Any]]
 
 
 class Handover:
+    """Writes and reads the handover/ folder of a run."""
+
     def __init__(self, folder: RunFolder, cache: Cache, scratch: Path) -> None:
         self._folder, self._root, self._cache, self._scratch = folder, folder.path / HANDOVER, cache, scratch
         self._sources: dict[str, Snapshot] = {}
         self._locks: dict[str, list[dict[str, Any]]] = {}
 
     def write(self, jobs: dict[str, Job], suite: Suite | None) -> None:
+        """Store jobs, with their sources and locks, and the suite."""
         if suite:
             files = {name: base64.b64encode(content).decode() for name, content in suite.files.items()}
             stored = StoredSuite(settings=suite.settings.model_copy(update={"suite": suite.name}), files=files)
@@ -85,33 +95,39 @@ class Handover:
         names = {name: f"{key_of(packages)}.json" for name, packages in locks.items()}
         for name, packages in locks.items():
             self._folder.write_text(f"{HANDOVER}/locks/{names[name]}", StoredLock(packages=packages).model_dump_json())
-        stored = {f"{_digest(wheel)[:16]}/{wheel.name}": wheel for wheel in sorted(wheels.iterdir())}
+        stored = {f"{file_digest(wheel)[:16]}/{wheel.name}": wheel for wheel in sorted(wheels.iterdir())}
         for name, wheel in stored.items():
-            with archives.new_file(self._root / "wheels" / name) as file, wheel.open("rb") as content:
-                shutil.copyfileobj(content, file)
+            with replacing(self._root / "wheels" / name) as partial:
+                shutil.copyfile(wheel, partial)
         return names, list(stored)
 
     def has_built(self, key: str) -> bool:
+        """Tell whether what a variant's build wrote is stored."""
         return (self._folder.path / self._folder.built_archive(key)).exists()
 
     def write_built(self, key: str, channel: Channel) -> None:
-        with closing(channel), archives.new_file(self._folder.path / self._folder.built_archive(key)) as file:
+        """Store what a variant's build wrote, fetching it from the worker. This closes the channel."""
+        archive = self._folder.path / self._folder.built_archive(key)
+        with closing(channel), replacing(archive) as partial, partial.open("wb") as file:
             while chunk := channel.call("packed_build", offset=file.tell())["chunk"]:
                 file.write(base64.b64decode(chunk))
 
     def suite(self) -> Suite:
+        """Read the stored suite."""
         stored = read_record(self._require(self._root / "suite.json"), StoredSuite)
         files = {name: base64.b64decode(content) for name, content in stored.files.items()}
         return Suite(stored.settings.suite, files, stored.settings)
 
     def jobs_to_build(self, keys: Iterable[str]) -> dict[str, Job]:
+        """Read stored jobs, to build them here."""
         return {key: self._job(key) for key in keys}
 
     def jobs_to_time(self, builds: Iterable[Build]) -> dict[str, Job]:
+        """Read the jobs of finished builds, each with what its build wrote, so that nothing is compiled here."""
         jobs = {}
         for build in builds:
             archive = self._require(self._folder.path / self._folder.built_archive(build.variant))
-            prebuilt = Prebuilt(archive, _digest(archive), [artifact.name for artifact in build.artifacts])
+            prebuilt = Prebuilt(archive, file_digest(archive), [artifact.name for artifact in build.artifacts])
             jobs[build.variant] = replace(self._job(build.variant), prebuilt=prebuilt)
         return jobs
 
@@ -139,11 +155,6 @@ class Handover:
         return path
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _stored(job: Job, locks: dict[str, str], wheels: list[str]) -> StoredJob:
     given = job.environment
     secret = {key: None for key in INDEX_VARIABLES if (url := getattr(given, key)) and redact(url, [url]) != url}
@@ -154,7 +165,7 @@ def _stored(job: Job, locks: dict[str, str], wheels: list[str]) -> StoredJob:
         variant=replace(job.variant, flags=FlagSet()),  # the spec has them
         spec=job.spec,
         environment=given.model_copy(update={**secret, **portable, "ca_bundle": None, "template": None}),
-        template=Path(given.template).read_text(encoding="utf-8-sig", errors="replace") if given.template else None,
+        template=read_template(Path(given.template)) if given.template else None,
         source_digest=job.source.digest,
         source_has_cuda=job.source.has_cuda,
         locks=locks,

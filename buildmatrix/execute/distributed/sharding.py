@@ -6,7 +6,8 @@ from pathlib import Path
 
 from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.distributed.handover import Handover
-from buildmatrix.execute.experiments.runner import Experiment, Runner
+from buildmatrix.execute.experiments.experiment import Experiment
+from buildmatrix.execute.experiments.runner import Runner
 from buildmatrix.execute.experiments.workspace import Workspace, open_workspace_for
 from buildmatrix.execute.timing.scheduler import NO_GPU
 from buildmatrix.matrix.shards import Unit, split
@@ -15,16 +16,19 @@ from buildmatrix.results.records import Manifest
 
 
 def units_of(experiment: Experiment) -> list[Unit]:
+    """Group an experiment's jobs into those that must be built on one machine."""
     together: dict[str, tuple[str, ...]] = {key: (key,) for key in experiment.jobs}
     # A gate judges build time, so the two sides of each pair are built on one machine.
-    for base, head in experiment.manifest.pairs if experiment.manifest.kind == "gate" else ():
-        if base in together and head in together:
+    is_gate = experiment.manifest.kind == "gate"
+    for base, head in experiment.manifest.pairs:
+        if is_gate and base in together and head in together:
             keys = tuple(dict.fromkeys(together[base] + together[head]))
             together |= dict.fromkeys(keys, keys)
     return [Unit(keys, experiment.jobs[keys[-1]].variant) for keys in dict.fromkeys(together.values())]
 
 
 def in_shards(experiment: Experiment, count: int) -> Experiment:
+    """Return the experiment with each entry assigned to one of `count` shards."""
     shards = split(units_of(experiment), count)
     numbers = {key: number for number, units in enumerate(shards, start=1) for unit in units for key in unit.keys}
     entries = [entry.model_copy(update={"shard": numbers.get(entry.key)}) for entry in experiment.manifest.entries]
@@ -32,15 +36,17 @@ def in_shards(experiment: Experiment, count: int) -> Experiment:
 
 
 def keys_of(manifest: Manifest, shard: int) -> list[str]:
+    """Return the keys of the variants that a shard builds."""
     return [entry.key for entry in manifest.entries if entry.shard == shard]
 
 
 def handover_of(workspace: Workspace) -> Handover:
+    """Return the handover of a workspace's run folder."""
     return Handover(RunFolder(workspace.out), workspace.cache, workspace.scratch)
 
 
 def build_shard(workspace: Workspace, experiment: Experiment, shard: int) -> Run:
-    """Returns the run with this shard's variants alone."""
+    """Build one shard, and return the run with that shard's variants alone."""
     runner, keys = Runner(workspace, experiment, workspace.out), keys_of(experiment.manifest, shard)
     if experiment.suite:
         handover_of(workspace).write({key: experiment.jobs[key] for key in keys}, experiment.suite)
@@ -54,16 +60,18 @@ def build_shard(workspace: Workspace, experiment: Experiment, shard: int) -> Run
 
 
 def build_and_pack(workspace: Workspace, runner: Runner, keys: Collection[str]) -> None:
+    """Build some variants, and store what each wrote for the machine that will time it."""
     runner.build(keys)
     handover = handover_of(workspace)
-    for key in keys if runner.run.manifest.has_suite else ():
-        if runner.run.good_build(key) and not handover.has_built(key):
+    for key in keys:
+        if runner.run.manifest.has_suite and runner.run.good_build(key) and not handover.has_built(key):
             handover.write_built(key, runner.connect(key))
     if runner.run.manifest.kind == "gate":
         runner.confirm_build_costs(keys)
 
 
 def bench_folder(folder: Path, backend: str, is_claimed: bool = False) -> Run:
+    """Time the builds that a run folder holds, and return the run."""
     manifest = RunFolder(folder).read_manifest()
     if not manifest.has_suite:
         return RunFolder(folder).read()

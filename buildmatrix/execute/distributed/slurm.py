@@ -20,12 +20,16 @@ from buildmatrix.execute.progress import say
 from buildmatrix.matrix.recipe import Slurm
 
 FOLDER = "slurm"
-_POLL_SECONDS = 1, 15  # the first wait, and the longest
+# The pause between looks at the queue grows, to spare the controller during long builds.
+_FIRST_PAUSE_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 15.0
+_PAUSE_GROWTH = 1.05
 _PATIENCE_SECONDS = 600  # with a controller that does not answer
 _TRIES = 2
 
 
 def require_slurm() -> None:
+    """Raise an error that says what is missing, unless jobs can be submitted from here."""
     try:
         import submitit  # noqa: F401
     except ImportError:
@@ -45,32 +49,35 @@ def _output(*command: str) -> str | None:
 
 
 class Cluster:
+    """The Slurm jobs of one run folder."""
+
     def __init__(self, out: Path, settings: Slurm) -> None:
         self._out, self._settings, self._name = out, settings, f"buildmatrix-{key_of(out)}"
         self._ours = f"--name={self._name}", f"--user={getpass.getuser()}"
 
     def cancel(self) -> None:
+        """Cancel them all."""
         _output("scancel", *self._ours)
 
     def await_earlier_jobs(self) -> None:
-        """Those of a run that was killed: they go on building, and their work is kept."""
+        """Wait for the jobs of a run that was killed. They go on building, and their work is kept."""
         if self._queue():
             say("Waiting for the jobs that an earlier run left in the queue.")
         while self._queue():
-            time.sleep(_POLL_SECONDS[0] * 2)
+            time.sleep(_FIRST_PAUSE_SECONDS)
 
     def complete(
         self, task: Callable[[Path, int], None], numbers: Sequence[int], is_done: Callable[[int], bool], on_gpu: bool
     ) -> dict[int, str]:
-        """Runs `task(out, number)` for each number. Returns those that were lost twice, and what is known of why."""
+        """Run `task(out, number)` for each number. Return those that were lost twice, with what is known of why."""
         running, tries, lost = self._submit(task, numbers, on_gpu), Counter(numbers), {}
-        shown, pause = "", float(_POLL_SECONDS[0])
+        shown, pause = "", _FIRST_PAUSE_SECONDS
         while running:
             queue = self._queue()
             states = Counter(queue[job] for job in running if job in queue)
             if (line := ", ".join(f"{count} {state}" for state, count in sorted(states.items()))) != shown and line:
                 say(f"Slurm: {line}; {len(numbers) - states.total()} of {len(numbers)} ended.")
-            shown, pause = line, min(pause * 1.05, _POLL_SECONDS[1])
+            shown, pause = line, min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
             # After the look at the queue, so that a shared disk has time to show what an ended job wrote.
             time.sleep(pause)
             again = []
@@ -88,13 +95,14 @@ class Cluster:
         return lost
 
     def _queue(self) -> dict[str, str]:
+        """Return the state of each of our jobs that has not ended."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while (text := _output("squeue", "--noheader", "--array", "--format=%i|%T|%r", *self._ours)) is None:
             if time.monotonic() > deadline:
                 raise UnavailableError("Slurm's controller stopped answering. The same command resumes.")
             time.sleep(5)
         rows = [line.strip().split("|", 2) for line in text.splitlines() if line.count("|") >= 2]
-        return {job: state.lower() + f" ({why})" * (state == "PENDING" and why != "None") for job, state, why in rows}
+        return {job: _describe_state(state, why) for job, state, why in rows}
 
     def _submit(self, task: Callable[[Path, int], None], numbers: Sequence[int], on_gpu: bool) -> dict[str, int]:
         import submitit
@@ -136,10 +144,13 @@ class Cluster:
         return f"Its Slurm job was killed or lost twice ({'; '.join([*said[-1:], where])})."
 
 
+def _describe_state(state: str, why: str) -> str:
+    return f"pending ({why})" if state == "PENDING" and why != "None" else state.lower()
+
+
 def _default_gres(partition: str | None) -> str | None:
-    if "gpu" in (
-        _output("sinfo", "--noheader", "--format=%G", *([f"--partition={partition}"] * bool(partition))) or ""
-    ):
+    scope = [f"--partition={partition}"] if partition else []
+    if "gpu" in (_output("sinfo", "--noheader", "--format=%G", *scope) or ""):
         return "gpu:1"
     say("Slurm lists no GPU there, so the timing job asks for none.")
     return None

@@ -13,7 +13,8 @@ from buildmatrix.execute.backends.channel import CutOffError
 from buildmatrix.execute.distributed import sharding
 from buildmatrix.execute.distributed.handover import INDEX_VARIABLES
 from buildmatrix.execute.distributed.slurm import FOLDER, Cluster
-from buildmatrix.execute.experiments.runner import Experiment, Runner
+from buildmatrix.execute.experiments.experiment import Experiment
+from buildmatrix.execute.experiments.runner import Runner, resume_or_start
 from buildmatrix.execute.experiments.workspace import Workspace, open_workspace_for
 from buildmatrix.judge.build_cost import needs_repeat
 from buildmatrix.matrix.recipe import Slurm
@@ -25,14 +26,16 @@ _BENCH = 0  # the builds' tasks are numbered as their shards are
 
 
 def run_on_slurm(workspace: Workspace, experiment: Experiment, settings: Slurm) -> Run:
+    """Carry an experiment out on a cluster, and return its records. Any error cancels the jobs."""
     out, count = workspace.out.resolve(), min(len(sharding.units_of(experiment)), _MOST_TASKS)
     experiment, folder, cluster = sharding.in_shards(experiment, count), RunFolder(out), Cluster(out, settings)
-    Runner(workspace, experiment, out)  # refuses a folder whose source has changed
+    resume_or_start(folder, experiment.manifest)
     sharding.handover_of(workspace).write(experiment.jobs, experiment.suite)
     # Jobs inherit these, so no credential is written down.
     environment = next(iter(experiment.jobs.values())).environment
     for key, variable in (INDEX_VARIABLES | {"ca_bundle": "BUILDMATRIX_CA_BUNDLE"}).items():
-        os.environ.update({variable: value} if (value := getattr(environment, key)) else {})
+        if value := getattr(environment, key):
+            os.environ[variable] = value
     try:
         cluster.await_earlier_jobs()
         for receipt in (out / FOLDER).glob("ended-*.json"):
@@ -44,8 +47,9 @@ def run_on_slurm(workspace: Workspace, experiment: Experiment, settings: Slurm) 
         for shard, reason in lost.items():
             _record_loss(workspace, run, shard, reason)
         if experiment.suite and any(map(run.good_build, experiment.jobs)):
-            for reason in cluster.complete(_task, [_BENCH], partial(_has_ended, out), on_gpu=True).values():
-                raise UnavailableError(f"The timing did not finish. {reason} The same command resumes.")
+            lost = cluster.complete(_task, [_BENCH], partial(_has_ended, out), on_gpu=True)
+            if _BENCH in lost:
+                raise UnavailableError(f"The timing did not finish. {lost[_BENCH]} The same command resumes.")
     except BaseException:
         cluster.cancel()
         raise
@@ -75,7 +79,11 @@ def _record_loss(workspace: Workspace, run: Run, shard: int, reason: str) -> Non
         is_unpacked = run.manifest.has_suite and run.good_build(key) and not handover.has_built(key)
         if run.build_of(key) is None or is_unpacked:
             record = Build(variant=key, status="failed", reason=f"{reason} {advice}", job_lost=True)
-            record.status = "timeout" if "TIME LIMIT" in reason else "oom" if "oom" in reason else "failed"
+            # These words are Slurm's own, from the job's log.
+            if "TIME LIMIT" in reason:
+                record.status = "timeout"
+            elif "oom" in reason:
+                record.status = "oom"
             RunFolder(workspace.out).add_build(record)
             run.builds[key] = [record]
 
@@ -85,7 +93,7 @@ def _receipt(out: Path, number: int) -> Path:
 
 
 def _has_ended(out: Path, number: int) -> bool:
-    """Of its own accord. An error that it met is raised here, as if it had run here."""
+    """Tell whether a task ran to its end, and was not killed. An error that it met is raised here."""
     # Listing a folder makes NFS look again.
     if _receipt(out, number).name not in os.listdir(out / FOLDER):
         return False
@@ -96,7 +104,7 @@ def _has_ended(out: Path, number: int) -> bool:
 
 
 def _task(out: Path, number: int) -> None:
-    """Runs on a node."""
+    """Do one task's work on a node, and leave a receipt that says how it ended."""
     # submitit ignores the one and requeues on the other. Here a job cleans up, and is retried from outside.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)

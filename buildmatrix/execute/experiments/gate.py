@@ -6,7 +6,7 @@ from pathlib import Path
 
 from buildmatrix.errors import InputError
 from buildmatrix.execute import git
-from buildmatrix.execute.experiments.runner import Experiment, digest_of, entries_of, make_experiment
+from buildmatrix.execute.experiments.experiment import Experiment, entries_of, make_experiment, recipe_digest
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.timing.suite import Suite, suite_of
@@ -17,11 +17,15 @@ from buildmatrix.matrix.recipe_file import RecipeFile, load_recipe
 
 
 def repository_for(file: RecipeFile) -> Path:
+    """Return the top folder of the checkout that holds a recipe's source."""
     return git.repository_of(file.source)
 
 
 def recipe_at(folder: Path, head: RecipeFile, commit: str, own_recipe: bool = True) -> tuple[RecipeFile, str | None]:
-    """A commit's files with its own recipe, or with the working tree's and the reason why."""
+    """Write a commit's files into a folder, and return the recipe to build them with.
+
+    That is the commit's own, or else the working tree's, which comes with the reason why.
+    """
     repository, tree = repository_for(head), folder / "tree"
     git.export(repository, commit, tree)
 
@@ -59,6 +63,7 @@ def gate_experiment(
     head_suite: bool,
     command: str,
 ) -> Experiment:
+    """Set up `gate`: each variant of the working tree, paired with its like at the base commit."""
     base_file, missing = recipe_at(workspace.new_folder(), head.file, commit)
     base = make_plan(base_file, host)
     notes = [f"The base {missing}, so head's recipe, budgets and suite serve both sides."] if missing else []
@@ -87,7 +92,7 @@ def gate_experiment(
         suite,
         kind="gate",
         project=head.file.name,
-        recipe_digest=digest_of(head.file),
+        recipe_digest=recipe_digest(head.file),
         command=command,
         entries=[*base_entries, *head_entries],
         pairs=pairs,

@@ -21,6 +21,7 @@ def _new_out_folder() -> Path:
 
 @contextmanager
 def claim(out: Path | None) -> Iterator[Path]:
+    """Take a run folder for as long as the block runs. With none given, a new one is made."""
     out = out or _new_out_folder()
     if out.exists() and (not out.is_dir() or (not _is_ours(out) and any(out.iterdir()))):
         raise InputError(f"{out}: exists, and is not a run folder. Give --out a new or empty folder.")

@@ -23,6 +23,8 @@ from buildmatrix.matrix.recipe_file import RecipeFile
 
 @dataclass(frozen=True)
 class Workspace:
+    """The places that one command works in."""
+
     cache: Cache
     scratch: Path
     backend: Backend
@@ -30,15 +32,18 @@ class Workspace:
     out: Path
 
     def new_folder(self) -> Path:
+        """Return an empty folder that lasts until the command ends."""
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def snapshot(self, file: RecipeFile) -> Snapshot:
+        """Copy a recipe's source, so that edits during the run cannot reach the builds."""
         patterns = artifact_patterns(file.recipe.project)
         return take_snapshot(file.source, self.new_folder() / "src", file.path, file.suite, patterns)
 
 
 @contextmanager
 def open_workspace(file: RecipeFile, backend: str, out: Path | None) -> Iterator[Workspace]:
+    """Open a workspace for a recipe, which has a say in what the backend "auto" means."""
     environment = resolved_environment(file)
     names_an_image = file.recipe.environment.image != DEFAULT_IMAGE or environment.template
     if backend == "auto" and environment.tools == "system" and not names_an_image:
@@ -50,7 +55,7 @@ def open_workspace(file: RecipeFile, backend: str, out: Path | None) -> Iterator
 
 @contextmanager
 def open_workspace_for(backend: str, out: Path | None, is_claimed: bool = False) -> Iterator[Workspace]:
-    """A Slurm job's folder is claimed already, by the command that submitted it."""
+    """Open a workspace on a backend. `is_claimed` is for a Slurm job, whose submitter holds the run folder."""
     cache = Cache()
     with scratch_folder(cache) as scratch:
         chosen = _choose_backend(backend, cache, scratch)
@@ -70,9 +75,9 @@ def _choose_backend(name: str, cache: Cache, scratch: Path) -> Backend:
         say("Backend: docker.")
         return DockerBackend(cache, engine, scratch)
     if name == "docker":
-        ssh = " An ssh:// host needs paramiko: pip install paramiko." * os.environ.get("DOCKER_HOST", "").startswith(
-            "ssh"
-        )
-        raise UnavailableError(f"No Docker engine answers. Start one, check DOCKER_HOST, or use --backend local.{ssh}")
+        message = "No Docker engine answers. Start one, check DOCKER_HOST, or use --backend local."
+        if os.environ.get("DOCKER_HOST", "").startswith("ssh"):
+            message += " An ssh:// host needs paramiko: pip install paramiko."
+        raise UnavailableError(message)
     say("Backend: local, since no Docker engine answers.")
     return LocalBackend(cache)

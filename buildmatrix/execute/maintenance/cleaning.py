@@ -22,12 +22,15 @@ _FOLDERS = {
 
 
 class Holding(NamedTuple):
+    """Something that takes room, and that `clean` can free."""
+
     what: str
     where: str
     bytes: int
 
 
 def clean(remove: bool) -> list[Holding]:
+    """Return what the cache and its images take. With `remove`, free it too, unless a run is using it."""
     cache = Cache()
     if not cache.root.is_dir():
         return []
@@ -56,7 +59,7 @@ def clean(remove: bool) -> list[Holding]:
 
 
 def _size(folder: Path, counted: set[int]) -> int:
-    """Toolchains are hard links into the downloads, so each file counts once."""
+    """Add up a folder's files. Toolchains are hard links into the downloads, so each file counts once."""
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:
@@ -68,7 +71,7 @@ def _size(folder: Path, counted: set[int]) -> int:
 
 
 def _image_bytes(engine: Engine, tags: list[str]) -> int:
-    """Each of our layers once, without the base image's."""
+    """Add up our layers, each once, without the base image's."""
     layers: dict[str, int] = {}
     for tag in tags:
         history = engine.api.history(tag)

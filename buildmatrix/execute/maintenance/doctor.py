@@ -23,6 +23,8 @@ print(*(f"{name} {found[name]}" for name in ("torch", "pytest", "pytest-benchmar
 
 
 class Ability(NamedTuple):
+    """One thing that this machine can or cannot do."""
+
     name: str
     available: bool
     found: str
@@ -30,6 +32,7 @@ class Ability(NamedTuple):
 
 
 def abilities() -> list[Ability]:
+    """Check each thing that some command needs. This installs and changes nothing."""
     is_supported = (platform.system(), platform.machine()) == ("Linux", "x86_64")
     cache = Cache().root
     existing = next(folder for folder in (cache, *cache.parents) if folder.exists())

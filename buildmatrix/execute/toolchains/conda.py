@@ -23,11 +23,14 @@ from buildmatrix.matrix.toolkits import release_of, toolkits
 CHANNEL = "conda-forge"
 # The glibc of manylinux_2_28, which torch's wheels need too.
 _GLIBC = "2.28"
+_GCC_FOR_CLANG = 12  # the gcc whose libstdc++ headers clang uses
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Tool:
+    """A set of conda packages that is installed into one prefix."""
+
     title: str
     specs: tuple[str, ...]
     locked: list[dict[str, Any]] | None = None
@@ -37,7 +40,7 @@ MICROMAMBA = Tool("micromamba", ("micromamba=2",))
 
 
 def tools_of(job: Job) -> dict[str, Tool]:
-    """By the name of the image stage that holds each."""
+    """Return the tools that a job needs, each by the name of the image stage that holds it."""
     return {name: replace(tool, locked=job.locks.get(name)) for name, tool in _wanted_tools(job).items()}
 
 
@@ -48,8 +51,9 @@ def _wanted_tools(job: Job) -> dict[str, Tool]:
     if spec.uses_cuda and release:
         # Not cuda-nvcc, which would bring a gcc of its own.
         parts = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cudart-static", "cuda-cccl", "cuda-driver-dev")
-        # torch's CMake package links nvrtc, whether or not the project uses it.
-        wanted = {*job.environment.cuda_libraries, *["nvrtc"] * bool(spec.torch and spec.system in ("cmake", "wheel"))}
+        wanted = set(job.environment.cuda_libraries)
+        if spec.torch and spec.system in ("cmake", "wheel"):
+            wanted.add("nvrtc")  # torch's CMake package links it, whether or not the project uses it
         extras = map(package_of, sorted(wanted))
         tools["cuda"] = Tool(f"CUDA {spec.cuda}", (f"cuda-version={release[0]}.{release[1]}", *parts, *extras))
     version, sysroot = spec.compiler_version, f"sysroot_linux-64={_GLIBC}"
@@ -58,7 +62,8 @@ def _wanted_tools(job: Job) -> dict[str, Tool]:
         return tools
     # Unpinned, clang would take the newest gcc's libstdc++ headers, which nvcc cannot read.
     toolkit = toolkits().get(release or (0, 0))
-    headers = f"gxx_impl_linux-64={min(12, toolkit.newest['gcc']) if toolkit else 12}"
+    headers_version = min(_GCC_FOR_CLANG, toolkit.newest["gcc"]) if toolkit else _GCC_FOR_CLANG
+    headers = f"gxx_impl_linux-64={headers_version}"
     major = version.partition(".")[0]
     libcxx = (f"libcxx={major}", f"libcxx-devel={major}") if spec.stdlib == "libc++" else ()
     title = f"clang {version}" + (" with libc++" if libcxx else "")
@@ -67,11 +72,13 @@ def _wanted_tools(job: Job) -> dict[str, Tool]:
 
 
 class CondaPackages:
+    """Locks tools and installs them in the cache."""
+
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
 
     def lock(self, tool: Tool) -> list[dict[str, Any]]:
-        """Solved the first time, and the same from then on, for both backends."""
+        """Return a tool's exact packages. They are solved the first time, and stay the same for both backends."""
         if tool.locked:
             return tool.locked
         path = self._cache.folder("locks") / f"conda-{key_of(tool.specs)}.json"
@@ -82,9 +89,11 @@ class CondaPackages:
         return records
 
     def explicit_list(self, tool: Tool) -> str:
+        """Return the lock in the form that micromamba installs from."""
         return "@EXPLICIT\n" + "".join(f"{record['url']}#{record['md5']}\n" for record in self.lock(tool))
 
     def prefix(self, tool: Tool) -> Path:
+        """Return the folder that holds the tool, and install it there if need be."""
         records = self.lock(tool)
         name = f"conda-{key_of([record['url'] for record in records])}"
         return installed(self._cache, name, tool.title, lambda path: _run(self._install(records, path), tool))
@@ -122,7 +131,7 @@ class CondaPackages:
 
 
 def trust(ca_bundle: str | None) -> None:
-    """rattler and pip both read their certificates from the environment."""
+    """Make rattler and pip trust these certificates. Both read them from the environment."""
     if ca_bundle:
         os.environ.update(SSL_CERT_FILE=ca_bundle, PIP_CERT=ca_bundle)
 

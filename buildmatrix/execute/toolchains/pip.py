@@ -37,6 +37,8 @@ _LIBC = ctypes.CDLL(None)
 
 @dataclass(frozen=True)
 class Package:
+    """One locked Python package."""
+
     name: str
     version: str
     is_direct: bool
@@ -44,10 +46,13 @@ class Package:
 
     @property
     def pin(self) -> str:
+        """Return the requirement that names exactly this version."""
         return f"{self.name}=={self.version}"
 
 
 class PipPackages:
+    """The Python packages of one job."""
+
     def __init__(self, cache: Cache, conda: CondaPackages, job: Job) -> None:
         self._cache, self._conda, self._job = cache, conda, job
         environment, torch = job.environment, job.spec.torch
@@ -63,6 +68,7 @@ class PipPackages:
         return self._conda.prefix(tools_of(self._job)["python"]) / "bin/python"
 
     def lock(self) -> list[Package]:
+        """Return the exact packages. They are resolved the first time, and stay the same for both backends."""
         if "pip" in self._job.locks:
             return [Package(**fields) for fields in self._job.locks["pip"]]
         path = self._cache.folder("locks") / f"pip-{self._key}.json"
@@ -72,9 +78,11 @@ class PipPackages:
         return [Package(**fields) for fields in json.loads(path.read_text())]
 
     def pins(self) -> str:
+        """Return the lock as a requirements file."""
         return "".join(f"{package.pin}\n" for package in self.lock())
 
     def identity(self) -> str:
+        """Return a key that tells this set of packages from any other."""
         return key_of(self.pins(), self._key if self._direct else None)
 
     def _resolve(self) -> list[Package]:
@@ -98,7 +106,7 @@ class PipPackages:
         return sorted(packages, key=lambda package: package.name.lower())
 
     def environment(self) -> Path:
-        """A virtual environment on this machine."""
+        """Return a virtual environment on this machine that has the packages, and create it if need be."""
         base, packages = self._python(), self.lock()
 
         def install(path: Path) -> None:
@@ -110,11 +118,15 @@ class PipPackages:
         return installed(self._cache, f"venv-{key_of(base, self.identity())}", self.title, install)
 
     def fetch_private(self, folder: Path) -> None:
-        """As wheels, so that an image can install them without the index, and so without its credentials."""
+        """Put the packages that only this machine can fetch in a folder, as wheels.
+
+        An image can then install them without the index, and so without its credentials.
+        """
         pins = [package.pin for package in self.lock() if not package.public_url and not package.is_direct]
         self._fetch([*pins, *self._direct], folder)
 
     def fetch_direct(self, folder: Path) -> None:
+        """Put the packages that are named by a path or a URL in a folder, as wheels."""
         self._fetch(self._direct, folder)
 
     def _fetch(self, requirements: list[str], folder: Path) -> None:

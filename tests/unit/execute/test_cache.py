@@ -1,6 +1,6 @@
 import threading
 
-from projects import buildmatrix
+from projects import in_process
 
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.scratch import scratch_folder
@@ -29,11 +29,11 @@ def test_clean_shows_then_removes_only_what_is_ours(tmp_path, monkeypatch):
     ours, theirs = Cache().folder("builds") / "x", tmp_path / "builds"
     ours.write_bytes(b"x" * 5000)
     theirs.write_text("mine")
-    assert "would free 5.00 kB" in buildmatrix("clean").out
+    assert "would free 5.00 kB" in in_process("clean").out
     with scratch_folder(Cache()):
-        assert buildmatrix("clean", "--yes").code == 4
+        assert in_process("clean", "--yes").code == 4
     assert ours.exists()
-    assert buildmatrix("clean", "--yes").code == 0
+    assert in_process("clean", "--yes").code == 0
     assert (ours.exists(), theirs.read_text()) == (False, "mine")
 
 

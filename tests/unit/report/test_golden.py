@@ -1,10 +1,13 @@
 """Whole reports against their saved text. After a change that is meant, run with --update-golden and read the diff."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from projects import RELEASE, in_process
+
+from buildmatrix.results.folder import RunFolder
 
 GOLDEN = Path(__file__).with_name("golden")
 SUFFIXES = {"markdown": "md", "terminal": "txt", "json": "json"}
@@ -44,3 +47,28 @@ def check(request, monkeypatch):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_report(check, stored, name):
     check(name, *COMMANDS[name].split(), cwd=stored)
+
+
+class Replay:
+    """Stands in for the runner: each step of the search gets the records that the release measured for it."""
+
+    def __init__(self, workspace, experiment, out):
+        self.run = RunFolder(RELEASE / "bisection/steps" / out.name).read()
+
+    def build(self):
+        pass
+
+    def confirm_build_costs(self):
+        pass
+
+    def bench(self, only, profile):
+        pass
+
+
+def test_bisection(check, tmp_path, monkeypatch):
+    history = (RELEASE / "inputs/history.fast-export").read_bytes()
+    subprocess.run(["git", "init", "--quiet", "--initial-branch=main", tmp_path / "demo"], check=True)
+    subprocess.run(["git", "fast-import", "--quiet"], input=history, cwd=tmp_path / "demo", check=True)
+    subprocess.run(["git", "reset", "--quiet", "--hard"], cwd=tmp_path / "demo", check=True)
+    monkeypatch.setattr("buildmatrix.execute.bisect.steps.Runner", Replay)
+    check("bisection", "bisect", "--good", "main~3", "--bad", "main", "--backend", "local", cwd=tmp_path / "demo")

@@ -24,13 +24,16 @@ CACHE_LABEL = "buildmatrix.cache"
 
 
 class DockerBackend(Backend):
+    """Builds the stages of a variant's Dockerfile one at a time, and tags each by what went into it."""
+
     name = "docker"
 
     def __init__(self, cache: Cache, engine: Engine, scratch: Path) -> None:
         self._cache, self._engine, self._scratch = cache, engine, scratch
         with engine_errors():
             engine.remove_orphans()
-            if clear_abandoned(cache) == 1:
+            is_only_run = clear_abandoned(cache) == 1
+            if is_only_run:
                 remove_interrupted_builds(engine, cache)
 
     def _stages(self, job: Job) -> list[Stage]:
@@ -41,7 +44,7 @@ class DockerBackend(Backend):
             return key_of(self._standalone(self._stages(job)[-1], self._toolchain_images(job)))
 
     def _toolchain_images(self, job: Job) -> dict[str, str]:
-        """Stage name to image id. Each is tagged by what went into it, so that any variant can share it."""
+        """Return the image id of each stage but the last, building those that no variant has needed yet."""
         context, images = ImageContext(self._cache, job), dict[str, str]()
         for stage in self._stages(job)[:-1]:
             text = self._standalone(stage, images)
@@ -61,6 +64,7 @@ class DockerBackend(Backend):
         return images
 
     def _standalone(self, stage: Stage, images: dict[str, str]) -> str:
+        """Return a stage as a Dockerfile of its own, with image ids in place of other stages' names."""
         parent = images.get(stage.parent) or self._engine.require_image(stage.parent)
         body = re.sub(r"--from=(\S+)", lambda name: f"--from={images.get(name[1], name[1])}", stage.instructions)
         return f"FROM {parent}{body}"
@@ -81,24 +85,24 @@ class DockerBackend(Backend):
             advice = "Check the base image, the build network and the CA bundle, or use --backend local."
             raise ToolchainError(f"The image cannot be built: {cause}. {advice}") from None
 
-    def build(self, job: Job, entry: Path) -> None:
+    def build(self, job: Job, home: Path) -> None:
         with engine_errors():
             context, stage = ImageContext(self._cache, job), self._stages(job)[-1]
             text = self._standalone(stage, self._toolchain_images(job))
-            self._build_stage(context, list(filter(stage.copies, context.folders)), text, self.image_of(entry), "none")
-            entry.mkdir(parents=True, exist_ok=True)
-            self._engine.copy_out(self.image_of(entry), f"{HOME}/out", entry)
+            self._build_stage(context, list(filter(stage.copies, context.folders)), text, self.image_of(home), "none")
+            home.mkdir(parents=True, exist_ok=True)
+            self._engine.copy_out(self.image_of(home), f"{HOME}/out", home)
 
-    def image_of(self, entry: Path) -> str:
-        return f"buildmatrix/variant:{key_of(entry)}"
+    def image_of(self, home: Path) -> str:
+        return f"buildmatrix/variant:{key_of(home)}"
 
-    def holds(self, entry: Path) -> bool:
+    def holds(self, home: Path) -> bool:
         with engine_errors():
-            return bool(self._engine.image_id(self.image_of(entry)))
+            return bool(self._engine.image_id(self.image_of(home)))
 
-    def discard(self, entry: Path) -> None:
+    def discard(self, home: Path) -> None:
         with engine_errors():
-            self._engine.remove_image(self.image_of(entry))
+            self._engine.remove_image(self.image_of(home))
 
     def _offers_gpu(self) -> bool:
         if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
@@ -107,9 +111,9 @@ class DockerBackend(Backend):
             return bool(machine.visible_gpus())
         return "nvidia" in self._engine.api.info().get("Runtimes", {})
 
-    def connect(self, job: Job, entry: Path) -> Channel:
+    def connect(self, job: Job, home: Path) -> Channel:
         with engine_errors():
-            return self._engine.start(self.image_of(entry), worker_command(job.spec, "serve"), self._offers_gpu())
+            return self._engine.start(self.image_of(home), worker_command(job.spec, "serve"), self._offers_gpu())
 
     def may_have_gpu(self) -> bool:
         with engine_errors():
@@ -120,7 +124,10 @@ class DockerBackend(Backend):
 
 
 def remove_interrupted_builds(engine: Engine, cache: Cache) -> None:
-    """What the engine's own builder left when it was restarted. Only safe while no other run uses the cache."""
+    """Remove the containers that the engine's builder left when it was restarted.
+
+    This is safe only while no other run uses the cache.
+    """
     ours = f"{CACHE_LABEL}={key_of(cache.root)}"
     for container in engine.api.containers(all=True, filters={"label": ours, "status": ["exited", "created", "dead"]}):
         # A user's own `docker run` of our image has the label too, and stays.

@@ -8,6 +8,7 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from buildmatrix import bundle
+from buildmatrix.decoding import decode
 from buildmatrix.errors import InputError
 from buildmatrix.matrix.recipe import Environment
 from buildmatrix.matrix.variant import Variant
@@ -20,20 +21,32 @@ _FROM = re.compile(r"^FROM\s+(?:--\S+\s+)*(\S+)(?:\s+AS\s+(\S+))?[ \t]*$", re.MU
 
 @dataclass(frozen=True)
 class Stage:
+    """One FROM of a Dockerfile, and the instructions up to the next."""
+
     name: str
     parent: str
     instructions: str  # without its FROM and comments
 
     def copies(self, folder: str) -> bool:
+        """Tell whether the stage copies this folder of the context."""
         return bool(re.search(rf"^(COPY|ADD)\s+(--\S+\s+)*(\./)?{folder}\b", self.instructions, re.M | re.I))
 
 
 def worker_command(spec: BuildSpec, *arguments: str) -> list[str]:
+    """Return the command that runs the worker inside a variant's image."""
     return [f"{ROOT}/venv/bin/python" if spec.managed else "python3", f"{HOME}/worker", *arguments]
 
 
+def read_template(path: Path) -> str:
+    """Return a template's text, with Unix line ends."""
+    return "".join(f"{line}\n" for line in decode(path.read_bytes()).splitlines())
+
+
 def render_dockerfile(variant: Variant, spec: BuildSpec, environment: Environment) -> str:
-    """Only checked names reach the text. Flags, commands and variables travel in variant/spec.json."""
+    """Return a variant's Dockerfile, from the recipe's template or the bundled one.
+
+    Only checked names reach the text. Flags, commands and variables travel in variant/spec.json.
+    """
     prefixes = [f"--{name}={ROOT}/{name}" for name in ["compiler", *(["cuda"] if spec.uses_cuda else [])]]
     variables = {
         "image": environment.image,
@@ -58,13 +71,14 @@ def render_dockerfile(variant: Variant, spec: BuildSpec, environment: Environmen
         keep_trailing_newline=True,
     )
     try:
-        return jinja.from_string(path.read_text(encoding="utf-8-sig", errors="replace")).render(variables)
+        return jinja.from_string(read_template(path)).render(variables)
     except jinja2.TemplateError as error:
         line = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
         raise InputError(f"{path}{line}: {error.message}. A template may use: {', '.join(variables)}.") from None
 
 
 def stages_of(dockerfile: str, template: str | None) -> list[Stage]:
+    """Split a Dockerfile into its stages. `template` is the file to blame if it has not the shape that is needed."""
     text = re.sub(r"^[ \t]*(#.*)?\n", "", dockerfile, flags=re.MULTILINE)
     starts = list(_FROM.finditer(text))
     ends = [start.start() for start in starts[1:]] + [len(text)]

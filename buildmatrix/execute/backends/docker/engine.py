@@ -5,21 +5,20 @@ import errno
 import os
 import re
 import shutil
-import socket
 import tarfile
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
 from docker.types import DeviceRequest
-from docker.utils.socket import SocketError, next_frame_header, read_exactly
 from requests import RequestException
 from urllib3.exceptions import HTTPError
 
 from buildmatrix.errors import UnavailableError
-from buildmatrix.execute.backends.channel import Channel
+from buildmatrix.execute import archives
+from buildmatrix.execute.backends.docker.channel import ContainerChannel
 from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import machine_identity
 from buildmatrix.execute.progress import say, step
@@ -28,16 +27,16 @@ OWNER_LABEL = "buildmatrix.owner"
 _ENGINE_ERRORS = (DockerException, RequestException, HTTPError)
 # Docker keeps these build arguments out of an image's history.
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
-_STDOUT = 1
 _STOPPED = "The Docker engine stopped during a build. The same command resumes."
 
 
 class ImageBuildError(Exception):
-    pass
+    """A step of a Dockerfile failed. The message is the build's output."""
 
 
 @contextlib.contextmanager
 def engine_errors() -> Iterator[None]:
+    """Turn a failure to reach the engine into an error that says how to resume."""
     try:
         yield
     except _ENGINE_ERRORS as error:
@@ -47,6 +46,7 @@ def engine_errors() -> Iterator[None]:
 
 
 def find_engine() -> "Engine | None":
+    """Return the engine that DOCKER_HOST or the default socket leads to, or None if none answers."""
     try:
         client = docker.from_env(timeout=5)
         client.ping()
@@ -62,20 +62,25 @@ def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 class Engine:
+    """A connection to a Docker engine."""
+
     def __init__(self, client: docker.DockerClient) -> None:
         self.api: Any = client.api
 
     @property
     def is_on_this_machine(self) -> bool:
+        """Tell whether the engine is reached through a local socket."""
         return str(self.api.base_url) == "http+docker://localhost"
 
     def image_id(self, name: str) -> str | None:
+        """Return an image's id, or None if the engine lacks it."""
         try:
             return str(self.api.inspect_image(name)["Id"])
         except NotFound:
             return None
 
     def require_image(self, name: str) -> str:
+        """Return an image's id, and pull the image if need be."""
         if not self.image_id(name):
             with step(f"Pulling {name}"), contextlib.suppress(APIError):
                 self.api.pull(name)
@@ -87,10 +92,11 @@ class Engine:
         )
 
     def default_network(self) -> str:
+        """Return the network to install tools on: the bridge, or the host's if there is none."""
         return "default" if self.api.networks(names=["bridge"]) else "host"
 
     def build(self, context: Path, tag: str, network: str) -> None:
-        """Always cold: what may be reused is decided by tag, before this is called."""
+        """Build a context into an image, and delete the context. It is always cold: reuse is decided by tag."""
         archive = context.with_name(f"{context.name}.tar")
         # GNU format has no sub-second times, which would make some copied files newer than others.
         with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
@@ -135,10 +141,12 @@ class Engine:
         return str(created["Id"])
 
     def remove_container(self, container: str) -> None:
+        """Stop and remove a container, if the engine can still be reached."""
         with contextlib.suppress(*_ENGINE_ERRORS):
             self.api.remove_container(container, force=True)
 
     def remove_image(self, name: str) -> bool:
+        """Remove an image, and tell whether that worked."""
         try:
             self.api.remove_image(name)
         except APIError:
@@ -146,24 +154,18 @@ class Engine:
         return True
 
     def copy_out(self, image: str, folder: str, destination: Path) -> None:
+        """Copy a folder out of an image, into `destination`."""
         container, archive = self._create(image, ["true"]), destination / "out.tar"
         try:
             with archive.open("wb") as file:
                 file.writelines(self.api.get_archive(container, folder)[0])
         finally:
             self.remove_container(container)
-        with tarfile.open(archive) as tar:
-            for member in tar:
-                name = PurePosixPath(member.name)
-                if (member.isfile() or member.islnk()) and not name.is_absolute() and ".." not in name.parts:
-                    (destination / name).parent.mkdir(parents=True, exist_ok=True)
-                    content = tar.extractfile(member)
-                    assert content is not None
-                    with (destination / name).open("wb") as file:
-                        shutil.copyfileobj(content, file)
+        archives.unpack(archive, destination, symlinks=False)
         archive.unlink()
 
-    def start(self, image: str, command: list[str], gpu: bool) -> "ContainerChannel":
+    def start(self, image: str, command: list[str], gpu: bool) -> ContainerChannel:
+        """Run a command in a new container, and return the channel to it. A GPU that is refused is done without."""
         container = self._create(image, command, gpu)
         try:
             stream = self.api.attach_socket(container, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
@@ -174,41 +176,11 @@ class Engine:
                 raise
             say(f"The engine cannot pass in a GPU ({error.explanation}). Install the NVIDIA Container Toolkit.")
             return self.start(image, command, gpu=False)
-        return ContainerChannel(self, container, stream)
+        return ContainerChannel(stream, lambda: self.remove_container(container))
 
     def remove_orphans(self) -> None:
-        """Containers of runs on this machine whose process is gone."""
+        """Remove the containers of runs on this machine whose process is gone."""
         for container in self.api.containers(all=True, filters={"label": OWNER_LABEL}):
             machine, _, pid = container["Labels"][OWNER_LABEL].partition(":")
             if machine == machine_identity() and not Path("/proc", pid).exists():
                 self.remove_container(container["Id"])
-
-
-class ContainerChannel(Channel):
-    def __init__(self, engine: Engine, container: str, stream: Any) -> None:
-        self._engine, self._container, self._stream = engine, container, stream
-        self._socket: socket.socket = getattr(stream, "_sock", stream)
-        self._socket.settimeout(None)
-        self._errors = b""
-
-    def _exchange(self, line: bytes) -> bytes:
-        self._socket.sendall(line)
-        reply = b""
-        with contextlib.suppress(SocketError):
-            while not reply.endswith(b"\n"):
-                kind, size = next_frame_header(self._socket)
-                if size < 0:
-                    break
-                if kind == _STDOUT:
-                    reply += read_exactly(self._socket, size)
-                else:
-                    self._errors += read_exactly(self._socket, size)
-        return reply
-
-    def _last_words(self) -> str:
-        return self._errors.decode(errors="replace").strip().rpartition("\n")[2]
-
-    def close(self) -> None:
-        self._engine.remove_container(self._container)
-        self._stream.close()
-        self._socket.close()

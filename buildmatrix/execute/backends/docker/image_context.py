@@ -33,6 +33,8 @@ cd {_LOCKS}/python
 
 
 class ImageContext:
+    """The folders of one job's build context, one for each stage."""
+
     def __init__(self, cache: Cache, job: Job) -> None:
         self._job, self._conda = job, CondaPackages(cache)
         self._pip = PipPackages(cache, self._conda, job)
@@ -41,19 +43,22 @@ class ImageContext:
 
     @property
     def folders(self) -> list[str]:
+        """Return the folders' names, in the order of the stages."""
         return [*self._tools, "variant"]
 
     def title(self, folder: str) -> str:
+        """Return the name that progress messages give to a folder's tools."""
         return self._pip.title if folder == "python" else self._tools[folder].title
 
     def identity(self, folder: str) -> str:
-        """Known without writing the folder, which may take gigabytes."""
+        """Return a key for a folder's content. It is known without writing the folder, which may take gigabytes."""
         if folder == "variant":
             return self._job.identity
         pip = self._pip.identity() if folder == "python" else None
         return key_of(self._conda.explicit_list(self._tools[folder]), _script(folder), pip)
 
     def write(self, folder: str, context: Path) -> None:
+        """Write one folder into a context."""
         path = context / folder
         if folder == "variant":
             self._job.write_home(path)
@@ -70,7 +75,7 @@ class ImageContext:
             (path / "requirements.txt").write_text("\n".join(lines) + "\n")
 
     def _certificates(self) -> str:
-        """Certificates alone: a bundle may hold a private key too."""
+        """Return the certificates to trust, and nothing else: a bundle may hold a private key too."""
         default = self._conda.prefix(self._tools["python"]) / "ssl/cacert.pem"
         named = (os.environ.get(name, "") for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT"))
         text = next((Path(path) for path in named if os.path.isfile(path)), default).read_text(errors="replace")
@@ -82,12 +87,13 @@ def _script(folder: str) -> str:
 
 
 def dockerfile_of(file: RecipeFile, variant: Variant) -> str:
-    """Needs no network and installs nothing."""
+    """Return a variant's Dockerfile. This needs no network and installs nothing."""
     has_cuda = any(name.endswith(".cu") for name in list_files(file.source))
     return render_dockerfile(variant, make_spec(file, variant, has_cuda), resolved_environment(file))
 
 
 def write_context(file: RecipeFile, variant: Variant, destination: Path) -> None:
+    """Write all that `docker build` needs for a variant into a new folder."""
     if destination.exists() and (not destination.is_dir() or any(destination.iterdir())):
         raise InputError(f"{destination}: is not empty. Give --context a new folder.")
     cache = Cache()
