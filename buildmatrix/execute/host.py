@@ -6,12 +6,18 @@ from buildmatrix.worker.machine import visible_gpus
 
 
 def _capabilities() -> list[int]:
-    return [int(digits) for gpu in visible_gpus() if (digits := gpu["capability"].replace(".", "")).isdigit()]
+    """Return each visible GPU's compute capability, with 8.6 as 86."""
+    capabilities = [gpu["capability"].replace(".", "") for gpu in visible_gpus()]
+    return [int(digits) for digits in capabilities if digits.isdigit()]
 
 
 def _system_cuda() -> str | None:
+    """Return the major and minor version of the installed CUDA toolkit, like "12.9", if there is one."""
     nvcc = system_nvcc()
-    return ".".join(nvcc_version(nvcc).split(".")[:2]) if nvcc else None
+    if not nvcc:
+        return None
+    major_and_minor = nvcc_version(nvcc).split(".")[:2]
+    return ".".join(major_and_minor)
 
 
 THIS_MACHINE = Host(_capabilities, _system_cuda)

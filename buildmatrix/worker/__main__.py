@@ -1,4 +1,4 @@
-"""The worker's three jobs, each for the variant whose folder holds this package."""
+"""The worker's three jobs, each for the variant whose home holds this package."""
 
 import argparse
 import os
@@ -8,6 +8,7 @@ from .spec import Home
 
 
 def main() -> None:
+    """Do the job that the command line names. Each imports only what it needs."""
     parser = argparse.ArgumentParser(prog="buildmatrix_worker")
     jobs = parser.add_subparsers(dest="job", required=True)
     building = jobs.add_parser("build", help="run the timed build")
@@ -18,7 +19,7 @@ def main() -> None:
     entering = jobs.add_parser("enter", help="run a command with the build importable")
     entering.add_argument("command", nargs=argparse.REMAINDER)
     arguments = parser.parse_args()
-    home = Home(Path(__file__).resolve().parents[2])
+    home = Home(Path(__file__).resolve().parents[2])  # this file is HOME/worker/buildmatrix_worker/__main__.py
 
     if arguments.job == "build":
         from .building.build import build

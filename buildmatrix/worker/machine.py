@@ -5,13 +5,37 @@ import platform
 import re
 import subprocess
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
+
+from .protocol import GpuReading
 
 # Bits of NVML's clock event reasons that mean power or heat is holding the clocks down.
 _THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+_QUERY_SECONDS = 30
+_HERTZ_PER_MEGAHERTZ = 10**6
 
 
-def describe() -> dict[str, Any]:
+class MachineDescription(TypedDict):
+    """A machine. `cores` and `memory`, in bytes, are what this process may use."""
+
+    cpu: str
+    cores: int
+    memory: int
+    kernel: str
+
+
+class VisibleGpu(TypedDict):
+    """A GPU, in nvidia-smi's words. `capability` is like "9.0"."""
+
+    index: str
+    uuid: str
+    name: str
+    capability: str
+    driver: str
+
+
+def describe() -> MachineDescription:
+    """Return the processor, memory and kernel of this machine or container."""
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return {
         "cpu": cpu[1] if cpu else platform.machine(),
@@ -29,21 +53,26 @@ def _memory_limit() -> int:
     return min(limits)
 
 
-def _query(option: str) -> list[list[str]]:
+def _query(subject: str, *columns: str) -> list[list[str]]:
+    """Return nvidia-smi's rows that have all these columns, or none if it is missing or fails."""
+    command = ["nvidia-smi", f"--query-{subject}={','.join(columns)}", "--format=csv,noheader,nounits"]
     try:
-        command = ["nvidia-smi", option, "--format=csv,noheader,nounits"]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=30, stdin=subprocess.DEVNULL)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=_QUERY_SECONDS, stdin=subprocess.DEVNULL)
     except (OSError, subprocess.TimeoutExpired):
         return []
-    lines = done.stdout.splitlines() if done.returncode == 0 else []
-    return [[cell.strip() for cell in line.split(",")] for line in lines if line.strip()]
+    if done.returncode != 0:
+        return []
+    rows = [[value.strip() for value in line.split(",")] for line in done.stdout.splitlines()]
+    return [row for row in rows if len(row) == len(columns)]
 
 
-def visible_gpus() -> list[dict[str, str]]:
-    """In CUDA's order, so the first is the one that benchmarks use."""
-    fields = ("index", "uuid", "name", "capability", "driver")
-    rows = _query("--query-gpu=index,uuid,name,compute_cap,driver_version")
-    gpus = [dict(zip(fields, row, strict=True)) for row in rows if len(row) == len(fields)]
+def visible_gpus() -> list[VisibleGpu]:
+    """Return the GPUs that CUDA_VISIBLE_DEVICES allows, in its order. The first is the one that benchmarks use."""
+    rows = _query("gpu", "index", "uuid", "name", "compute_cap", "driver_version")
+    gpus = [
+        VisibleGpu(index=index, uuid=uuid, name=name, capability=capability, driver=driver)
+        for index, uuid, name, capability, driver in rows
+    ]
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     if visible is None or visible.startswith("MIG-"):
         return gpus
@@ -51,11 +80,20 @@ def visible_gpus() -> list[dict[str, str]]:
     return [gpu for name in chosen for gpu in gpus if name == gpu["index"] or gpu["uuid"].startswith(name)]
 
 
-def gpu_state(uuid: str) -> dict[str, Any]:
-    state: dict[str, Any] = {"processes": sum(row[0] == uuid for row in _query("--query-compute-apps=gpu_uuid,pid"))}
-    for row in _query("--query-gpu=uuid,clocks.sm,clocks.mem,clocks_throttle_reasons.active"):
-        if len(row) == 4 and row[0] == uuid:
-            reasons = int(row[3], 16) if row[3].startswith("0x") else 0
-            state["sm_clock"], state["memory_clock"] = (int(mhz) * 10**6 if mhz.isdigit() else None for mhz in row[1:3])
-            state["throttled_by"] = sorted({name for bit, name in _THROTTLES.items() if reasons & bit})
-    return state
+def gpu_state(uuid: str) -> GpuReading:
+    """Return how many processes use a GPU, its clocks, and what holds them down."""
+    pids = [pid for gpu, pid in _query("compute-apps", "gpu_uuid", "pid") if gpu == uuid]
+    rows = _query("gpu", "uuid", "clocks.sm", "clocks.mem", "clocks_throttle_reasons.active")
+    for gpu, sm_clock, memory_clock, reasons in rows:
+        if gpu == uuid:
+            return GpuReading(len(pids), _hertz(sm_clock), _hertz(memory_clock), _throttles(reasons))
+    return GpuReading(len(pids))
+
+
+def _hertz(megahertz: str) -> int | None:
+    return int(megahertz) * _HERTZ_PER_MEGAHERTZ if megahertz.isdigit() else None
+
+
+def _throttles(reasons: str) -> list[str]:
+    bits = int(reasons, 16) if reasons.startswith("0x") else 0
+    return sorted({name for bit, name in _THROTTLES.items() if bits & bit})

@@ -1,13 +1,11 @@
-"""Drives one variant's benchmark process, one request at a time."""
+"""Drives one variant's benchmark process, one request at a time, and turns its replies into cells."""
 
 import base64
 import re
-import time
+from collections.abc import Callable
 from dataclasses import asdict
 from statistics import median
-from typing import Any
-
-from pydantic import TypeAdapter
+from typing import TypeVar
 
 from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.backends.channel import Channel
@@ -15,108 +13,200 @@ from buildmatrix.execute.identity import machine_identity
 from buildmatrix.execute.timing.suite import Suite
 from buildmatrix.results.records import Cell, Gpu, Machine
 from buildmatrix.units import format_seconds
+from buildmatrix.worker import protocol
 
-WHOLE_SUITE = "."
-_CELL = TypeAdapter(Cell)
+Clock = Callable[[], float]  # seconds, like time.monotonic
+ReplyT = TypeVar("ReplyT", bound=protocol.Message)
+
+WHOLE_SUITE = "."  # in place of a test's name, for a cell about the suite itself
 _START_SECONDS = 300  # importing torch from a cold disk
 _PROFILE_SECONDS = 60
+_LOG_LINE_CHARACTERS = 300
 _ABOUT_A_GPU = re.compile(r"\b(gpu|cuda)", re.IGNORECASE)
 
 
-class BenchProcess:
-    """A test that kills the process becomes its cell, and the next test gets a new process."""
+class VariantDriver:
+    """The host's hold on one variant's benchmark processes, of which one is alive at a time.
 
-    def __init__(self, channel: Channel, suite: Suite) -> None:
-        self._channel, self._settings = channel, suite.settings
-        probe = channel.call("probe")
-        if probe["missing"]:
-            raise UnavailableError(
-                "The suite needs pytest and pytest-benchmark in the python3 on PATH. "
-                'Install them, or set tools = "managed".'
-            )
-        gpu = Gpu(**probe["gpus"][0]) if probe["gpus"] else None
-        self.machine = Machine(**probe["machine"], identity=machine_identity(), gpu=gpu)
+    Call `launch` and `await_collection`; then `begin`, `take_turn` and `finish` for each test; then `stop`.
+    A test that kills the process becomes its cell, and the next test gets a new process.
+    """
+
+    def __init__(self, channel: Channel, suite: Suite, clock: Clock) -> None:
+        self._channel = channel
+        self._settings = suite.settings
+        self._clock = clock
+        self.machine = _probe(channel)
         files = {name: base64.b64encode(content).decode() for name, content in suite.files.items()}
-        channel.call("receive_suite", name=suite.name, files=files)
-        self.tests: list[str] = []
-        self.cells: dict[str, Cell] = {}
-        self.log = ""
+        channel.call(protocol.StoreSuite(suite.name, files))
+
+        self.tests: list[str] = []  # that the latest process collected
+        self.cells: dict[str, Cell] = {}  # since `launch`
+        self.log = ""  # of the processes that were stopped since `launch`
         self._is_alive = False
+
+        # About the test that is running.
         self._test = WHOLE_SUITE
-        self._spent = 0.0
-        self._facts: dict[str, Any] = {}
+        self._spent = 0.0  # waiting for this process; other variants' turns don't count against its limit
+        self._ready: protocol.Ready | None = None
         self._samples: list[float] = []
 
     def launch(self) -> None:
-        """Returns at once, so that a block's processes import their modules side by side."""
-        self.cells, self.log = {}, ""
-        self._channel.call("start", clear_l2=self._settings.clear_l2)
+        """Start a fresh process. This returns at once, so that a block's processes import side by side."""
+        self.cells = {}
+        self.log = ""
+        self._start_process()
 
     def await_collection(self) -> None:
-        self._is_alive, self._test, self._spent = True, WHOLE_SUITE, 0.0
-        reply = self._ask(None, max(_START_SECONDS, self._settings.timeout))
-        self.tests = reply["tests"] if reply else []
-        for path, outcome in (reply["errors"] if reply else {}).items():
-            self._close_cell(path, outcome)
-        if not self.tests and not self.cells:
-            self._close_cell(WHOLE_SUITE, {"status": "error", "reason": "it has no tests; name its files test_*.py"})
+        """Wait until the process has imported the suite, and fill `tests`. What can't be imported becomes a cell."""
+        self._is_alive = True
+        self.tests = []
+        limit = max(_START_SECONDS, self._settings.timeout)
+        reply = self._channel.call(protocol.AwaitCollection(limit))
+        match reply:
+            case protocol.Collected():
+                self.tests = reply.tests
+                for path, outcome in reply.errors.items():
+                    self.cells[path] = self._cell_of(outcome)
+                if not self.tests and not self.cells:
+                    self.cells[WHOLE_SUITE] = Cell("error", "it has no tests; name its files test_*.py")
+            case protocol.Died():
+                self.stop()
+                self.cells[WHOLE_SUITE] = Cell(reply.status, _with_last_line(reply.reason, self.log))
+            case protocol.TimedOut():
+                self.stop()
+                self.cells[WHOLE_SUITE] = _timed_out(limit)
 
     def begin(self, test: str, following: str | None) -> bool:
-        """Runs the test up to its `benchmark` call. False if it ended without reaching one."""
+        """Run a test up to its `benchmark` call, and return whether it got there and awaits its turns."""
         if not self._is_alive:
-            self._channel.call("start", clear_l2=self._settings.clear_l2)
+            self._start_process()
             self.await_collection()
         if test not in self.tests:
             return False
-        self._test, self._spent, self._samples = test, 0.0, []
-        self._facts = self._ask({"op": "run", "test": test, "next": following}) or {}
-        return bool(self._facts)
+        self._test = test
+        self._spent = 0.0
+        self._ready = None
+        self._samples = []
+        reply = self._ask(protocol.RunTest(self._time_left, test, following))
+        if isinstance(reply, protocol.Ready):
+            self._ready = reply
+            return True
+        self._end_test(reply, self._settings.timeout)
+        return False
 
     def take_turn(self) -> bool:
-        reply = self._ask({"op": "turn"})
-        self._samples += reply["samples"] if reply else []
-        return bool(reply)
+        """Time the benchmark for one turn, and return whether the test is still running."""
+        reply = self._ask(protocol.TakeTurn(self._time_left))
+        if isinstance(reply, protocol.Sampled):
+            self._samples += reply.samples
+            return True
+        self._end_test(reply, self._settings.timeout)
+        return False
 
-    def profile(self) -> dict[str, Any] | None:
-        return self._ask({"op": "profile"}, _PROFILE_SECONDS + self._settings.timeout)
+    def profile(self) -> protocol.Profiled | None:
+        """Return where the benchmark spends its time, or None if the test ended meanwhile."""
+        reply = self._ask(protocol.TakeProfile(self._time_left + _PROFILE_SECONDS))
+        if isinstance(reply, protocol.Profiled):
+            return reply
+        self._end_test(reply, self._settings.timeout + _PROFILE_SECONDS)
+        return None
 
     def finish(self) -> None:
-        self._ask({"op": "finish"})
+        """Run the rest of the test, and write its cell."""
+        reply = self._ask(protocol.FinishTest(self._time_left))
+        while isinstance(reply, protocol.Ready):  # a plugin runs the test again, which we don't time
+            reply = self._ask(protocol.FinishTest(self._time_left))
+        self._end_test(reply, self._settings.timeout)
 
     @property
     def has_time_for_a_turn(self) -> bool:
-        """A slow benchmark should not be pushed over its limit by our wish for more samples."""
-        return self._spent + 2 * max(self._samples, default=0) < self._settings.timeout / 2
+        """Return whether another turn would leave half of the test's time limit unused, even at half speed.
 
-    def gpu_state(self) -> dict[str, Any]:
-        return self._channel.call("gpu_state", uuid=self.machine.gpu.uuid) if self.machine.gpu else {}
+        A slow benchmark should not be pushed over its limit by our wish for more samples.
+        """
+        slow_turn = 2 * max(self._samples, default=0)
+        return self._spent + slow_turn < self._settings.timeout / 2
+
+    def read_gpu(self) -> protocol.GpuReading | None:
+        """Return the GPU's present state, or None where there is no GPU."""
+        if self.machine.gpu is None:
+            return None
+        return self._channel.call(protocol.ReadGpu(self.machine.gpu.uuid))
 
     def stop(self) -> None:
-        self.log += self._channel.call("stop")["log"]
+        """Kill the process, and add what it printed to `log`."""
+        self.log += self._channel.call(protocol.StopProcess()).log
         self._is_alive = False
 
-    def _ask(self, request: dict[str, Any] | None, limit: float | None = None) -> dict[str, Any] | None:
-        """The reply, or None when the test is over, in which case its cell is written."""
-        limit, started = limit or self._settings.timeout, time.monotonic()
-        reply = self._channel.call("ask", request=request, timeout=limit - self._spent)
-        self._spent += time.monotonic() - started
-        if reply["event"] not in ("finished", "died"):
-            return reply
-        if reply["event"] == "died" or reply.get("restart"):
-            self.stop()
-        if reply["status"] == "timeout":
-            reply["reason"] = f"stopped after {format_seconds(limit)}; raise bench.timeout if it needs longer"
-        elif reply["event"] == "died" and request is None:
-            last = [line for line in self.log.splitlines() if line.strip()][-1:]
-            reply["reason"] = ": ".join([reply["reason"], *(line.removeprefix("E ").strip()[:300] for line in last)])
-        self._close_cell(self._test, reply)
-        return None
+    def _start_process(self) -> None:
+        self._channel.call(protocol.StartProcess(self._settings.clear_l2))
 
-    def _close_cell(self, test: str, outcome: dict[str, Any]) -> None:
-        cell = _CELL.validate_python({**outcome, "duration": self._spent if "::" in test else 0})
-        if cell.status == "skipped" and not self.machine.gpu and _ABOUT_A_GPU.search(cell.reason or ""):
-            cell.reason = "no GPU"
-        if cell.status == "ok" and self._samples:
-            measured = {**self._facts, "runtime": median(self._samples), "samples": len(self._samples)}
-            cell = _CELL.validate_python({**asdict(cell), **measured})
-        self.cells[test] = cell
+    @property
+    def _time_left(self) -> float:
+        return self._settings.timeout - self._spent
+
+    def _ask(self, request: protocol.ProcessRequest[ReplyT]) -> ReplyT:
+        """Send a request about the running test, and count the wait against its time limit."""
+        started = self._clock()
+        reply = self._channel.call(request)
+        self._spent += self._clock() - started
+        return reply
+
+    def _end_test(self, end: protocol.TestEnd, limit: float) -> None:
+        """Write the running test's cell, and stop a process that can't run another."""
+        match end:
+            case protocol.Finished():
+                cell = self._finished_cell(end)
+            case protocol.Died():
+                cell = Cell(end.status, end.reason)
+            case protocol.TimedOut():
+                cell = _timed_out(limit)
+        cell.duration = self._spent
+        self.cells[self._test] = cell
+        if not isinstance(end, protocol.Finished) or end.outcome.needs_new_process:
+            self.stop()
+
+    def _finished_cell(self, finished: protocol.Finished) -> Cell:
+        cell = self._cell_of(finished.outcome)
+        cell.group = finished.group
+        cell.reference = finished.reference
+        cell.extra_info = finished.extra_info
+        if cell.status == "ok" and self._ready and self._samples:
+            cell.runtime = median(self._samples)
+            cell.samples = len(self._samples)
+            cell.first_call = self._ready.first_call
+            cell.cpu_memory = self._ready.cpu_memory
+            cell.gpu_memory = self._ready.gpu_memory
+            cell.uses_gpu = self._ready.uses_gpu
+        return cell
+
+    def _cell_of(self, outcome: protocol.Outcome) -> Cell:
+        """Return a cell with no measurements. Suites word "needs a GPU" in many ways, and reports show one."""
+        if outcome.status == "skipped" and not self.machine.gpu and _ABOUT_A_GPU.search(outcome.reason or ""):
+            return Cell("skipped", "no GPU")
+        return Cell(outcome.status, outcome.reason)
+
+
+def _probe(channel: Channel) -> Machine:
+    """Return the machine at a channel's far end, having checked that a suite can run there."""
+    probed = channel.call(protocol.Probe())
+    if probed.missing_modules:
+        raise UnavailableError(
+            "The suite needs pytest and pytest-benchmark in the python3 on PATH. "
+            'Install them, or set tools = "managed".'
+        )
+    gpu = Gpu(**asdict(probed.gpu)) if probed.gpu else None
+    return Machine(**asdict(probed.machine), identity=machine_identity(), gpu=gpu)
+
+
+def _timed_out(limit: float) -> Cell:
+    return Cell("timeout", f"stopped after {format_seconds(limit)}; raise bench.timeout if it needs longer")
+
+
+def _with_last_line(reason: str, log: str) -> str:
+    """Add the log's last line to a reason, without the mark that pytest puts before an error."""
+    lines = [line for line in log.splitlines() if line.strip()]
+    if not lines:
+        return reason
+    return f"{reason}: {lines[-1].removeprefix('E ').strip()[:_LOG_LINE_CHARACTERS]}"

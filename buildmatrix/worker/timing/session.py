@@ -1,160 +1,199 @@
 """The benchmark process: a pytest session that runs a test, or takes a turn, when it is told to.
 
-Requests and replies are JSON lines on two inherited pipes:
-
-    (start)      -> {"event": "collected", "tests": [...], "errors": {...}}
-    run          -> {"event": "ready", ...} when the test calls `benchmark`, else "finished"
-    turn         -> {"event": "turn", "samples": [...]}
-    profile      -> {"event": "profile", ...}
-    finish       -> {"event": "finished", "status": ..., "reason": ...}
+It reads each `protocol.ProcessRequest` from one inherited pipe, and writes the reply to another. Its first line,
+`Collected`, is sent without being asked for.
 """
 
 import contextlib
 import ctypes
-import json
 import os
 import re
 import signal
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
+from ..protocol import (
+    AnyRequest,
+    Collected,
+    Finished,
+    FinishTest,
+    Message,
+    Outcome,
+    RunTest,
+    Sampled,
+    TakeProfile,
+    read_request,
+)
 from .timer import Timer
 
 _PR_SET_PDEATHSIG = 1
+_FIRST_TO_BE_KILLED = "1000"  # the highest oom_score_adj
+_REASON_CHARACTERS = 300
+_LARGEST_NUMBER = 1e300  # leaves out infinity, NaN, and integers that no float holds
+_UNWANTED_PLUGINS = ("cacheprovider", "xdist", "randomly", "timeout", "hypothesispytest")
 _OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|cannot allocate memory|bad_alloc", re.IGNORECASE)
 
 
 class Session:
-    def __init__(self, requests: int, replies: int, clear_l2: bool) -> None:
-        self._requests, self._replies = os.fdopen(requests), os.fdopen(replies, "w", buffering=1)
-        self._clear_l2 = clear_l2
-        self._collection_errors: dict[str, dict[str, Any]] = {}
-        self._outcome: dict[str, Any] = {}
+    """The pytest plugin that lets the host choose what runs. `requests` and `replies` are file descriptors."""
 
-    def _receive(self) -> dict[str, Any]:
+    def __init__(self, requests: int, replies: int, clear_l2: bool) -> None:
+        self._requests = os.fdopen(requests, "rb")
+        self._replies = os.fdopen(replies, "wb")
+        self._clear_l2 = clear_l2
+        self._collection_errors: dict[str, Outcome] = {}
+        self._ending = Finished(Outcome("ok"))  # of the running test, as far as it is known
+
+    def _receive(self) -> AnyRequest:
         line = self._requests.readline()
         if not line:
             os._exit(0)
-        request: dict[str, Any] = json.loads(line)
-        return request
+        return read_request(line)
 
-    def _send(self, event: str, **fields: Any) -> None:
-        self._replies.write(json.dumps({"event": event, **fields}) + "\n")
+    def _send(self, reply: Message) -> None:
+        self._replies.write(reply.to_line())
+        self._replies.flush()
 
     def take_over_timing(self) -> None:
-        """Keep pytest-benchmark's fixture, markers and checks, and replace only its two timing loops."""
+        """Replace pytest-benchmark's two timing loops, and keep its fixture, markers and checks."""
 
         def call(fixture: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             return self._serve(fixture, Timer(function, (args, kwargs), clear_l2=self._clear_l2))
 
         def pedantic(fixture: Any, target: Callable[..., Any], **options: Any) -> Any:
-            arguments = options.get("args") or (), options.get("kwargs") or {}
-            return self._serve(
-                fixture, Timer(target, arguments, options.get("setup"), options.get("teardown"), self._clear_l2)
-            )
+            arguments = (options.get("args") or (), options.get("kwargs") or {})
+            timer = Timer(target, arguments, options.get("setup"), options.get("teardown"), self._clear_l2)
+            return self._serve(fixture, timer)
 
-        BenchmarkFixture._raw, BenchmarkFixture._raw_pedantic = call, pedantic
+        BenchmarkFixture._raw = call
+        BenchmarkFixture._raw_pedantic = pedantic
 
     def _serve(self, fixture: Any, timer: Timer) -> Any:
-        facts = timer.prepare()
-        self._send("ready", uses_gpu=timer.uses_gpu, **facts)
-        stats = fixture._make_stats(1)
-        while (request := self._receive())["op"] != "finish":
-            if request["op"] == "profile":
-                from .profiling import profile
+        """Answer requests from inside a test's `benchmark` call, and then return the function's result."""
+        self._send(timer.prepare())
+        stats = fixture._make_stats(1)  # the test may read benchmark.stats afterwards
+        while not isinstance(request := self._receive(), FinishTest):
+            if isinstance(request, TakeProfile):
+                from .profiling import profile  # a process that only times does not load it
 
-                self._send("profile", **profile(timer))
-                continue
-            samples = timer.turn()
-            for sample in samples:
-                stats.update(sample)
-            self._send("turn", samples=samples)
+                self._send(profile(timer))
+            else:
+                samples = timer.turn()
+                for sample in samples:
+                    stats.update(sample)
+                self._send(Sampled(samples))
         return timer.result
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if not report.passed:
-            print(report.longreprtext, file=sys.__stderr__, flush=True)
-            lines = [line[1:].strip() for line in report.longreprtext.splitlines() if line.startswith("E ")]
-            reason = _skip_reason(report) if report.skipped else (lines or [report.longreprtext[-300:]])[-1]
-            status = "skipped" if report.skipped else "error"
-            self._collection_errors[report.nodeid or "."] = {"status": status, "reason": reason}
+        """Note a file that was skipped or could not be imported."""
+        if report.passed:
+            return
+        print(report.longreprtext, file=sys.__stderr__, flush=True)
+        if report.skipped:
+            outcome = Outcome("skipped", _skip_reason(report))
+        else:
+            outcome = Outcome("error", _last_error_line(report.longreprtext))
+        self._collection_errors[report.nodeid or "."] = outcome
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        """Run the tests that the host names, in place of pytest's own loop."""
         items = {item.nodeid: item for item in session.items}
-        self._send("collected", tests=list(items), errors=self._collection_errors)
-        while (request := self._receive())["op"] == "run":
-            item = items[request["test"]]
-            self._outcome = {"status": "ok"}
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=items.get(request["next"]))
-            self._send("finished", **self._outcome)
+        self._send(Collected(list(items), self._collection_errors))
+        while isinstance(request := self._receive(), RunTest):
+            item = items[request.test]
+            following = items.get(request.following) if request.following else None
+            self._ending = Finished(Outcome("ok"))
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+            self._send(self._ending)
         return True
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
+        """Note how a test's set-up, call or teardown went. The first that does not pass gives the outcome."""
         report = (yield).get_result()
         if fixture := (getattr(item, "funcargs", None) or {}).get("benchmark"):
-            group = None if fixture.group is None else str(fixture.group)
-            numbers = {str(key): value for key, value in fixture.extra_info.items() if _is_number(value)}
-            self._outcome |= {
-                "group": group,
-                "reference": bool(fixture.extra_info.get("reference")),
-                "extra_info": numbers,
-            }
-        if report.passed or self._outcome["status"] != "ok":
+            self._ending = replace(
+                self._ending,
+                group=None if fixture.group is None else str(fixture.group),
+                reference=bool(fixture.extra_info.get("reference")),
+                extra_info={str(key): value for key, value in fixture.extra_info.items() if _is_number(value)},
+            )
+        if report.passed or self._ending.outcome.status != "ok":
             return
         if report.skipped:
-            self._outcome |= {"status": "skipped", "reason": _skip_reason(report)}
-            return
-        print(f"{item.nodeid}\n{report.longreprtext}", file=sys.__stderr__, flush=True)
-        error = call.excinfo.value if call.excinfo else AssertionError(report.longreprtext)
-        self._outcome |= classify(error, is_benchmark="benchmark" in getattr(item, "fixturenames", ()), phase=call.when)
+            outcome = Outcome("skipped", _skip_reason(report))
+        else:
+            print(f"{item.nodeid}\n{report.longreprtext}", file=sys.__stderr__, flush=True)
+            error = call.excinfo.value if call.excinfo else AssertionError(report.longreprtext)
+            outcome = classify(error, is_benchmark="benchmark" in getattr(item, "fixturenames", ()), phase=call.when)
+        self._ending = replace(self._ending, outcome=outcome)
 
 
 def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 1e300
+    return type(value) in (int, float) and abs(value) < _LARGEST_NUMBER
 
 
-def classify(error: BaseException, is_benchmark: bool, phase: str) -> dict[str, Any]:
-    summary = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}".rstrip(": ")
+def classify(error: BaseException, is_benchmark: bool, phase: str) -> Outcome:
+    """Return the outcome of a test that raised this error in this phase: "setup", "call" or "teardown"."""
+    message = " ".join(str(error).split())[:_REASON_CHARACTERS]
+    summary = f"{type(error).__name__}: {message}".rstrip(": ")
     if "no kernel image is available" in str(error):
-        return {"status": "skipped", "reason": "no code for this GPU"}
+        return Outcome("skipped", "no code for this GPU")
     if isinstance(error, AssertionError | pytest.fail.Exception):
-        return {"status": "incorrect", "reason": summary}
+        return Outcome("incorrect", summary)
     # After these a CUDA context or a heap can't be trusted, so the next test gets a new process.
     if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(summary) or "OutOfMemory" in type(error).__name__:
-        return {"status": "oom", "reason": summary, "restart": True}
-    status = "incorrect" if phase == "call" and not is_benchmark else "error"
-    return {"status": status, "reason": summary, "restart": True}
+        return Outcome("oom", summary, needs_new_process=True)
+    if phase == "call" and not is_benchmark:
+        return Outcome("incorrect", summary, needs_new_process=True)
+    return Outcome("error", summary, needs_new_process=True)
+
+
+def _last_error_line(traceback: str) -> str:
+    """Return the last line that pytest marked with "E", or else the end of the text."""
+    marked = [line.removeprefix("E").strip() for line in traceback.splitlines() if line.startswith("E ")]
+    return marked[-1] if marked else traceback[-_REASON_CHARACTERS:]
 
 
 def _skip_reason(report: pytest.CollectReport | pytest.TestReport) -> str:
     if hasattr(report, "wasxfail"):
         return f"expected to fail {report.wasxfail}".strip()
-    return str(report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr).removeprefix("Skipped: ")
+    if isinstance(report.longrepr, tuple):
+        _path, _line, reason = report.longrepr
+    else:
+        reason = str(report.longrepr)
+    return reason.removeprefix("Skipped: ")
 
 
-def main() -> None:
-    requests, replies, clear_l2, suite = sys.argv[1:]
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-    for descriptor in (requests, replies):
-        os.set_inheritable(int(descriptor), False)
-    # If memory runs out, the kernel should pick this process and not the tool.
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")
-    session = Session(int(requests), int(replies), clear_l2 == "1")
-    session.take_over_timing()
+def _pytest_arguments(suite: str) -> list[str]:
+    """Return pytest's command line, which heeds no settings or conftest.py from outside the suite."""
     root = suite if os.path.isdir(suite) else os.path.dirname(suite)
     settings = os.path.join(root, "pytest.ini")
     options = ["-c", settings if os.path.exists(settings) else os.devnull, "--rootdir", root, "--confcutdir", root]
     options += ["-q", "-s", "-o", "addopts=", "-o", "python_files=test_*.py *_test.py bench_*.py"]
-    for plugin in ("cacheprovider", "xdist", "randomly", "timeout", "hypothesispytest"):
+    for plugin in _UNWANTED_PLUGINS:
         options += ["-p", f"no:{plugin}"]
-    sys.exit(pytest.main([suite, *options], plugins=[session]))
+    return [suite, *options]
+
+
+def main() -> None:
+    """Run the session with the arguments that the supervisor gives."""
+    requests, replies, l2_handling, suite = sys.argv[1:]
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)  # die with the agent
+    for descriptor in (requests, replies):
+        os.set_inheritable(int(descriptor), False)
+    # If memory runs out, the kernel should pick this process and not the tool.
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write(_FIRST_TO_BE_KILLED)
+    session = Session(int(requests), int(replies), clear_l2=l2_handling == "clear-l2")
+    session.take_over_timing()
+    sys.exit(pytest.main(_pytest_arguments(suite), plugins=[session]))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from buildmatrix.worker import machine
+from buildmatrix.worker.protocol import GpuReading
 from buildmatrix.worker.timing import timer as timing
 from buildmatrix.worker.timing.device import Device
 from buildmatrix.worker.timing.profiling import self_time_shares
@@ -40,16 +41,16 @@ def test_the_timer_waits_for_the_kernel_and_nothing_else(monkeypatch, clear_l2, 
     monkeypatch.setattr(timing, "perf_counter", lambda: gpu.now)
     timer = timing.Timer(gpu.kernel, ((), {}), clear_l2=clear_l2, find_device=lambda: gpu)
     facts = timer.prepare()
-    assert (facts["first_call"], facts["gpu_memory"]) == (pytest.approx(0.5, rel=0.01), 4096)
+    assert (facts.first_call, facts.gpu_memory) == (pytest.approx(0.5, rel=0.01), 4096)
     samples = timer.turn()
     assert samples == pytest.approx([seconds] * len(samples), rel=0.02)
 
 
 def test_cpu_memory_is_each_calls_own_and_gpu_memory_is_not_invented():
     large, small = (timing.Timer(lambda n: len(b"x" * n), ((size,), {})).prepare() for size in (80 << 20, 10))
-    assert large["cpu_memory"] == pytest.approx(80 << 20, rel=0.05)
-    assert small["cpu_memory"] < 2 << 20
-    assert large["gpu_memory"] is None
+    assert large.cpu_memory == pytest.approx(80 << 20, rel=0.05)
+    assert small.cpu_memory < 2 << 20
+    assert large.gpu_memory is None
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_cpu_memory_is_each_calls_own_and_gpu_memory_is_not_invented():
      (RuntimeError("no kernel image is available for execution"), "skipped"), (KeyError("x"), "error")],
 )  # fmt: skip
 def test_errors_become_cells(error, status):
-    assert classify(error, is_benchmark=True, phase="call")["status"] == status
+    assert classify(error, is_benchmark=True, phase="call").status == status
 
 
 def test_the_gpus_state_is_read_from_nvidia_smi(tmp_path, monkeypatch):
@@ -72,7 +73,7 @@ esac""")
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
     assert [gpu["name"] for gpu in machine.visible_gpus()] == ["NVIDIA H100"]
-    expected = {"processes": 2, "sm_clock": 1_200_000_000, "memory_clock": None, "throttled_by": ["heat"]}
+    expected = GpuReading(processes=2, sm_clock=1_200_000_000, memory_clock=None, throttled_by=["heat"])
     assert machine.gpu_state("GPU-b") == expected
 
 

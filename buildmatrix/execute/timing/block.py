@@ -1,0 +1,79 @@
+"""Runs one block: a fresh process for each variant, all taking turns at one test after another."""
+
+import random
+from collections.abc import Callable, Iterable
+from itertools import zip_longest
+
+from buildmatrix.execute.timing.driver import Clock, VariantDriver
+from buildmatrix.results.records import GpuState
+from buildmatrix.worker.protocol import GpuReading
+
+TURNS = 8  # for each process at each benchmark
+TURNS_SECONDS = 1.0  # for each process at each benchmark: a slow one takes fewer turns
+
+# Given a variant's key and the tests that its process collected, returns those to run.
+ChooseTests = Callable[[str, list[str]], list[str]]
+# A process's tests in order, each with the one that follows it.
+_Route = dict[str, str | None]
+
+
+class Block:
+    """One block of these variants. Who goes first is drawn anew each time, so that no place in line favours one."""
+
+    def __init__(self, drivers: dict[str, VariantDriver], clock: Clock, chance: random.Random) -> None:
+        self._drivers = drivers
+        self._everyone = list(drivers.values())
+        self._clock = clock
+        self._chance = chance
+
+    def run(self, choose_tests: ChooseTests) -> GpuState:
+        """Run the block, and return the state that the GPU was in. Each driver is left with its cells and its log."""
+        observer = self._everyone[0]  # they all see the same GPU
+        before = observer.read_gpu()
+        for driver in self._shuffled(self._everyone):
+            driver.launch()
+        for driver in self._everyone:
+            driver.await_collection()
+        routes = {driver: _route(choose_tests(key, driver.tests)) for key, driver in self._drivers.items()}
+        during = None
+        for test in dict.fromkeys(test for route in routes.values() for test in route):
+            self._run_test(test, routes)
+            if any(driver.cells[test].uses_gpu for driver in self._everyone if test in driver.cells):
+                during = observer.read_gpu()  # now, before the clocks fall back to idle
+        for driver in self._everyone:
+            driver.stop()
+        return _gpu_state(before, during, own_processes=len(self._everyone))
+
+    def _run_test(self, test: str, routes: dict[VariantDriver, _Route]) -> None:
+        """Bring each process to the test's `benchmark` call, give all the same number of turns, and finish the test."""
+        takers = self._shuffled(driver for driver, route in routes.items() if test in route)
+        running = [driver for driver in takers if driver.begin(test, following=routes[driver][test])]
+        deadline = self._clock() + TURNS_SECONDS * len(running)
+        for _ in range(TURNS):
+            running = [driver for driver in self._shuffled(running) if driver.take_turn()]
+            if self._clock() > deadline or not all(driver.has_time_for_a_turn for driver in running):
+                break
+        for driver in running:
+            driver.finish()
+
+    def _shuffled(self, drivers: Iterable[VariantDriver]) -> list[VariantDriver]:
+        order = list(drivers)
+        self._chance.shuffle(order)
+        return order
+
+
+def _route(tests: list[str]) -> _Route:
+    return dict(zip_longest(tests, tests[1:]))
+
+
+def _gpu_state(before: GpuReading | None, during: GpuReading | None, own_processes: int) -> GpuState:
+    """Combine a reading from before the block's processes started with the one after its last GPU benchmark."""
+    others_before = before.processes if before else 0
+    if during is None:
+        return GpuState(other_processes=others_before)
+    return GpuState(
+        other_processes=max(others_before, during.processes - own_processes),
+        sm_clock=during.sm_clock,
+        memory_clock=during.memory_clock,
+        throttled_by=during.throttled_by,
+    )

@@ -1,0 +1,55 @@
+"""Profiles both sides of the worst slowdowns, so that a report can name the function that got slower.
+
+This happens after all timing, in processes of its own, since a profiler slows what it watches.
+"""
+
+from dataclasses import dataclass
+
+from buildmatrix.execute.progress import step
+from buildmatrix.execute.timing.driver import VariantDriver
+from buildmatrix.execute.timing.pool import DriverPool
+from buildmatrix.judge.comparison import compare
+from buildmatrix.results.folder import Run, RunFolder
+from buildmatrix.results.records import Entry, Profile
+
+MOST_PROFILES = 6  # slowdowns; each is profiled on both sides
+
+
+@dataclass(frozen=True)
+class _Slowdown:
+    benchmark: str
+    ratio: float
+    sides: tuple[Entry, Entry]
+
+
+def profile_slowdowns(folder: RunFolder, run: Run, pool: DriverPool) -> None:
+    """Take the profiles that the worst slowdowns still lack, and add them to the run and its folder."""
+    for slowdown in _worst_first(run)[:MOST_PROFILES]:
+        for entry in slowdown.sides:
+            if run.profile_of(entry.key, slowdown.benchmark):
+                continue
+            with step(f"Profiling {slowdown.benchmark} in {entry.label}"):
+                driver = pool.switch_to([entry.key])[entry.key]
+                profile = _take_profile(driver, entry.key, slowdown.benchmark)
+                folder.add_profile(profile)
+                run.profiles.append(profile)
+
+
+def _worst_first(run: Run) -> list[_Slowdown]:
+    slowdowns = [
+        _Slowdown(delta.name, delta.ratio or 1, (pair.base.entry, pair.head.entry))
+        for pair in compare(run).pairs
+        for delta in pair.of("runtime")
+        if delta.verdict == "worse"
+    ]
+    return sorted(slowdowns, key=lambda slowdown: slowdown.ratio, reverse=True)
+
+
+def _take_profile(driver: VariantDriver, key: str, benchmark: str) -> Profile:
+    driver.launch()
+    driver.await_collection()
+    found = driver.profile() if driver.begin(benchmark, following=None) else None
+    driver.stop()
+    if found is None:
+        return Profile(variant=key, benchmark=benchmark, note="the process ended while it was profiled")
+    return Profile(variant=key, benchmark=benchmark, functions=found.functions, kernels=found.kernels, note=found.note)

@@ -1,0 +1,292 @@
+"""The messages between the host, a variant's agent, and the benchmark process that the agent starts.
+
+Each message is one line of JSON, and each request gets one reply. A request's class names the type of its reply:
+`Probe(Request[Probed])` is answered with `Probed`. The host checks every reply against that type.
+
+A variant is timed like this:
+
+    Probe, StoreSuite                  once for each connection
+    StartProcess, AwaitCollection      once for each block
+    RunTest, TakeTurn..., FinishTest   once for each test
+    StopProcess
+
+The agent passes a `ProcessRequest` on to the benchmark process, and passes the answer back. If no answer comes, the
+agent itself replies with `Died` or `TimedOut`.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Generic, Literal, TypeVar, get_args
+
+OutcomeStatus = Literal["ok", "skipped", "incorrect", "error", "oom"]
+
+
+@dataclass(frozen=True)
+class Message:
+    """Anything that is sent as one line."""
+
+    def to_line(self) -> bytes:
+        """Return the message as a line of JSON, with its class's name under "kind"."""
+        return json.dumps({"kind": type(self).__name__, **asdict(self)}).encode() + b"\n"
+
+
+# Replies from the agent.
+
+
+@dataclass(frozen=True)
+class Done(Message):
+    """The request was carried out, and there is nothing to tell."""
+
+    kind: Literal["Done"] = "Done"
+
+
+@dataclass(frozen=True)
+class MachineFacts:
+    """The machine as the variant's environment sees it. `memory` is in bytes."""
+
+    cpu: str
+    cores: int
+    memory: int
+    kernel: str
+
+
+@dataclass(frozen=True)
+class GpuFacts:
+    """One GPU, as nvidia-smi describes it."""
+
+    uuid: str
+    name: str
+    capability: str
+    driver: str
+
+
+@dataclass(frozen=True)
+class Probed(Message):
+    """What the variant's environment offers to a suite."""
+
+    machine: MachineFacts
+    gpu: GpuFacts | None  # the one that benchmarks use
+    missing_modules: list[str]  # of those that every suite needs
+
+
+@dataclass(frozen=True)
+class GpuReading(Message):
+    """A GPU's state at one moment. Clocks are in hertz, or None where they could not be read."""
+
+    processes: int
+    sm_clock: int | None = None
+    memory_clock: int | None = None
+    throttled_by: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class BuildChunk(Message):
+    """A piece of the packed build. It is empty past the archive's end."""
+
+    base64: str
+
+
+@dataclass(frozen=True)
+class Stopped(Message):
+    """No benchmark process is left. `log` is the end of what the last one printed."""
+
+    log: str
+
+
+@dataclass(frozen=True)
+class Died(Message):
+    """The benchmark process ended without answering."""
+
+    status: Literal["crashed", "oom"]
+    reason: str
+    kind: Literal["Died"] = "Died"
+
+
+@dataclass(frozen=True)
+class TimedOut(Message):
+    """The benchmark process did not answer within `seconds`. It is still there until it is stopped."""
+
+    seconds: float
+    kind: Literal["TimedOut"] = "TimedOut"
+
+
+# Replies from the benchmark process. Where a request has several possible replies, `kind` tells them apart.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a test ended, or why a file's tests could not be collected."""
+
+    status: OutcomeStatus
+    reason: str | None = None  # for people to read
+    needs_new_process: bool = False  # its heap or CUDA context can no longer be trusted
+
+
+@dataclass(frozen=True)
+class Collected(Message):
+    """The suite is imported. `errors` holds the files that were skipped or could not be imported."""
+
+    tests: list[str]
+    errors: dict[str, Outcome]
+    kind: Literal["Collected"] = "Collected"
+
+
+@dataclass(frozen=True)
+class Ready(Message):
+    """The test has called `benchmark`, and its function is warm. Times are seconds, and sizes are bytes."""
+
+    uses_gpu: bool
+    first_call: float
+    cpu_memory: int | None
+    gpu_memory: int | None
+    kind: Literal["Ready"] = "Ready"
+
+
+@dataclass(frozen=True)
+class Sampled(Message):
+    """One turn's samples, in seconds per call."""
+
+    samples: list[float]
+    kind: Literal["Sampled"] = "Sampled"
+
+
+@dataclass(frozen=True)
+class Profiled(Message):
+    """Seconds per call for each function and kernel. `note` gives the reason for what could not be seen."""
+
+    functions: dict[str, float]
+    kernels: dict[str, float]
+    note: str | None
+    kind: Literal["Profiled"] = "Profiled"
+
+
+@dataclass(frozen=True)
+class Finished(Message):
+    """The test is over. The fields after `outcome` are what it set on its `benchmark` fixture."""
+
+    outcome: Outcome
+    group: str | None = None
+    reference: bool = False
+    extra_info: dict[str, float] = field(default_factory=dict)
+    kind: Literal["Finished"] = "Finished"
+
+
+# Any request about a test may be the test's last.
+TestEnd = Finished | Died | TimedOut
+ReplyT = TypeVar("ReplyT", bound=Message, covariant=True)
+
+
+@dataclass(frozen=True)
+class Request(Message, Generic[ReplyT]):
+    """Something that the host asks for. Its fields are plain JSON values."""
+
+    @classmethod
+    def reply_type(cls) -> Any:
+        """Return the type in the brackets of the class's base: a message's class, or a union of them."""
+        (base,) = vars(cls)["__orig_bases__"]
+        (reply,) = get_args(base)
+        return reply
+
+
+# Requests that the agent answers.
+
+
+@dataclass(frozen=True)
+class Probe(Request[Probed]):
+    """Describe the machine and the environment."""
+
+
+@dataclass(frozen=True)
+class ReadGpu(Request[GpuReading]):
+    """Read the state of one GPU."""
+
+    uuid: str
+
+
+@dataclass(frozen=True)
+class StoreSuite(Request[Done]):
+    """Keep the suite for the benchmark processes to come."""
+
+    name: str  # of its file or folder
+    files: dict[str, str]  # in base64, by their paths from the suite's parent folder
+
+
+@dataclass(frozen=True)
+class ReadPackedBuild(Request[BuildChunk]):
+    """Send the piece that starts at `offset` of an archive from which another machine can time this build."""
+
+    offset: int
+
+
+@dataclass(frozen=True)
+class StartProcess(Request[Done]):
+    """Start a benchmark process in place of any that is there, and reply without waiting for it."""
+
+    clear_l2: bool
+
+
+@dataclass(frozen=True)
+class StopProcess(Request[Stopped]):
+    """Kill the benchmark process, if there is one, and all that it started."""
+
+
+@dataclass(frozen=True)
+class AwaitCollection(Request[Collected | Died | TimedOut]):
+    """Wait up to `timeout` seconds for a new benchmark process to import the suite."""
+
+    timeout: float
+
+
+# Requests that the benchmark process answers.
+
+
+@dataclass(frozen=True)
+class ProcessRequest(Request[ReplyT]):
+    """A request that the agent passes on. The benchmark process has `timeout` seconds to answer."""
+
+    timeout: float
+
+
+@dataclass(frozen=True)
+class RunTest(ProcessRequest[Ready | TestEnd]):
+    """Run a test up to its `benchmark` call, or to its end if it makes none."""
+
+    test: str
+    following: str | None  # so that pytest keeps the fixtures that the next test shares
+
+
+@dataclass(frozen=True)
+class TakeTurn(ProcessRequest[Sampled | TestEnd]):
+    """Time the waiting benchmark for one turn."""
+
+
+@dataclass(frozen=True)
+class TakeProfile(ProcessRequest[Profiled | TestEnd]):
+    """Find where the waiting benchmark spends its time."""
+
+
+@dataclass(frozen=True)
+class FinishTest(ProcessRequest[Ready | TestEnd]):
+    """Return from the `benchmark` call, and run the rest of the test. A plugin that reruns it leads to `Ready`."""
+
+
+AnyRequest = (
+    Probe
+    | ReadGpu
+    | StoreSuite
+    | ReadPackedBuild
+    | StartProcess
+    | StopProcess
+    | AwaitCollection
+    | RunTest
+    | TakeTurn
+    | TakeProfile
+    | FinishTest
+)
+_REQUESTS: dict[str, type[AnyRequest]] = {request.__name__: request for request in get_args(AnyRequest)}
+
+
+def read_request(line: bytes | str) -> AnyRequest:
+    """Return the request that a line holds. It is not checked: the host and its copy of the worker are one version."""
+    fields = json.loads(line)
+    return _REQUESTS[fields.pop("kind")](**fields)
