@@ -109,8 +109,7 @@ class Handover:
         """Store what a variant's build wrote, fetching it from the worker. This closes the channel."""
         archive = self._folder.path / self._folder.built_archive(key)
         with closing(channel), replacing(archive) as partial, partial.open("wb") as file:
-            while chunk := channel.call("packed_build", offset=file.tell())["chunk"]:
-                file.write(base64.b64decode(chunk))
+            file.writelines(channel.packed_build())
 
     def suite(self) -> Suite:
         """Read the stored suite."""
