@@ -10,7 +10,7 @@ from buildmatrix.execute.building.builder import Built
 from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.progress import say
-from buildmatrix.execute.timing.scheduler import NO_GPU, Bencher
+from buildmatrix.execute.timing.scheduler import NO_GPU, Scheduler
 from buildmatrix.judge.build_cost import needs_repeat
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Manifest
@@ -90,7 +90,7 @@ class Runner:
         connections: dict[str, Callable[[], Channel]] = {
             key: partial(self._workspace.backend.connect, self._jobs[key], self._home(key)) for key in keys
         }
-        Bencher(self._folder, self.run, self._suite, connections, self._workspace.cache).measure(only, profile)
+        Scheduler(self._folder, self.run, self._suite, connections, self._workspace.cache).measure(only, profile)
 
     def connect(self, key: str) -> Channel:
         """Open a channel to the worker beside a variant's build."""
