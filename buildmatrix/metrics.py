@@ -1,0 +1,235 @@
+"""The one table of metrics. Every list of metrics elsewhere is derived from it.
+
+To add a metric, add a row here, give its record (`Cell` or `Build`) a field, and fill that field where it is measured.
+It is then judged, budgeted, reported and bisected as its row says.
+
+The command line imports this module to print its help, so it imports nothing heavy.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+_KIB = 1024
+_MIB = 1024 * _KIB
+
+
+class Unit(Enum):
+    """What a metric's values are."""
+
+    SECONDS = auto()
+    BYTES = auto()
+    RATE = auto()  # of anything, in whatever time its maker chose
+    TEXT = auto()
+
+
+class Scope(Enum):
+    """What a metric has one value for."""
+
+    BENCHMARK = auto()
+    BUILD = auto()
+
+
+class Fails(Enum):
+    """When a metric that got worse fails a gate."""
+
+    OVER_BUDGET = auto()  # and when its value is lost
+    ALWAYS = auto()
+    NEVER = auto()
+
+
+class Verbs(NamedTuple):
+    """The words that follow a benchmark or a build in a sentence about a change."""
+
+    worse: str
+    better: str
+    maybe_worse: str
+    maybe_better: str
+
+
+class Metric(NamedTuple):
+    """One row of the table."""
+
+    name: str
+    label: str
+    unit: Unit
+    scope: Scope
+    verbs: Verbs | None = None  # None: its changes have sentences of their own
+    is_exact: bool = False  # one value is proof; otherwise the metric is noisy
+    higher_is_better: bool = False
+    floor: float = 0.0  # a smaller difference is the allocator's or the scheduler's doing
+    default_budget: float | None = None  # a fraction
+    notable: float = 0.0  # the fraction that is called better or worse where no budget applies
+    recipe_position: int | None = None  # its place among the keys of [gate]; None: a recipe cannot budget it
+    fails: Fails = Fails.OVER_BUDGET
+    depends_on_machine: bool = False  # values from two machines give no verdict
+    is_bisected: bool = False
+    is_measured_here: bool = True  # False: only other tools' result files have it
+    is_in_result_files: bool = False
+    build_field: str = ""  # the field of `Build` that holds a noisy metric; a `Cell` uses the metric's name
+    echoes: str | None = None  # a metric whose change, in the same direction, makes a sentence on this one needless
+    restates: str | None = None  # a metric whose delta, with the same verdict, makes this one's delta needless
+
+
+def _needs(what: str) -> Verbs:
+    return Verbs(f"needs more {what}", f"needs less {what}", f"may need more {what}", f"may need less {what}")
+
+
+def _has(worse: str, better: str) -> Verbs:
+    return Verbs(f"has {worse}", f"has {better}", f"may have {worse}", f"may have {better}")
+
+
+def _is(worse: str, better: str) -> Verbs:
+    return Verbs(f"is {worse}", f"is {better}", f"may be {worse}", f"may be {better}")
+
+
+# Reports and JSON list metrics in this order.
+_ROWS = (
+    Metric(
+        name="runtime",
+        label="runtime",
+        unit=Unit.SECONDS,
+        scope=Scope.BENCHMARK,
+        verbs=_is("slower", "faster"),
+        default_budget=0.05,
+        notable=0.05,
+        recipe_position=1,
+        depends_on_machine=True,
+        is_bisected=True,
+        is_in_result_files=True,
+    ),
+    Metric(
+        name="throughput",
+        label="rate",
+        unit=Unit.RATE,
+        scope=Scope.BENCHMARK,
+        verbs=_has("a lower rate", "a higher rate"),
+        higher_is_better=True,
+        notable=0.05,
+        depends_on_machine=True,
+        is_measured_here=False,
+        is_in_result_files=True,
+        restates="runtime",
+    ),
+    Metric(
+        name="first_call",
+        label="first call",
+        unit=Unit.SECONDS,
+        scope=Scope.BENCHMARK,
+        verbs=_has("a slower first call", "a faster first call"),
+        floor=0.002,
+        notable=0.25,
+        depends_on_machine=True,
+        echoes="runtime",
+    ),
+    Metric(
+        name="cpu_memory",
+        label="CPU memory",
+        unit=Unit.BYTES,
+        scope=Scope.BENCHMARK,
+        verbs=_needs("CPU memory"),
+        floor=2 * _MIB,
+        notable=0.10,
+        recipe_position=5,
+        is_bisected=True,
+        is_in_result_files=True,
+    ),
+    Metric(
+        name="gpu_memory",
+        label="GPU memory",
+        unit=Unit.BYTES,
+        scope=Scope.BENCHMARK,
+        verbs=_needs("GPU memory"),
+        floor=64 * _KIB,
+        notable=0.10,
+        recipe_position=6,
+        is_bisected=True,
+        is_in_result_files=True,
+    ),
+    Metric(
+        name="size",
+        label="size",
+        unit=Unit.BYTES,
+        scope=Scope.BUILD,
+        verbs=_is("bigger", "smaller"),
+        is_exact=True,
+        default_budget=0.02,
+        notable=0.02,
+        recipe_position=2,
+        is_bisected=True,
+    ),
+    Metric(
+        name="build_time",
+        label="build time",
+        unit=Unit.SECONDS,
+        scope=Scope.BUILD,
+        verbs=Verbs("takes longer", "is quicker", "may take longer", "may be quicker"),
+        floor=0.5,
+        default_budget=0.25,
+        notable=0.25,
+        recipe_position=3,
+        depends_on_machine=True,
+        is_bisected=True,
+        build_field="wall",
+    ),
+    Metric(
+        name="build_memory",
+        label="build memory",
+        unit=Unit.BYTES,
+        scope=Scope.BUILD,
+        verbs=_needs("memory"),
+        floor=16 * _MIB,
+        notable=0.10,
+        recipe_position=4,
+        is_bisected=True,
+        build_field="peak_memory",
+    ),
+    Metric(
+        name="device_code",
+        label="device code",
+        unit=Unit.TEXT,
+        scope=Scope.BUILD,
+        is_exact=True,
+        fails=Fails.NEVER,
+    ),
+    Metric(
+        name="coverage",
+        label="coverage",
+        unit=Unit.TEXT,
+        scope=Scope.BUILD,
+        is_exact=True,
+        fails=Fails.ALWAYS,
+        is_bisected=True,
+    ),
+)
+METRICS = {metric.name: metric for metric in _ROWS}
+
+
+def measured_per_benchmark() -> list[str]:
+    """Return the metrics that buildmatrix measures for each benchmark."""
+    return [name for name, metric in METRICS.items() if metric.scope is Scope.BENCHMARK and metric.is_measured_here]
+
+
+def budgetable_per_benchmark() -> list[str]:
+    """Return the metrics of a benchmark that a recipe can budget, which are those worth further blocks."""
+    return [name for name in measured_per_benchmark() if METRICS[name].recipe_position is not None]
+
+
+def in_result_files() -> list[str]:
+    """Return the metrics that other tools' result files can hold."""
+    return [name for name, metric in METRICS.items() if metric.is_in_result_files]
+
+
+def build_costs() -> list[str]:
+    """Return the noisy metrics of a build, which only building again can confirm."""
+    return [name for name, metric in METRICS.items() if metric.scope is Scope.BUILD and not metric.is_exact]
+
+
+def bisected() -> list[str]:
+    """Return the metrics that `bisect` follows."""
+    return [name for name, metric in METRICS.items() if metric.is_bisected]
+
+
+def recipe_keys() -> list[str]:
+    """Return the metrics that a recipe can budget, in the order of its schema."""
+    positions = {name: metric.recipe_position for name, metric in METRICS.items() if metric.recipe_position is not None}
+    return sorted(positions, key=lambda name: positions[name])
