@@ -11,12 +11,14 @@ TEST = "test_a.py::test_one"
 
 
 def build(key, size=1000, wall=10.0, **fields):
+    """Return a good build with one artifact."""
     artifacts = [Binary("lib.so", size, {"host code": size})]
     defaults = {"status": "ok", "wall": wall, "peak_memory": 1 << 28, "artifacts": artifacts, "machine": MACHINE}
     return Build(variant=key, **defaults | fields)
 
 
 def made_run(kind="gate", gate=None, **manifest):
+    """Return a run of one variant against its base, both built and neither timed."""
     entries = [Entry(key="base/v", id="v", label="v", side="base"), Entry(key="v", id="v", label="v")]
     fields = {"entries": entries, "pairs": [("base/v", "v")], "baseline": "v"} | manifest
     described = Manifest(
@@ -27,6 +29,7 @@ def made_run(kind="gate", gate=None, **manifest):
 
 
 def measure(run, key, cells, blocks=20, machine=MACHINE, **fields):
+    """Add the same cells to each of some blocks, and return the run. A float stands for a runtime."""
     cells = {test: Cell(status="ok", runtime=cell) if isinstance(cell, float) else cell for test, cell in cells.items()}
     run.processes += [
         Process(variant=key, block=block, block_seconds=1, cells=cells, machine=machine, **fields)

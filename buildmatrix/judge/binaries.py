@@ -8,7 +8,7 @@ from buildmatrix.binary.cubin import digest
 from buildmatrix.binary.facts import Binary, Kernel, TargetCode, version_key
 from buildmatrix.binary.names import demangle
 from buildmatrix.judge.budgets import threshold_for
-from buildmatrix.judge.delta import Delta, exact_delta
+from buildmatrix.judge.delta import TOTAL, Delta, Verdict, exact_delta, verdict_beyond
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.results.records import Budget, Build
 
@@ -19,6 +19,8 @@ _OLDEST_DRIVER = {"11": "450", "12": "525", "13": "580"}
 
 @dataclass(frozen=True)
 class KernelChange:
+    """A kernel that differs between two builds, for one target."""
+
     target: str
     name: str
     base: Kernel | None
@@ -26,17 +28,20 @@ class KernelChange:
 
     @property
     def kind(self) -> str:
+        """Return what changed: "added", "removed", "constants" or "code"."""
         if self.base is None or self.head is None:
             return "added" if self.base is None else "removed"
         return "constants" if self.base._replace(data="") == self.head._replace(data="") else "code"
 
     @property
     def growth(self) -> int:
+        """Return the bytes of code that the kernel gained."""
         return (self.head.size if self.head else 0) - (self.base.size if self.base else 0)
 
 
 def size_deltas(base: Build, head: Build, budgets: list[Budget], variant: str) -> Iterator[Delta]:
-    sizes: dict[str, tuple[int | None, int | None]] = {"total": (base.binary.size, head.binary.size)}
+    """Yield the delta of the total size and, where a side has several artifacts, that of each."""
+    sizes: dict[str, tuple[int | None, int | None]] = {TOTAL: (base.binary.size, head.binary.size)}
     if len(base.artifacts) > 1 or len(head.artifacts) > 1:
         old, new = ({_lasting_name(a.name): a.size for a in build.artifacts} for build in (base, head))
         sizes |= {name: (old.get(name), new.get(name)) for name in old | new}
@@ -45,7 +50,7 @@ def size_deltas(base: Build, head: Build, budgets: list[Budget], variant: str) -
 
 
 def _lasting_name(artifact: str) -> str:
-    """Without the version or Python tag, which change while the artifact stays the same one."""
+    """Return the name without its version or Python tag, which change while the artifact stays the same one."""
     folder, slash, name = artifact.rpartition("/")
     if name.endswith(".whl"):
         return f"{folder}{slash}{name.partition('-')[0]}.whl"
@@ -53,7 +58,7 @@ def _lasting_name(artifact: str) -> str:
 
 
 def kernel_changes(base: Binary, head: Binary) -> list[KernelChange]:
-    """For the targets that both have."""
+    """Return the kernels that differ, for the targets that both sides have."""
     changes = []
     for target in in_order(base.targets.keys() & head.targets.keys()):
         old, new = base.targets[target].kernels, head.targets[target].kernels
@@ -70,37 +75,46 @@ def _fingerprint(code: TargetCode | None) -> str | None:
 
 
 def device_code_deltas(base: Binary, head: Binary, changes: list[KernelChange], variant: str) -> Iterator[Delta]:
+    """Yield a delta for each target, which says whether its kernels are the same."""
     for target in in_order([*base.targets, *head.targets]):
         old, new = _fingerprint(base.targets.get(target)), _fingerprint(head.targets.get(target))
         if old or new:
-            verdict = "added" if not old else "missing" if not new else "same" if old == new else "changed"
+            if old and new:
+                verdict = Verdict.SAME if old == new else Verdict.CHANGED
+            else:
+                verdict = Verdict.MISSING if old else Verdict.ADDED
             names = [change.name for change in changes if change.target == target][:_MAX_NAMED_KERNELS]
             yield Delta(variant, "device_code", target, old, new, verdict, kernels=list(map(demangle, names)))
 
 
 def coverage_deltas(base: Binary, head: Binary, gpus: list[str], variant: str) -> Iterator[Delta]:
+    """Yield a delta for each watched GPU, which says how well it can run each side."""
     if not (base.kernels_by_targets or head.kernels_by_targets):
         return
     for gpu in gpus or gpus_to_watch([base, head]):
         old, new = cover_of(base, gpu), cover_of(head, gpu)
         if not gpus and old.level == new.level == "none":
             continue
-        step = RANK[new.level] - RANK[old.level]
-        verdict = "worse" if step < 0 else "better" if step else "same"
+        verdict = verdict_beyond(RANK[old.level] - RANK[new.level], margin=0)
         lost = sorted(set(new.uncovered) - set(old.uncovered))
         if old.level == new.level == "partial":
             # A new kernel for other GPUs takes nothing away from this one.
             lost = [name for name in lost if any(name in code.kernels for code in base.targets.values())]
-            verdict = "worse" if lost else verdict
+            verdict = Verdict.WORSE if lost else verdict
         elif (old.level, new.level) == ("native", "jit"):
-            verdict = "changed"
-        named = lost if verdict == "worse" else new.uncovered if new.level == "partial" else []
+            verdict = Verdict.CHANGED
+        if verdict is Verdict.WORSE:
+            named = lost
+        elif new.level == "partial":
+            named = list(new.uncovered)
+        else:
+            named = []
         kernels = list(map(demangle, named[:_MAX_NAMED_KERNELS]))
         yield Delta(variant, "coverage", gpu, old.level, new.level, verdict, kernels=kernels)
 
 
 def new_needs(base: Build, head: Build) -> list[str]:
-    """What a machine must have for head that it did not need for base."""
+    """Return what a machine must have for head that it did not need for base."""
     old, new = base.binary.needs, head.binary.needs
     own = {artifact.name.rpartition("/")[2] for artifact in head.artifacts}
     needs = [library for library in new.libraries if library not in old.libraries and library not in own]

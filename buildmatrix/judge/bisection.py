@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
-from buildmatrix.judge.delta import Delta
+from buildmatrix.judge.delta import Delta, Verdict
+from buildmatrix.metrics import METRICS
 
-METRICS = ("runtime", "cpu_memory", "gpu_memory", "size", "build_time", "build_memory", "coverage")
 # A set of settings shows an effect if it has this share of it: more than either of two equal causes has alone.
 _SHARE_OF_EFFECT = 0.65
 T = TypeVar("T")
 
 
 class Signal(NamedTuple):
+    """What a bisection follows: one metric of one name in one variant."""
+
     variant: str
     metric: str
     name: str
@@ -25,6 +27,8 @@ Deltas = dict[Signal, Delta]
 
 @dataclass(frozen=True)
 class Suspect:
+    """A range of commits, by index, across which some signals moved."""
+
     before: int
     after: int  # more than one past `before` when unusable commits, or a gradual change, lie between
     signals: frozenset[Signal]
@@ -32,20 +36,24 @@ class Suspect:
 
 
 def has_moved(delta: Delta) -> bool:
-    return delta.metric in METRICS and delta.verdict in ("worse", "better", "changed")
+    """Return whether a metric that is bisected is shown to differ."""
+    return METRICS[delta.metric].is_bisected and delta.verdict in (Verdict.WORSE, Verdict.BETTER, Verdict.CHANGED)
 
 
 def is_worth_following(delta: Delta, threshold: float) -> bool:
-    """A lead needs no proof, since whatever it leads to is measured again before it is named."""
+    """Return whether a delta moved, or reads as over half its threshold.
+
+    A lead needs no proof, since whatever it leads to is measured again before it is named.
+    """
     looks_moved = abs(math.log(delta.ratio or 1)) > math.log1p(threshold) / 2
-    return has_moved(delta) or (delta.verdict == "inconclusive" and looks_moved)
+    return has_moved(delta) or (delta.verdict is Verdict.INCONCLUSIVE and looks_moved)
 
 
 Split = Callable[[int, int, int, frozenset[Signal]], tuple[frozenset[Signal], frozenset[Signal]] | None]
 
 
 def find_suspects(count: int, signals: frozenset[Signal], split: Split) -> Iterator[Suspect]:
-    """Follows every half that moved, in a line of `count` commits whose ends are known to differ.
+    """Yield the suspects, following every half that moved in a line of `count` commits whose ends are known to differ.
 
     `split(before, middle, after, signals)` gives what moved in each half, or None if the middle is unusable.
     """
@@ -76,15 +84,16 @@ def _middle_first(before: int, after: int, unusable: set[int]) -> Iterator[int]:
 
 
 def shows_effect(delta: Delta | None, whole: Delta) -> bool:
+    """Return whether a delta has most of the whole effect, in the same direction."""
     if delta is None:
         return False
     if not whole.ratio or not delta.ratio:
         return has_moved(delta) and delta.verdict == whole.verdict
-    return delta.verdict != "same" and math.log(delta.ratio) / math.log(whole.ratio) >= _SHARE_OF_EFFECT
+    return delta.verdict is not Verdict.SAME and math.log(delta.ratio) / math.log(whole.ratio) >= _SHARE_OF_EFFECT
 
 
 def smallest_set(items: Sequence[T], shows: Callable[[list[T]], bool]) -> list[T]:
-    """A set from which nothing can be dropped, given that all the items show the effect and none do not.
+    """Return a set from which nothing can be dropped, given that all the items show the effect and none do not.
 
     This is Junker's QuickXplain: about 2k log(n/k) tries for k guilty items. Earlier items are preferred.
     """

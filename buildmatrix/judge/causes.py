@@ -1,4 +1,4 @@
-"""Why a delta is there: the axis that accounts for it, and the functions that gained the time."""
+"""Why a delta is there: the axes, parts, flags and functions that account for it."""
 
 import math
 from collections.abc import Callable
@@ -6,14 +6,22 @@ from itertools import product
 from statistics import median
 from typing import NamedTuple
 
+from buildmatrix.judge.build_cost import arch_seconds
+from buildmatrix.judge.delta import Delta, Reason, Verdict
+from buildmatrix.judge.flags import LINK, FlagChange
+from buildmatrix.judge.pairs import Pair
 from buildmatrix.results.folder import Run
-from buildmatrix.results.records import Entry
+from buildmatrix.results.records import Build, Entry
 
 _MOST_GAINS = 5
+_LEAST_GAIN = 0.03  # the share of a profile that a function must gain to be named
+_MINOR_PART = 5  # a part that moved this many times less than the largest move is not named
 _ENOUGH = 0.7  # the share of a change that one axis must account for
 
 
 class Gain(NamedTuple):
+    """A function or kernel that takes longer on head, with its seconds a call on each side."""
+
     name: str
     is_kernel: bool
     base: float
@@ -24,7 +32,7 @@ Labels = tuple[str, ...]
 
 
 def blame_axes(base: Entry, head: Entry, value_of: Callable[[Labels], float | None]) -> list[str]:
-    """The axes behind head's difference from base; empty where the matrix cannot tell them apart.
+    """Return the axes behind head's difference from base; empty where the matrix cannot tell them apart.
 
     An axis's effect is read from the variants that differ in it alone, in the same way as these two.
     """
@@ -36,7 +44,8 @@ def blame_axes(base: Entry, head: Entry, value_of: Callable[[Labels], float | No
     old, new = values.get(tuple(base.axes.values())), values.get(tuple(head.axes.values()))
     if not old or not new or old == new:
         return []
-    shares, whole = {}, math.log(new / old)
+    whole = math.log(new / old)
+    shares = {}  # by axis: the part of the whole change that it makes, wherever it alone differs
     for index, (axis, ends) in enumerate(choices.items()):
         effects = [
             math.log(twin / value) / whole
@@ -52,7 +61,7 @@ def blame_axes(base: Entry, head: Entry, value_of: Callable[[Labels], float | No
 
 
 def gains_of(run: Run, base_entry: Entry, head_entry: Entry, benchmark: str) -> list[Gain]:
-    """Kernels first, and the largest gain first; empty unless both sides were profiled."""
+    """Return what gained time in a benchmark: kernels first, the largest first, and none unless both were profiled."""
     base, head = run.profile_of(base_entry.key, benchmark), run.profile_of(head_entry.key, benchmark)
     if not (base and head):
         return []
@@ -61,6 +70,59 @@ def gains_of(run: Run, base_entry: Entry, head_entry: Entry, benchmark: str) -> 
         for is_kernel, old, new in ((True, base.kernels, head.kernels), (False, base.functions, head.functions))
         if old  # without both sides, every function would look new
         for name, seconds in new.items()
-        if seconds - old.get(name, 0.0) > 0.03 * sum(new.values())
+        if seconds - old.get(name, 0.0) > _LEAST_GAIN * sum(new.values())
     ]
     return sorted(found, key=lambda gain: (not gain.is_kernel, gain.base - gain.head))[:_MOST_GAINS]
+
+
+def attribute_to_axes(pairs: list[Pair]) -> None:
+    """Give each delta of a matrix that moved the axes that account for it.
+
+    It works from ratios to the baseline, not raw times: only those were taken in the same blocks.
+    """
+    ratios: dict[tuple[str, str], dict[Labels, float | None]] = {}
+    for pair in pairs:
+        baseline = tuple(pair.base.entry.axes.values())
+        labels = tuple(pair.head.entry.axes.values())
+        for delta in pair.deltas:
+            if delta.reason is not Reason.DIFFERENT_MACHINES:
+                ratios.setdefault((delta.metric, delta.name), {baseline: 1.0})[labels] = delta.ratio
+    for pair in pairs:
+        for position, delta in enumerate(pair.deltas):
+            if delta.ratio and (delta.is_worse_or_better or delta.reason is Reason.ONE_BUILD_EACH):
+                axes = blame_axes(pair.base.entry, pair.head.entry, ratios[delta.metric, delta.name].get)
+                # Single builds are too noisy to show that two axes act together.
+                if delta.verdict is not Verdict.INCONCLUSIVE or len(axes) <= 1:
+                    pair.deltas[position] = delta._replace(axes=axes)
+
+
+def took_over_from_another(gain: Gain, delta: Delta) -> bool:
+    """Return whether a new function takes more than the whole slowdown, and so replaced one of another name."""
+    return not gain.base and gain.head > float(delta.head or 0) - float(delta.base or 0)
+
+
+def suspect_flags(pair: Pair) -> list[FlagChange]:
+    """Return the flags that may explain a slowdown. Link flags seldom do, so they count only when alone."""
+    return [change for change in pair.flags if change.files != (LINK,)] or pair.flags
+
+
+def parts_that_moved(base: Build, head: Build) -> list[tuple[str, int]]:
+    """Return the parts that account for a change of size, with the bytes that each gained, the largest move first."""
+    old, new = base.binary.parts, head.binary.parts
+    moves = [(part, new.get(part, 0) - old.get(part, 0)) for part in old | new]
+    moves.sort(key=lambda move: -abs(move[1]))
+    largest = max((abs(growth) for _, growth in moves), default=0)
+    return [(part, growth) for part, growth in moves if abs(growth) > largest / _MINOR_PART]
+
+
+def device_compile_seconds(pair: Pair) -> tuple[float, float] | None:
+    """Return base's and head's seconds of compiling device code, where their targets differ and the times compare."""
+    base, head = pair.base.good_build, pair.head.good_build
+    if not (base and head) or pair.was_built_apart or base.binary.targets.keys() == head.binary.targets.keys():
+        return None
+    before, after = _device_seconds(base), _device_seconds(head)
+    return (before, after) if before and after else None
+
+
+def _device_seconds(build: Build) -> float:
+    return sum(seconds for arch, seconds in arch_seconds(build).items() if arch != "host")

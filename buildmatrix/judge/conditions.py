@@ -4,9 +4,11 @@ from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Machine
 
 _CLOCK_SPREAD = 0.05
+_MOST_NAMED = 3
 
 
 def machine_of(run: Run, key: str) -> Machine | None:
+    """Return the machine that timed a variant, or else the one that built it."""
     build = run.build_of(key)
     return next(
         (process.machine for process in run.processes if process.variant == key), build.machine if build else None
@@ -14,10 +16,12 @@ def machine_of(run: Run, key: str) -> Machine | None:
 
 
 def hardware_of(machine: Machine) -> tuple[str, int, str]:
+    """Return the CPU, its number of cores and the GPU. What is unknown is empty or 0."""
     return machine.cpu, machine.cores, machine.gpu.name if machine.gpu else ""
 
 
 def describe_machine(machine: Machine) -> str:
+    """Return what is known of the machine's hardware, in words."""
     cpu, cores, gpu = hardware_of(machine)
     return ", ".join(filter(None, [cpu, f"{cores} cores" if cores else "", gpu]))
 
@@ -27,10 +31,11 @@ def _file_machines(run: Run) -> list[list[Machine]]:
 
 
 def are_different_machines(run: Run, base: str, head: str) -> bool:
+    """Return whether two variants were timed on machines whose times do not compare."""
     # The two sides of a run or a gate take turns in the same blocks, wherever it was resumed.
     if run.manifest.kind != "compare":
         return False
-    if run.imported:
+    if not run.origin.identifies_hosts:
         # A host's name alone proves little: every container and CI job has a new one.
         old_facts, new_facts = (zip(*map(hardware_of, side), strict=True) for side in _file_machines(run))
         known = [({*filter(None, a)}, {*filter(None, b)}) for a, b in zip(old_facts, new_facts, strict=True)]
@@ -39,25 +44,33 @@ def are_different_machines(run: Run, base: str, head: str) -> bool:
     return bool(old and new and (old.identity, *hardware_of(old)) != (new.identity, *hardware_of(new)))
 
 
-def _file_warnings(run: Run) -> list[str]:
-    warnings, sides = [], _file_machines(run)
+def result_file_warnings(run: Run, has_single_values: bool) -> list[str]:
+    """Return what makes a comparison of other tools' result files less trustworthy."""
+    warnings = []
+    sides = _file_machines(run)
+    are_apart = are_different_machines(run, *run.manifest.pairs[0])
     hosts = [sorted({machine.identity for machine in side} - {""}) for side in sides]
-    if are_different_machines(run, *run.manifest.pairs[0]):
-        old, new = ("; ".join(sorted(set(map(describe_machine, side)))[:3]) for side in sides)
+    if are_apart:
+        old, new = ("; ".join(sorted(set(map(describe_machine, side)))[:_MOST_NAMED]) for side in sides)
         warnings.append(
             f"The two sides ran on different machines ({old} against {new}), so no verdict on time is given."
         )
     elif all(hosts) and hosts[0] != hosts[1]:
-        old, new = (", ".join(side[:3]) for side in hosts)
+        old, new = (", ".join(side[:_MOST_NAMED]) for side in hosts)
         warnings.append(
             f"The files name different machines ({old} against {new}). Unless those are alike, a change may be theirs."
+        )
+    if has_single_values:
+        decides = "" if are_apart else ", and the threshold alone decides"
+        warnings.append(
+            f"With one value a side, noise is unknown{decides}. "
+            "For intervals, give each side a folder with a file for each process."
         )
     return warnings
 
 
 def condition_warnings(run: Run) -> list[str]:
-    if run.imported:
-        return _file_warnings(run)
+    """Return what about the machines and the GPU makes buildmatrix's own timings less trustworthy."""
     warnings = []
     if any(are_different_machines(run, *pair) for pair in run.manifest.pairs):
         warnings.append("The two sides ran on different machines, so no verdict on time is given. Sizes still compare.")

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 
-from buildmatrix.judge.comparison import Comparison, Pair
+from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Delta
+from buildmatrix.judge.pairs import Pair
 
 
 @dataclass(frozen=True)
 class Commit:
+    """A commit, as a report names it."""
+
     hash: str
     date: str
     subject: str
@@ -24,6 +27,8 @@ class Step:
 
 @dataclass
 class Culprit:
+    """A commit or a setting that is confirmed to move something."""
+
     deltas: list[Delta]
     step: Step  # the measurement that confirmed it
     pairs: list[Pair]
@@ -37,6 +42,8 @@ class Culprit:
 
 @dataclass
 class Bisection:
+    """All that a bisection has found so far."""
+
     project: str
     command: str
     ends: tuple[str, str]

@@ -1,18 +1,68 @@
-"""One metric of one variant, against its base."""
+"""A delta, which is one metric of one variant against its base, and the verdicts and reasons that it can have."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+from buildmatrix.judge.cells import describe_problem
+from buildmatrix.results.records import Cell
+
+TOTAL = "total"  # the name of a delta that is about a whole build
 
 
-@dataclass
-class Delta:
+class Verdict(StrEnum):
+    """What a delta shows about head."""
+
+    WORSE = auto()
+    BETTER = auto()
+    SAME = auto()
+    CHANGED = auto()  # different, and neither better nor worse
+    INCONCLUSIVE = auto()
+    ADDED = auto()
+    MISSING = auto()
+    NOT_MEASURED = auto()
+
+
+class Reason(StrEnum):
+    """Why a delta has no plain verdict."""
+
+    ONE_BUILD_EACH = auto()
+    BUILDS_DISAGREE = auto()
+    DIFFERENT_MACHINES = auto()
+    WRONG_ANSWERS = auto()
+    TEST_PROBLEM = auto()  # the delta's `problem` says which
+    LEFT_THE_SUITE = auto()
+    NOT_IN_NEW_RESULTS = auto()
+    NO_BUILD = auto()
+    VARIANT_GONE = auto()
+    VARIANT_NEW = auto()
+
+
+# The verdict says enough for the reasons that are not here.
+_NOTES = {
+    Reason.ONE_BUILD_EACH: "one build each",
+    Reason.BUILDS_DISAGREE: "repeated builds disagree",
+    Reason.DIFFERENT_MACHINES: "different machines",
+    Reason.WRONG_ANSWERS: "no speed-up is claimed for a build with wrong answers",
+    Reason.LEFT_THE_SUITE: "no longer in the suite, or its file cannot be imported",
+    Reason.VARIANT_GONE: "the variant is gone",
+    Reason.VARIANT_NEW: "a new variant",
+}
+
+
+class Delta(NamedTuple):
+    """One metric of one variant, against its base.
+
+    It is a tuple because a large matrix has 200,000, and a frozen dataclass takes several times as long to make.
+    """
+
     variant: str
     metric: str
-    name: str
+    name: str  # of a benchmark, an artifact, a target or a GPU; or TOTAL
     base: float | str | None
     head: float | str | None
-    verdict: str
-    ratio: float | None = None
+    verdict: Verdict
+    ratio: float | None = None  # head over base
     low: float | None = None
     high: float | None = None
     samples: int | None = None  # blocks or pairs of builds; None for an exact metric
@@ -20,14 +70,66 @@ class Delta:
     max_size: int | None = None  # set when it is exceeded
     over_budget: bool = False
     accepted: bool = False
-    note: str | None = None
+    reason: Reason | None = None
+    problem: Cell | None = None  # the cell that failed or was skipped
     kernels: Sequence[str] = ()
     axes: Sequence[str] = ()  # those that account for it, in a matrix run
 
+    @property
+    def note(self) -> str | None:
+        """Return the reason in words, for people. Code reads `reason`."""
+        if self.reason is Reason.TEST_PROBLEM and self.problem:
+            return describe_problem(self.problem)
+        return _NOTES.get(self.reason) if self.reason else None
+
+    @property
+    def has_both_sides(self) -> bool:
+        """Return whether base and head each have a value."""
+        return self.base is not None and self.head is not None
+
+    @property
+    def is_worse_or_better(self) -> bool:
+        """Return whether it is shown to have moved in a direction."""
+        return self.verdict in (Verdict.WORSE, Verdict.BETTER)
+
+    @property
+    def reads_lower(self) -> bool:
+        """Return whether head's value is below base's, whatever the verdict."""
+        return bool(self.ratio and self.ratio < 1)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the delta as every JSON report gives it."""
+        return {
+            "variant": self.variant,
+            "metric": self.metric,
+            "name": self.name,
+            "base": self.base,
+            "head": self.head,
+            "verdict": self.verdict,
+            "ratio": self.ratio,
+            "low": self.low,
+            "high": self.high,
+            "samples": self.samples,
+            "budget": self.budget,
+            "max_size": self.max_size,
+            "over_budget": self.over_budget,
+            "accepted": self.accepted,
+            "note": self.note,
+            "kernels": self.kernels,
+            "axes": self.axes,
+        }
+
+
+def verdict_beyond(growth: float, margin: float) -> Verdict:
+    """Return worse or better for a cost that grew or shrank by more than the margin, and same otherwise."""
+    if growth > margin:
+        return Verdict.WORSE
+    return Verdict.BETTER if growth < -margin else Verdict.SAME
+
 
 def exact_delta(variant: str, metric: str, name: str, base: int | None, head: int | None, threshold: float) -> Delta:
+    """Return the delta of a metric that has no noise, so that the threshold alone decides."""
     if base is None or head is None:
-        return Delta(variant, metric, name, base, head, "added" if base is None else "missing")
-    margin = base * threshold
-    verdict = "worse" if head - base > margin else "better" if base - head > margin else "same"
+        return Delta(variant, metric, name, base, head, Verdict.ADDED if base is None else Verdict.MISSING)
+    verdict = verdict_beyond(head - base, base * threshold)
     return Delta(variant, metric, name, base, head, verdict, ratio=head / base if base else None)

@@ -4,8 +4,9 @@ from collections import Counter
 from statistics import median
 from typing import NamedTuple
 
-from buildmatrix.judge.benchmarks import describe_problem
+from buildmatrix.judge.cells import describe_problem
 from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.delta import Verdict
 from buildmatrix.units import format_bytes, format_ratio, format_seconds
 
 _TIMER_TOLERANCE = 0.10
@@ -13,12 +14,15 @@ _MEMORY_TOLERANCE = 0.05
 
 
 class Check(NamedTuple):
+    """One check, whether it passed, and what was found in words."""
+
     name: str
     passed: bool
     found: str
 
 
 def gpu_checks(comparison: Comparison) -> list[Check]:
+    """Return the checks of the kernels, of each instrument against its known truth, and of the verdicts."""
     return [
         _kernels(comparison),
         _instrument(comparison, "timer against CUDA events", "test_timer", "runtime", _TIMER_TOLERANCE),
@@ -29,7 +33,8 @@ def gpu_checks(comparison: Comparison) -> list[Check]:
 
 
 def _kernels(comparison: Comparison) -> Check:
-    seen, name = comparison.measurements, "kernels match PyTorch"
+    seen = comparison.measurements
+    name = "kernels match PyTorch"
     tests = [(key, test) for key in comparison.outcomes for test in seen.tests(key) if test.startswith("test_gpu.py")]
     faults = [f"{outcome.status}: {outcome.reason}" for outcome in comparison.failures]
     faults += [f"{test}: {describe_problem(cell)}" for key, test in tests if (cell := seen.problem(key, test))]
@@ -54,4 +59,4 @@ def _twins(comparison: Comparison) -> Check:
     ]
     verdicts = Counter(delta.verdict for delta in deltas)
     found = ", ".join(f"{count} {verdict.replace('_', ' ')}" for verdict, count in verdicts.items())
-    return Check("identical variants are called the same", set(verdicts) == {"same"}, found or "not measured")
+    return Check("identical variants are called the same", set(verdicts) == {Verdict.SAME}, found or "not measured")

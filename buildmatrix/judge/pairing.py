@@ -1,20 +1,22 @@
-"""Matches the variants of two sides, and joins two stored runs or files into one run."""
+"""Matches the variants of two sides."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
-from buildmatrix.results.folder import Run
-from buildmatrix.results.records import Budget, Entry
+from buildmatrix.results.records import Entry
 
 
 def on_base_side(entry: Entry) -> Entry:
+    """Return the entry as it stands on the base side of a comparison."""
     return entry.model_copy(update={"key": f"base/{entry.id}", "side": "base"})
 
 
 def pair_entries(
     base: list[Entry], head: list[Entry], baselines: tuple[str | None, str | None]
 ) -> list[tuple[str, str]]:
-    """Baseline with baseline, and the rest by label. A label that was replaced stands for its replacement."""
+    """Return the keys of the variants to compare: baseline with baseline, and the rest by label.
+
+    A label that was replaced stands for its replacement.
+    """
     pairs = [(b.key, h.key) for b in base for h in head if (b.id, h.id) == baselines]
     old, new = _labels(base), _labels(head)
     shared = [axis for axis in old if axis in new]
@@ -48,35 +50,3 @@ def _labels(entries: list[Entry]) -> dict[str, list[str]]:
 
 def _only_in(labels: Iterable[str], others: list[str]) -> list[str]:
     return [label for label in labels if label not in others]
-
-
-def joined(old: Run, new: Run, budgets: list[Budget], gpus: list[str], command: str) -> Run:
-    """The head side of each, as the two sides of one run."""
-    base = [on_base_side(entry) for entry in old.manifest.entries if entry.side == "head"]
-    head = [entry for entry in new.manifest.entries if entry.side == "head"]
-    changes = {
-        "kind": "compare",
-        "command": command,
-        "entries": [*base, *head],
-        "pairs": pair_entries(base, head, (old.manifest.baseline, new.manifest.baseline)),
-        "has_suite": old.manifest.has_suite or new.manifest.has_suite,
-        "budgets": budgets,
-        "gpus": gpus,
-        "accepted": [],
-        "base_commit": None,
-        "shards": None,
-        "notes": list(dict.fromkeys(old.manifest.notes + new.manifest.notes)) if new.imported else [],
-    }
-    builds = {entry.key: old.builds.get(entry.id, [])[:1] for entry in base}
-    builds |= {entry.key: new.builds.get(entry.key, [])[:1] for entry in head}
-    # Negative block numbers keep the two runs' processes from being taken for pairs.
-    processes = [
-        process.model_copy(update={"variant": f"base/{process.variant}", "block": -1 - process.block})
-        for process in old.processes
-        if not process.variant.startswith("base/")
-    ]
-    processes += [process for process in new.processes if not process.variant.startswith("base/")]
-    imported = (
-        old.imported and new.imported and replace(new.imported, metrics=old.imported.metrics | new.imported.metrics)
-    )
-    return Run(new.manifest.model_copy(update=changes), builds, processes, imported=imported)

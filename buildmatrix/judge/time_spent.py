@@ -5,10 +5,13 @@ from collections import defaultdict
 from statistics import median
 from typing import NamedTuple
 
-from buildmatrix.judge.benchmarks import Measurements
+from buildmatrix.judge.cells import CellIndex
+from buildmatrix.judge.comparison import Comparison
 
 
 class Spent(NamedTuple):
+    """The seconds that a test, or a family of tests, takes on each side."""
+
     name: str
     tests: int
     base: float | None  # None: that side ran none of them
@@ -16,20 +19,27 @@ class Spent(NamedTuple):
     ratio: float | None  # over the tests that ran on both sides
 
 
-def slowest_tests(seen: Measurements, base: str, head: str) -> list[Spent]:
+def time_spent(comparison: Comparison) -> tuple[list[Spent], list[Spent]]:
+    """Return the tests and the families of two result files, the slowest first. Few formats record durations."""
+    tests = slowest_tests(comparison.measurements, *comparison.run.manifest.pairs[0])
+    return tests, families(tests)
+
+
+def slowest_tests(seen: CellIndex, base: str, head: str) -> list[Spent]:
+    """Return every test that took time on either side, the slowest first."""
     old, new = _durations(seen, base), _durations(seen, head)
     ratios = {test: new[test] / old[test] for test in old if test in new}
     return _longest_first([Spent(test, 1, old.get(test), new.get(test), ratios.get(test)) for test in old | new])
 
 
-def _durations(seen: Measurements, key: str) -> dict[str, float]:
+def _durations(seen: CellIndex, key: str) -> dict[str, float]:
     """A skip is no quick run, whatever time is written beside it."""
     ran = {test: [c.duration for c in seen.cells(key, test) if c.status != "skipped"] for test in seen.tests(key)}
     return {test: seconds for test, durations in ran.items() if durations and (seconds := median(durations))}
 
 
 def families(tests: list[Spent]) -> list[Spent]:
-    """Each class; each function with parameters; and the tests of a class that share their first two words."""
+    """Return the families, the slowest first: a class, a function with parameters, or tests that begin alike."""
     members: dict[str, list[Spent]] = defaultdict(list)
     for test in tests:
         owner, separator, function = test.name.partition("::") if "::" in test.name else ("", "", test.name)
@@ -43,8 +53,12 @@ def families(tests: list[Spent]) -> list[Spent]:
 
 
 def total(name: str, tests: list[Spent]) -> Spent:
-    old, new = sum(test.base or 0 for test in tests), sum(test.head or 0 for test in tests)
-    before, after = sum(t.base or 0 for t in tests if t.ratio), sum(t.head or 0 for t in tests if t.ratio)
+    """Return the sum of some tests, under one name."""
+    old = sum(test.base or 0 for test in tests)
+    new = sum(test.head or 0 for test in tests)
+    on_both_sides = [test for test in tests if test.ratio]
+    before = sum(test.base or 0 for test in on_both_sides)
+    after = sum(test.head or 0 for test in on_both_sides)
     return Spent(name, len(tests), old or None, new or None, after / before if before else None)
 
 

@@ -2,28 +2,29 @@
 
 from typing import Any
 
+from buildmatrix import metrics
 from buildmatrix.binary.names import demangle
-from buildmatrix.judge.benchmarks import METRICS, Measurements
-from buildmatrix.judge.build_cost import job_count_that_fits
+from buildmatrix.judge.build_cost import arch_seconds, jobs_that_fit
 from buildmatrix.judge.causes import gains_of
-from buildmatrix.judge.comparison import Comparison, Outcome, Pair
+from buildmatrix.judge.cells import CellIndex
+from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.conditions import machine_of
-from buildmatrix.judge.delta import Delta
-from buildmatrix.report.build_detail import arch_seconds
+from buildmatrix.judge.delta import Delta, Verdict
+from buildmatrix.judge.outcomes import Outcome
+from buildmatrix.judge.pairs import Pair
+from buildmatrix.judge.references import AgainstReference, against_references
+from buildmatrix.judge.time_spent import time_spent
 from buildmatrix.report.document import plain
 from buildmatrix.report.findings import findings
-from buildmatrix.report.result_files import time_spent
-from buildmatrix.report.runtime_detail import reference_rows
 
 Json = dict[str, Any]
 _MOST_SLOW = 50
 
 
 def comparison_json(comparison: Comparison) -> Json:
+    """Return the whole comparison as data for `--format json` and report.json."""
     manifest, outcomes = comparison.run.manifest, comparison.outcomes.values()
     paired = [_delta(comparison, pair, delta) for pair in comparison.pairs for delta in pair.deltas]
-    tests, families = time_spent(comparison) if comparison.run.imported else ([], [])
-    spent = {"slowest_tests": tests, "families": families} if tests else {}
     return {
         "schema": 1,
         "kind": manifest.kind,
@@ -34,17 +35,30 @@ def comparison_json(comparison: Comparison) -> Json:
         "backend": manifest.backend or None,
         "variants": [_variant(comparison, outcome) for outcome in outcomes if outcome.entry.side == "head"],
         "base_variants": [_variant(comparison, outcome) for outcome in outcomes if outcome.entry.side == "base"],
-        "deltas": [*paired, *map(vars, comparison.unpaired)],
+        "deltas": [*paired, *(delta.to_json() for delta in comparison.unpaired)],
         "changes": [_changes(pair) for pair in comparison.pairs],
-        "references": list(reference_rows(comparison)),
-        **{key: [row._asdict() for row in rows[:_MOST_SLOW]] for key, rows in spent.items()},
+        "references": [_reference(row) for row in against_references(comparison)],
+        **_time_spent(comparison),
     }
 
 
+def _time_spent(comparison: Comparison) -> Json:
+    if comparison.run.origin.has_builds:
+        return {}
+    tests, families = time_spent(comparison)
+    lists = {"slowest_tests": tests, "families": families} if tests else {}
+    return {key: [row._asdict() for row in rows[:_MOST_SLOW]] for key, rows in lists.items()}
+
+
+def _reference(row: AgainstReference) -> Json:
+    theirs = {f"reference_{metric}": value for metric, value in row.reference_values.items()}
+    return {"variant": row.key, "name": row.name, "reference": row.reference, **row.values, **theirs}
+
+
 def _delta(comparison: Comparison, pair: Pair, delta: Delta) -> Json:
-    is_slower = delta.metric == "runtime" and delta.verdict == "worse"
+    is_slower = delta.metric == "runtime" and delta.verdict is Verdict.WORSE
     gains = gains_of(comparison.run, pair.base.entry, pair.head.entry, delta.name) if is_slower else []
-    return {**vars(delta), "base_variant": pair.base.entry.id, "functions": [gain._asdict() for gain in gains]}
+    return {**delta.to_json(), "base_variant": pair.base.entry.id, "functions": [gain._asdict() for gain in gains]}
 
 
 def _variant(comparison: Comparison, outcome: Outcome) -> Json:
@@ -57,16 +71,11 @@ def _variant(comparison: Comparison, outcome: Outcome) -> Json:
         "machine": machine and machine.model_dump(exclude={"identity"}),
     }
     if build:
-        fits = (
-            job_count_that_fits(build.peak_memory, build.machine.memory)
-            if build.peak_memory and build.machine
-            else None
-        )
         facts |= build.model_dump(include={"reused", "image", "tools", "first_error", "jobs"}) | {
             "build_time": build.wall,
             "build_cpu_time": build.cpu,
             "build_memory": build.peak_memory,
-            "jobs_that_fit": fits,
+            "jobs_that_fit": jobs_that_fit(build),
             "arch_seconds": arch_seconds(build),
             "sources": [c.model_dump(include={"sources", "seconds", "peak_memory"}) for c in build.commands],
             "size": build.binary.size if build.artifacts else None,
@@ -76,12 +85,12 @@ def _variant(comparison: Comparison, outcome: Outcome) -> Json:
     return facts
 
 
-def _test(seen: Measurements, key: str, test: str) -> Json:
+def _test(seen: CellIndex, key: str, test: str) -> Json:
     problem = seen.problem(key, test)
     return {
         "status": problem.status if problem else "ok",
         "reason": problem and problem.reason,
-        **{metric: seen.typical(key, test, metric) for metric in METRICS},
+        **{metric: seen.typical(key, test, metric) for metric in metrics.measured_per_benchmark()},
         "processes": len(seen.cells(key, test)),
     }
 

@@ -11,7 +11,7 @@ from buildmatrix.binary.names import brief
 from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.conditions import machine_of
 from buildmatrix.judge.culprits import Bisection, Commit, Culprit, Step
-from buildmatrix.judge.delta import Delta
+from buildmatrix.judge.delta import TOTAL, Delta
 from buildmatrix.report import phrases
 from buildmatrix.report.document import (
     Block,
@@ -29,8 +29,13 @@ from buildmatrix.report.markdown import to_markdown
 from buildmatrix.report.publish import Report
 from buildmatrix.units import format_seconds
 
+_FULL_HASH = 40
+_SHORT_HASH = 12
+_DAY = len("YYYY-MM-DD")
+
 
 def write_bisection(result: Bisection, folder: Path) -> None:
+    """Write the bisection's report, and that of each step that confirmed a culprit."""
     for culprit in result.culprits:
         Report(culprit.step.comparison).write(folder / culprit.step.folder)
     write_atomically(folder / "report.md", to_markdown(bisection_blocks(result)))
@@ -38,11 +43,12 @@ def write_bisection(result: Bisection, folder: Path) -> None:
 
 
 def bisection_json(result: Bisection) -> dict[str, Any]:
+    """Return the bisection as data for `--format json` and report.json."""
     return {
         "schema": 1,
         "culprits": [_culprit_json(culprit) for culprit in result.culprits],
         "ends": result.ends,
-        "moved": [asdict(delta) for delta in result.moved],
+        "moved": [delta.to_json() for delta in result.moved],
         "failure": result.failure,
         "skipped": result.skipped,
         "notes": result.notes,
@@ -52,7 +58,7 @@ def bisection_json(result: Bisection) -> dict[str, Any]:
 
 
 def _culprit_json(culprit: Culprit) -> dict[str, Any]:
-    facts: dict[str, Any] = {"deltas": [asdict(delta) for delta in culprit.deltas], "folder": culprit.step.folder}
+    facts: dict[str, Any] = {"deltas": [delta.to_json() for delta in culprit.deltas], "folder": culprit.step.folder}
     if culprit.parent is None:
         setting = {"setting": culprit.setting, "change": "removed" if culprit.is_removal else "added"}
         return setting | {"together_with": culprit.together_with, "requires": culprit.requires} | facts
@@ -79,28 +85,30 @@ def _pairs_json(step: Step) -> Iterator[dict[str, Any]]:
             "tools": {
                 name: side.build and side.build.tools for name, side in (("base", pair.base), ("head", pair.head))
             },
-            "deltas": [asdict(delta) for delta in pair.deltas],
+            "deltas": [delta.to_json() for delta in pair.deltas],
         }
 
 
 def _commit(commit: Commit) -> str:
-    return f"{code(commit.hash[:12])} ({commit.date[:10]}, {code(commit.subject)})"
+    return f"{code(commit.hash[:_SHORT_HASH])} ({commit.date[:_DAY]}, {code(commit.subject)})"
 
 
 def _name(culprit: Culprit) -> str:
     if culprit.parent is None:
         names = listing([code(name) for name in [culprit.setting, *culprit.together_with]], 8)
         needs = f" (built with {listing([code(name) for name in culprit.requires])})" if culprit.requires else ""
-        return "removing " * culprit.is_removal + names + " together" * bool(culprit.together_with) + needs
+        removing = "removing " if culprit.is_removal else ""
+        together = " together" if culprit.together_with else ""
+        return f"{removing}{names}{together}{needs}"
     if len(culprit.candidates) == 1:
         return _commit(culprit.candidates[0])
-    span = code(f"{culprit.parent.hash[:12]}..{culprit.candidates[-1].hash[:12]}")
+    span = code(f"{culprit.parent.hash[:_SHORT_HASH]}..{culprit.candidates[-1].hash[:_SHORT_HASH]}")
     return f"one of the {len(culprit.candidates)} commits in {span}"
 
 
 def _subject(delta: Delta) -> str:
-    metric = phrases.METRIC_NAMES.get(delta.metric, delta.metric)
-    return metric if delta.name == "total" else f"{metric} of {code(delta.name.partition('::')[2] or delta.name)}"
+    metric = phrases.label(delta.metric)
+    return metric if delta.name == TOTAL else f"{metric} of {code(delta.name.partition('::')[2] or delta.name)}"
 
 
 def _table(deltas: list[Delta]) -> Table:
@@ -125,9 +133,13 @@ def _explanations(culprit: Culprit) -> Iterator[str]:
 
 
 def bisection_blocks(result: Bisection) -> list[Block]:
+    """Return the bisection's report: what moved, each culprit with its evidence, and how to repeat it."""
     # Settings that act together were confirmed together, and are shown once.
-    culprits = list({culprit.step.folder: culprit for culprit in result.culprits[::-1]}.values())[::-1]
-    first, last = (code(end[:12] if len(end) == 40 else end) for end in result.ends)
+    by_step: dict[str, Culprit] = {}
+    for culprit in result.culprits:
+        by_step.setdefault(culprit.step.folder, culprit)
+    culprits = list(by_step.values())
+    first, last = (code(end[:_SHORT_HASH] if len(end) == _FULL_HASH else end) for end in result.ends)
     if result.failure:
         lead = f"No search was possible between {first} and {last}: {result.failure}"
     elif not result.moved:
@@ -158,7 +170,10 @@ def bisection_blocks(result: Bisection) -> list[Block]:
     run = result.steps[0].comparison.run
     machines = [machine for entry in run.manifest.entries if (machine := machine_of(run, entry.key))]
     how = f"{counted(len(result.steps), 'comparison')} and {counted(result.builds, 'new build')}"
-    where = "".join(f", on {m.cpu} with {m.gpu.name if m.gpu else 'no GPU in use'}" for m in machines[:1])
+    where = ""
+    if machines:
+        gpu = machines[0].gpu.name if machines[0].gpu else "no GPU in use"
+        where = f", on {machines[0].cpu} with {gpu}"
     return [
         *blocks,
         *folded("The two ends", [_table(result.moved)]),

@@ -7,14 +7,14 @@ from buildmatrix.binary.coverage import cover_of, gpus_to_watch
 from buildmatrix.binary.facts import Kernel
 from buildmatrix.binary.names import brief
 from buildmatrix.judge.binaries import KernelChange
-from buildmatrix.judge.build_cost import job_count_that_fits
+from buildmatrix.judge.build_cost import arch_seconds, jobs_that_fit
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.flags import LINK
 from buildmatrix.matrix.archs import in_order, target_named
 from buildmatrix.matrix.gpus import describe
 from buildmatrix.report import phrases
 from buildmatrix.report.document import Block, Heading, Paragraph, Table, capped, code, folded, listing
-from buildmatrix.report.runtime_detail import side_label
+from buildmatrix.report.phrases import side_label
 from buildmatrix.results.records import Build
 from buildmatrix.units import format_bytes, format_seconds
 
@@ -23,12 +23,12 @@ _MOST_COLUMNS = 12
 
 
 def build_sections(comparison: Comparison) -> list[Block]:
+    """Return the folded sections on size, kernels, GPU cover, build cost and flags."""
     builds = [(side_label(comparison, o), o.good_build) for o in comparison.outcomes.values() if o.good_build]
     left_out = len(builds) - _MOST_COLUMNS
-    more = [Paragraph(f"Here and below, the largest builds are shown. The JSON has {left_out:,} more.")] * (
-        left_out > 0
-    )
-    if more:
+    more = []
+    if left_out > 0:
+        more.append(Paragraph(f"Here and below, the largest builds are shown. The JSON has {left_out:,} more."))
         builds[1:] = sorted(builds[1:], key=lambda item: -item[1].binary.size)[: _MOST_COLUMNS - 1]
     return [
         *folded("Size by part", [*_sizes(builds), *more]),
@@ -40,18 +40,9 @@ def build_sections(comparison: Comparison) -> list[Block]:
 
 
 def part_order(part: str) -> tuple[object, ...]:
+    """Return a key that sorts a binary's parts by name, with device code last and by target."""
     target = part.removeprefix("device code ")
     return (1, target_named(target)) if target.startswith(("sm_", "compute_")) else (0, part)
-
-
-def arch_seconds(build: Build) -> dict[str, float]:
-    """Compiler seconds for each architecture, as sm_NN, and for the host."""
-    seconds: dict[str, float] = {}
-    for command in build.commands:
-        for arch, spent in (command.arch_seconds or {"host": command.seconds}).items():
-            name = f"sm_{arch}" if arch.rstrip("af").isdigit() else "host"
-            seconds[name] = seconds.get(name, 0) + spent
-    return seconds
 
 
 def _across(title: str, columns: list[str], values: list[dict[str, str]], missing: str) -> Table:
@@ -130,19 +121,15 @@ def _coverage(builds: list[tuple[str, Build]], gpus: list[str]) -> Iterator[Bloc
 def _costs(builds: list[tuple[str, Build]]) -> Iterator[Block]:
     if not builds:
         return
-    labels, totals = [label for label, _ in builds], []
+    labels = [label for label, _ in builds]
+    totals = []
     for _, build in builds:
-        fits = (
-            job_count_that_fits(build.peak_memory, build.machine.memory)
-            if build.peak_memory and build.machine
-            else None
-        )
         totals.append({
             "wall time": phrases.amount("build_time", build.wall),
             "CPU time": phrases.amount("build_time", build.cpu),
             "largest compiler process": phrases.amount("build_memory", build.peak_memory),
             "jobs used": str(build.jobs),
-            "jobs that fit in memory": str(fits or phrases.NOT_MEASURED),
+            "jobs that fit in memory": str(jobs_that_fit(build) or phrases.NOT_MEASURED),
         })  # fmt: skip
     yield _across("Whole build", labels, totals, "")
     by_arch = [arch_seconds(build) for _, build in builds]
@@ -150,7 +137,7 @@ def _costs(builds: list[tuple[str, Build]]) -> Iterator[Block]:
     if len(archs) > 1:
         values = [{a: format_seconds(seconds[a]) if a in seconds else "none" for a in archs} for seconds in by_arch]
         yield _across("Compiler time", labels, values, "")
-    slowest: Counter[str] = Counter()
+    slowest: Counter[str] = Counter()  # milliseconds, by file
     by_file: list[dict[str, str]] = []
     for _, build in builds:
         by_file.append({})

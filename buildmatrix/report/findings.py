@@ -5,40 +5,59 @@ from collections.abc import Callable, Iterator
 
 from buildmatrix.binary.coverage import unused_targets
 from buildmatrix.binary.names import brief
-from buildmatrix.judge.benchmarks import describe_problem
-from buildmatrix.judge.comparison import Comparison, Pair
-from buildmatrix.judge.delta import Delta
+from buildmatrix.judge.cells import describe_problem
+from buildmatrix.judge.changes import lost_in_noise, lost_results
+from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
+from buildmatrix.judge.pairs import Pair
 from buildmatrix.matrix.gpus import describe
 from buildmatrix.report import phrases
 from buildmatrix.report.changes import change_findings
 from buildmatrix.report.document import code, counted, listing, strong
 from buildmatrix.report.phrases import Finding, Weight, marked
+from buildmatrix.report.result_files import result_findings
 
 _MOST_MISSING = 20
 _MOST_SKIP_REASONS = 5
+_KERNELS_TO_MATCH = 5  # GPUs share a sentence when this many of their first kernels are the same
 
 
 def findings(comparison: Comparison) -> list[Finding]:
+    """Return every finding of a comparison, the gravest first."""
     return sorted(_Findings(comparison).all(), key=lambda finding: finding.weight)
+
+
+def _why_missing(delta: Delta) -> str:
+    if not (delta.problem and delta.problem.status == "skipped"):
+        return delta.note or ""
+    # A skip's own text often begins with the word already.
+    said = str(delta.problem.reason)
+    return said if said.startswith("skipped") else f"skipped: {said}"
 
 
 class _Findings:
     def __init__(self, comparison: Comparison) -> None:
-        self._comparison, self._manifest = comparison, comparison.run.manifest
+        self._comparison = comparison
+        self._manifest = comparison.run.manifest
         self._test_name = phrases.TestNames(comparison)
         self._ran_on_gpu = any(c.uses_gpu for p in comparison.run.processes if p.machine.gpu for c in p.cells.values())
         self._targets_differ = any(
-            delta.metric == "device_code" and delta.verdict in ("added", "missing") for delta in comparison.deltas
+            delta.metric == "device_code" and delta.verdict in (Verdict.ADDED, Verdict.MISSING)
+            for delta in comparison.deltas
         )
 
     def all(self) -> Iterator[Finding]:
+        """Yield every finding, in the order that holds among those of one weight."""
         yield from self._failures()
         yield from change_findings(self._comparison, self._test_name)
         yield from self._missing() if self._comparison.judges else self._broken_tests()
         yield from self._per_pair(self._coverage)
         yield from self._per_pair(self._device_code)
         yield from self._per_pair(self._needs_and_flags)
-        yield from self._gaps()
+        yield from self._inconclusive()
+        yield from self._accepted()
+        yield from self._skipped()
+        yield from self._build_notes() if self._comparison.run.origin.has_builds else result_findings(self._comparison)
         for text in (*self._comparison.doubts, *self._comparison.warnings, *self._manifest.notes):
             yield Finding(Weight.WARNING, text)
 
@@ -50,31 +69,24 @@ class _Findings:
             yield Finding(Weight.FAILURE, f"{strong(f'{status.capitalize()}:')} {listing(labels)}. {reason}")
         for delta in self._comparison.unpaired:
             what = (
-                "is gone from the matrix" if delta.verdict == "missing" else "is new, and has nothing to compare with"
+                "is gone from the matrix"
+                if delta.verdict is Verdict.MISSING
+                else "is new, and has nothing to compare with"
             )
             yield marked(delta, f"the variant {code(delta.variant)} {what}.", Weight.FACT)
 
     def _missing(self) -> Iterator[Finding]:
-        gone = [
-            (pair, delta)
-            for pair in self._comparison.pairs
-            for delta in pair.deltas
-            if delta.verdict == "missing" and delta.metric != "device_code"
-        ]
-        gone.sort(key=lambda item: item[1].accepted)
+        gone = lost_results(self._comparison)
         for pair, delta in gone[:_MOST_MISSING]:
             name, who = code(self._test_name(delta.name)), phrases.who(self._comparison, [pair])
-            note = (delta.note or "").replace("not measured: ", "skipped: ").replace("skipped: skipped", "skipped")
             if delta.metric == "size":
                 text = f"{who} no longer builds {name}."
-            elif self._comparison.run.imported and not self._comparison.measurements.cells(
-                pair.head.entry.key, delta.name
-            ):
+            elif delta.reason is Reason.NOT_IN_NEW_RESULTS:
                 text = f"{name} is missing from the new results."
-            elif self._comparison.run.imported:
-                text = f"{name} had a result, and now has none: {note}."
+            elif pair.head.build:
+                text = f"{name} ran on the base, but not on {who}: {_why_missing(delta)}."
             else:
-                text = f"{name} ran on the base, but not on {who}: {note}."
+                text = f"{name} had a result, and now has none: {_why_missing(delta)}."
             yield marked(delta, text, Weight.WORSE)
         if rest := gone[_MOST_MISSING:]:
             yield marked(rest[0][1], f"{len(rest):,} more are missing, listed in the JSON.", Weight.WORSE)
@@ -99,27 +111,28 @@ class _Findings:
                     alike.setdefault((text, weight), (delta, []))[1].append(pair)
         for (text, weight), (delta, pairs) in alike.items():
             sentence = text.replace("{who}", phrases.who(self._comparison, pairs), 1)
-            yield (marked(delta, sentence, weight) if delta else Finding(weight, sentence[0].upper() + sentence[1:]))
+            yield (marked(delta, sentence, weight) if delta else Finding(weight, phrases.capitalised(sentence)))
 
     def _coverage(self, pair: Pair) -> Iterator[tuple[Delta | None, str, Weight]]:
         alike = defaultdict(list)
         for delta in pair.of("coverage"):
-            if delta.verdict != "same" or (self._manifest.gpus and delta.head in ("none", "partial")):
-                alike[delta.verdict, delta.head, delta.accepted, tuple(delta.kernels[:5])].append(delta)
+            if delta.verdict is not Verdict.SAME or (self._manifest.gpus and delta.head in ("none", "partial")):
+                alike[delta.verdict, delta.head, delta.accepted, tuple(delta.kernels[:_KERNELS_TO_MATCH])].append(delta)
         for (verdict, level, _, _), deltas in alike.items():
             gpus, first = listing([describe(delta.name) for delta in deltas], most=8), deltas[0]
             kernels = listing([code(brief(name)) for name in first.kernels])
-            if verdict == "better":
+            if verdict is Verdict.BETTER:
                 how = {"native": "native code", "jit": "cover through JIT", "partial": "partial cover"}[str(level)]
-                yield first, f"with {{who}}, {gpus} gain{'s' * (len(deltas) == 1)} {how}.", Weight.BETTER
-            elif verdict == "changed":
+                gain = "gains" if len(deltas) == 1 else "gain"
+                yield first, f"with {{who}}, {gpus} {gain} {how}.", Weight.BETTER
+            elif verdict is Verdict.CHANGED:
                 yield (
                     first,
                     f"with {{who}}, {gpus} must compile PTX at first use, in place of native code.",
                     Weight.WARNING,
                 )
             else:
-                cannot = "can no longer" if verdict == "worse" else "still cannot"
+                cannot = "can no longer" if verdict is Verdict.WORSE else "still cannot"
                 what = "any kernel" if level == "none" else kernels
                 yield first, f"with {{who}}, {gpus} {cannot} run {what}.", Weight.WORSE
         assert pair.head.good_build
@@ -128,7 +141,7 @@ class _Findings:
 
     def _device_code(self, pair: Pair) -> Iterator[tuple[Delta | None, str, Weight]]:
         deltas = pair.of("device_code")
-        if changed := [delta.name for delta in deltas if delta.verdict == "changed"]:
+        if changed := [delta.name for delta in deltas if delta.verdict is Verdict.CHANGED]:
             names = list(dict.fromkeys(change.name for change in pair.kernels if change.head))
             gone = len({change.name for change in pair.kernels} - set(names))
             what = (
@@ -136,14 +149,14 @@ class _Findings:
                 if names
                 else f"{counted(gone, 'kernel')} went"
             )
-            needs = (
-                "" if self._ran_on_gpu or not names else f" {'It needs' if len(names) == 1 else 'They need'} a GPU run."
-            )
+            needs = ""
+            if names and not self._ran_on_gpu:
+                needs = " It needs a GPU run." if len(names) == 1 else " They need a GPU run."
             yield None, f"device code differs in {{who}}, for {listing(changed)}: {what}.{needs}", Weight.WARNING
-        elif any(delta.verdict == "same" for delta in deltas):
+        elif any(delta.verdict is Verdict.SAME for delta in deltas):
             scope = ", for the targets that both sides have" if self._targets_differ else ""
             yield None, f"device code is the same in {{who}}{scope}.", Weight.FACT
-        added = [delta.name for delta in deltas if delta.verdict == "added"]
+        added = [delta.name for delta in deltas if delta.verdict is Verdict.ADDED]
         if added and self._comparison.judges:
             needs = "" if self._ran_on_gpu else " Only a GPU run can tell how that performs."
             yield None, f"there is new device code in {{who}}, for {listing(added, 8)}.{needs}", Weight.FACT
@@ -151,33 +164,33 @@ class _Findings:
     def _needs_and_flags(self, pair: Pair) -> Iterator[tuple[Delta | None, str, Weight]]:
         if pair.needs:
             yield None, f"to load {{who}}, a machine now needs {listing(pair.needs, 6)}.", Weight.WARNING
-        if pair.flags and self._comparison.judges and not any(d.verdict == "worse" for d in pair.of("runtime")):
+        if pair.flags and self._comparison.judges and not any(d.verdict is Verdict.WORSE for d in pair.of("runtime")):
             yield None, f"the compiler commands of {{who}} {phrases.flag_list(pair.flags)}.", Weight.FACT
 
-    def _gaps(self) -> Iterator[Finding]:
+    def _inconclusive(self) -> Iterator[Finding]:
+        if not (undecided := lost_in_noise(self._comparison)):
+            return
+        subjects = dict.fromkeys((d.name, d.metric if d.name == TOTAL else "") for d in undecided)
+        names = [phrases.label(metric) if metric else code(self._test_name(name)) for name, metric in subjects]
+        more = "more processes" if self._manifest.kind == "compare" else "a larger bench.time_budget"
+        advice = f" The largest reads {phrases.change(undecided[0])}." if undecided[0].ratio else ""
+        advice += f" A quieter machine or {more} may decide it."
+        what = f"{counted(len(undecided), 'comparison')}, of {listing(names)}"
+        yield Finding(Weight.WARNING, f"{strong('Inconclusive:')} {what}, could not be told from noise.{advice}")
+
+    def _accepted(self) -> Iterator[Finding]:
         comparison = self._comparison
-        undecided = comparison.undecided if comparison.judges else [
-            delta for delta in comparison.deltas if delta.metric == "runtime" and delta.verdict == "inconclusive"
-        ]  # fmt: skip
-        if undecided := [delta for delta in undecided if delta.note != "different machines"]:
-            undecided.sort(key=phrases.worst_first)
-            subjects = dict.fromkeys((d.name, d.metric if d.name == "total" else "") for d in undecided)
-            names = [
-                phrases.METRIC_NAMES[metric] if metric else code(self._test_name(name)) for name, metric in subjects
-            ]
-            more = "more processes" if self._manifest.kind == "compare" else "a larger bench.time_budget"
-            advice = f" The largest reads {phrases.change(undecided[0])}." * bool(undecided[0].ratio)
-            advice += f" A quieter machine or {more} may decide it."
-            what = f"{counted(len(undecided), 'comparison')}, of {listing(names)}"
-            yield Finding(Weight.WARNING, f"{strong('Inconclusive:')} {what}, could not be told from noise.{advice}")
         for delta in comparison.deltas:
-            if delta.accepted and delta.verdict == "inconclusive":
-                yield marked(delta, f"the {phrases.METRIC_NAMES[delta.metric]} of {code(delta.name)}.", Weight.FACT)
+            if delta.accepted and delta.verdict is Verdict.INCONCLUSIVE:
+                yield marked(delta, f"the {phrases.label(delta.metric)} of {code(delta.name)}.", Weight.FACT)
         used = [delta for delta in comparison.deltas if delta.accepted]
         if self._manifest.accepted and not used:
             yield Finding(
                 Weight.FACT, f"--accept {listing(list(map(code, self._manifest.accepted)))} matched no regression."
             )
+
+    def _skipped(self) -> Iterator[Finding]:
+        comparison = self._comparison
         skipped = defaultdict(set)
         for key in comparison.outcomes:
             for test, cell in comparison.measurements.problems(key).items():
@@ -187,23 +200,11 @@ class _Findings:
             skipped = defaultdict(set, {f"skipped, for {len(skipped):,} reasons": set().union(*skipped.values())})
         for reason, tests in skipped.items():
             yield Finding(Weight.WARNING, f"{counted(len(tests), 'test')} not measured: {str(reason).rstrip('.')}.")
-        if comparison.run.imported:
-            yield from self._result_file_gaps()
+
+    def _build_notes(self) -> Iterator[Finding]:
+        comparison = self._comparison
         notes = defaultdict(list)
         for outcome in comparison.outcomes.values():
             for note in outcome.build.notes if outcome.build and outcome.entry.side == "head" else []:
                 notes[note].append(code(outcome.entry.label))
         yield from (Finding(Weight.FACT, f"{listing(labels)}: {note}") for note, labels in notes.items())
-
-    def _result_file_gaps(self) -> Iterator[Finding]:
-        if added := [code(delta.name) for delta in self._comparison.deltas if delta.verdict == "added"]:
-            yield Finding(Weight.FACT, f"{counted(len(added), 'name')} added: {listing(added)}.")
-        problems = self._comparison.measurements.problems(self._manifest.pairs[0][1])
-        broken = [
-            code(delta.name)
-            for delta in self._comparison.deltas
-            if delta.verdict != "missing" and delta.name in problems and problems[delta.name].status != "skipped"
-        ]
-        if broken:
-            what = f"{counted(len(broken), 'name')} with an error in the new results had no number in the old"
-            yield Finding(Weight.WARNING, f"{what}: {listing(broken, 2)}.")

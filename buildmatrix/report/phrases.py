@@ -1,30 +1,24 @@
 """How a delta, a test and a variant are worded, the same in every part of a report."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
 
-from buildmatrix.judge.comparison import Comparison, Pair
-from buildmatrix.judge.delta import Delta
+from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.delta import Delta, Verdict
 from buildmatrix.judge.flags import FlagChange
+from buildmatrix.judge.outcomes import Outcome
+from buildmatrix.judge.pairs import Pair
+from buildmatrix.metrics import METRICS, Unit
 from buildmatrix.report.document import code, listing, strong
 from buildmatrix.units import format_bytes, format_ratio, format_seconds
 
 NOT_MEASURED = "not measured"
-METRIC_NAMES = {
-    "runtime": "runtime",
-    "throughput": "rate",
-    "first_call": "first call",
-    "build_time": "build time",
-    "size": "size",
-    "build_memory": "build memory",
-    "cpu_memory": "CPU memory",
-    "gpu_memory": "GPU memory",
-}
 
 
 class Weight(IntEnum):
+    """How early in a report a finding comes."""
+
     FAILURE = 0
     OVER_BUDGET = 1
     WORSE = 2
@@ -35,26 +29,24 @@ class Weight(IntEnum):
 
 @dataclass(frozen=True)
 class Finding:
+    """One statement at the top of a report."""
+
     weight: Weight
     text: str
 
 
 def marked(delta: Delta, text: str, weight: Weight) -> Finding:
+    """Return a finding about a delta, labelled and reweighted if it fails the run or was accepted."""
     if delta.accepted:
         return Finding(Weight.WARNING, f"{strong('Accepted with --accept:')} {text}")
     if delta.over_budget:
-        label = "Over budget:" if delta.budget is not None and delta.verdict == "worse" else "Fails:"
-        return Finding(Weight.OVER_BUDGET, f"{strong(label)} {text}")
-    return Finding(weight, text[0].upper() + text[1:])
-
-
-def worst_first(delta: Delta) -> tuple[bool, int, float]:
-    rank = {"missing": 0, "worse": 1, "inconclusive": 2, "better": 3}.get(delta.verdict, 4)
-    size = abs(math.log(delta.ratio)) if delta.ratio else math.inf if rank in (1, 3) else 0
-    return not delta.over_budget or delta.accepted, rank, -size
+        prefix = "Over budget:" if delta.budget is not None and delta.verdict is Verdict.WORSE else "Fails:"
+        return Finding(Weight.OVER_BUDGET, f"{strong(prefix)} {text}")
+    return Finding(weight, capitalised(text))
 
 
 def who(comparison: Comparison, pairs: list[Pair]) -> str:
+    """Return the shortest way to name the head variants of some pairs."""
     if comparison.judges and len(comparison.pairs) == 1:
         return "head" if comparison.run.manifest.kind == "gate" else code(pairs[0].head.entry.label)
     if len(pairs) == len(comparison.pairs) > 2:
@@ -62,49 +54,87 @@ def who(comparison: Comparison, pairs: list[Pair]) -> str:
     return listing([code(pair_label(pair, comparison)) for pair in pairs])
 
 
+def label(metric: str) -> str:
+    """Return the metric's name as a sentence has it."""
+    return METRICS[metric].label
+
+
+def heading(metric: str) -> str:
+    """Return the metric's name as the head of a column has it."""
+    return capitalised(label(metric))
+
+
+def capitalised(text: str) -> str:
+    """Return the text with a capital first letter, and the rest as it is."""
+    return text[0].upper() + text[1:]
+
+
 def amount(metric: str, value: float | str | None) -> str:
+    """Return a value in the metric's unit, or "not measured" for None."""
     if value is None or isinstance(value, str):
         return value or NOT_MEASURED
-    if metric == "throughput":
-        return f"{value:.4g}"
-    return format_seconds(value) if metric in ("runtime", "first_call", "build_time") else format_bytes(value)
+    match METRICS[metric].unit:
+        case Unit.SECONDS:
+            return format_seconds(value)
+        case Unit.BYTES:
+            return format_bytes(value)
+        case _:
+            return f"{value:.4g}"
+
+
+def verdict(delta: Delta) -> str:
+    """Return the verdict for a table, in bold if it is worse or better."""
+    return strong(delta.verdict) if delta.is_worse_or_better else delta.verdict.value
+
+
+def side_label(comparison: Comparison, outcome: Outcome) -> str:
+    """Return a variant's label, marked if it is on the base side."""
+    is_base = comparison.judges and outcome.entry.side == "base"
+    return f"{code(outcome.entry.label)} (base)" if is_base else code(outcome.entry.label)
 
 
 def before_and_after(delta: Delta) -> str:
+    """Return base's and head's values, with an arrow between."""
     return f"{amount(delta.metric, delta.base)} → {amount(delta.metric, delta.head)}"
 
 
 def change(delta: Delta) -> str:
+    """Return the ratio as a percentage or a factor, or nothing if there is none."""
     return "" if delta.ratio is None else format_ratio(delta.ratio)
 
 
 def interval(delta: Delta) -> str:
+    """Return the ends of the interval, or nothing if it is unbounded."""
     if delta.low is None or delta.high is None:
         return ""
     return f"{format_ratio(delta.low)} to {format_ratio(delta.high)}"
 
 
 def pair_label(pair: Pair, comparison: Comparison) -> str:
+    """Return head's label, or both ids where a variant is compared with its replacement."""
     base, head = pair.base.entry, pair.head.entry
     return f"{base.id} → {head.id}" if comparison.judges and base.id != head.id else head.label
 
 
 def flag_list(changes: list[FlagChange], most: int = 5) -> str:
-    lost, gained = ([code(c.flag) for c in changes if c.is_gained == side] for side in (False, True))
+    """Return the form "lost a and b; gained c"."""
+    lost = [code(changed.flag) for changed in changes if not changed.is_gained]
+    gained = [code(changed.flag) for changed in changes if changed.is_gained]
     return "; ".join(f"{verb} {listing(flags, most)}" for verb, flags in (("lost", lost), ("gained", gained)) if flags)
 
 
 class TestNames:
-    """A test without its file, unless another file has one of that name."""
+    """Shortens a test's name by its file, unless another file has a test of that name."""
 
     __test__ = False
 
     def __init__(self, comparison: Comparison) -> None:
-        tests = {test for key in comparison.outcomes for test in comparison.measurements.tests(key)}
-        # Other tools' names may hold "::" for other reasons.
-        tests = set() if comparison.run.imported else tests
+        tests: set[str] = set()
+        if comparison.run.origin.has_test_ids:  # other tools' names may hold "::" for other reasons
+            tests = {test for key in comparison.outcomes for test in comparison.measurements.tests(key)}
         self._uses = Counter(test.partition("::")[2] for test in tests)
 
     def __call__(self, test: str) -> str:
+        """Return the name to show for a test."""
         function = test.partition("::")[2]
         return function if function and self._uses[function] == 1 else test

@@ -14,18 +14,23 @@ from buildmatrix.report.summary import report_blocks
 
 
 class Report:
+    """A comparison's report. Each form is made when it is first asked for."""
+
     def __init__(self, comparison: Comparison) -> None:
         self._comparison = comparison
 
     @cached_property
     def blocks(self) -> list[Block]:
+        """Return the report as blocks, for markdown or the terminal."""
         return report_blocks(self._comparison)
 
     @cached_property
     def data(self) -> Json:
+        """Return the report as JSON data."""
         return comparison_json(self._comparison)
 
     def write(self, folder: Path) -> None:
+        """Write report.md with its charts, comment.md and report.json into the folder."""
         drawn, blocks = charts(self._comparison), self.blocks
         for chart in drawn:
             write_atomically(folder / chart.file, chart.svg)

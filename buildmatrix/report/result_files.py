@@ -3,20 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from buildmatrix.judge.changes import worst_first
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.delta import Delta
-from buildmatrix.judge.time_spent import Spent, families, slowest_tests, total
+from buildmatrix.judge.delta import Delta, Verdict
+from buildmatrix.judge.time_spent import Spent, time_spent, total
 from buildmatrix.report import phrases
-from buildmatrix.report.document import Block, Heading, Paragraph, Table, capped, code, counted, folded, strong
+from buildmatrix.report.document import Block, Heading, Paragraph, Table, capped, code, counted, folded, listing
+from buildmatrix.report.phrases import Finding, Weight
 from buildmatrix.units import format_ratio, format_seconds
 
 _MOST_ROWS = 200
 _MOST_SLOW = 10
+_GAP_TITLES = {Verdict.MISSING: "Missing", Verdict.ADDED: "Added", Verdict.NOT_MEASURED: "Not measured"}
 
 
 def result_lead(comparison: Comparison) -> str:
-    run, (pair,) = comparison.run, comparison.pairs
-    assert run.imported
+    """Return the opening sentence: the format, the two sides, and a count of each verdict."""
+    run = comparison.run
+    (pair,) = comparison.pairs
     files = Counter(process.variant for process in run.processes)
     old, new = (
         code(side.entry.id) + (f" ({files[side.entry.key]} files)" if files[side.entry.key] > 1 else "")
@@ -24,16 +28,27 @@ def result_lead(comparison: Comparison) -> str:
     )
     verdicts = Counter(delta.verdict for delta in pair.deltas)
     tally = ", ".join(f"{count:,} {verdict.replace('_', ' ')}" for verdict, count in verdicts.most_common())
-    return f"{run.imported.format} results, {new} against {old}: {tally}."
+    return f"{run.origin.format} results, {new} against {old}: {tally}."
 
 
-def time_spent(comparison: Comparison) -> tuple[list[Spent], list[Spent]]:
-    """Empty for the formats that record no test's duration."""
-    tests = slowest_tests(comparison.measurements, *comparison.run.manifest.pairs[0])
-    return tests, families(tests)
+def result_findings(comparison: Comparison) -> Iterator[Finding]:
+    """Yield the findings on names that are new, and on errors that have no number to be compared with."""
+    (pair,) = comparison.pairs
+    if added := [code(delta.name) for delta in pair.deltas if delta.verdict is Verdict.ADDED]:
+        yield Finding(Weight.FACT, f"{counted(len(added), 'name')} added: {listing(added)}.")
+    problems = comparison.measurements.problems(pair.head.entry.key)
+    broken = [
+        code(delta.name)
+        for delta in pair.deltas
+        if delta.verdict is not Verdict.MISSING and delta.name in problems and problems[delta.name].status != "skipped"
+    ]
+    if broken:
+        what = f"{counted(len(broken), 'name')} with an error in the new results had no number in the old"
+        yield Finding(Weight.WARNING, f"{what}: {listing(broken, 2)}.")
 
 
 def result_sections(comparison: Comparison) -> Iterator[Block]:
+    """Yield the tables of where the time goes, of every verdict, and of the names without one."""
     tests, groups = time_spent(comparison)
     if tests:
         whole = total("all", tests)
@@ -49,14 +64,14 @@ def result_sections(comparison: Comparison) -> Iterator[Block]:
         rows = [[code(test.name), *_times(test, whole)] for test in tests[:_MOST_SLOW]]
         yield Table(["The slowest tests", "Old", "New", "Change"], rows)
     deltas = comparison.deltas
-    judged = sorted((d for d in deltas if d.base is not None and d.head is not None), key=phrases.worst_first)
+    judged = sorted((d for d in deltas if d.has_both_sides), key=worst_first)
     if judged:
         has_intervals = any(delta.low for delta in judged)
         rows = [_row(delta, has_intervals) for delta in judged[:_MOST_ROWS]]
-        header = ["Name", "Metric", "Old", "New", "Change", *["Interval"] * has_intervals, "Verdict"]
+        header = ["Name", "Metric", "Old", "New", "Change", *(["Interval"] if has_intervals else []), "Verdict"]
         table = Table(header, capped(rows, _MOST_ROWS, len(judged)))
         yield from folded(f"Every test ({len(judged):,})", [table]) if tests else [table]
-    for verdict, title in (("missing", "Missing"), ("added", "Added"), ("not_measured", "Not measured")):
+    for verdict, title in _GAP_TITLES.items():
         gaps = [delta for delta in deltas if delta.verdict == verdict]
         rows = [
             [code(d.name), phrases.amount(d.metric, d.base), phrases.amount(d.metric, d.head), d.note or ""]
@@ -77,10 +92,10 @@ def _times(row: Spent, whole: Spent) -> list[str]:
 def _row(delta: Delta, has_intervals: bool) -> list[str]:
     return [
         code(delta.name),
-        phrases.METRIC_NAMES[delta.metric],
+        phrases.label(delta.metric),
         phrases.amount(delta.metric, delta.base),
         phrases.amount(delta.metric, delta.head),
         phrases.change(delta),
-        *[phrases.interval(delta)] * has_intervals,
-        strong(delta.verdict) if delta.verdict in ("worse", "better") else delta.verdict,
+        *([phrases.interval(delta)] if has_intervals else []),
+        phrases.verdict(delta),
     ]

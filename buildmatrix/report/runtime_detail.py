@@ -1,14 +1,18 @@
 """The folded sections about benchmarks."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
+from buildmatrix import metrics
 from buildmatrix.binary.names import brief
-from buildmatrix.judge.benchmarks import METRICS, describe_problem
 from buildmatrix.judge.causes import gains_of
-from buildmatrix.judge.comparison import Comparison, Outcome
+from buildmatrix.judge.cells import describe_problem
+from buildmatrix.judge.changes import AFTER_EVERY_DELTA, worst_first
+from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.delta import Verdict
+from buildmatrix.judge.references import against_references
 from buildmatrix.report import phrases
-from buildmatrix.report.document import Block, Heading, Paragraph, Table, capped, code, folded, strong
+from buildmatrix.report.document import Block, Heading, Paragraph, Table, capped, code, folded
+from buildmatrix.report.phrases import side_label
 from buildmatrix.results.records import Cell
 from buildmatrix.units import format_ratio, format_seconds
 
@@ -17,6 +21,7 @@ _MOST_ROWS = 300
 
 
 def runtime_sections(comparison: Comparison) -> list[Block]:
+    """Return the folded sections on every benchmark, references, profiles and the slowest tests."""
     names = phrases.TestNames(comparison)
     return [
         *folded("Every benchmark", _benchmarks(comparison, names)),
@@ -24,10 +29,6 @@ def runtime_sections(comparison: Comparison) -> list[Block]:
         *folded("Where the time went", _profiles(comparison, names)),
         *folded("The slowest tests", _slowest(comparison, names)),
     ]
-
-
-def side_label(comparison: Comparison, outcome: Outcome) -> str:
-    return code(outcome.entry.label) + (" (base)" if comparison.judges and outcome.entry.side == "base" else "")
 
 
 def _benchmarks(comparison: Comparison, names: phrases.TestNames) -> Iterator[Block]:
@@ -42,63 +43,66 @@ def _benchmarks(comparison: Comparison, names: phrases.TestNames) -> Iterator[Bl
         else:
             lines += [(test, k, False) for k in present if seen.problem(k, test) or not seen.is_reference(k, test)]
     if len(lines) > _MOST_ROWS:
-        lines.sort(key=lambda line: phrases.worst_first(d) if (d := deltas.get((line[1], line[0]))) else (True, 9, 0))
+        lines.sort(key=lambda line: worst_first(d) if (d := deltas.get((line[1], line[0]))) else AFTER_EVERY_DELTA)
     rows = []
+    others = _besides_runtime(metrics.measured_per_benchmark())
+    header = [
+        "Benchmark",
+        "Variant",
+        "Time",
+        "Change",
+        "Interval",
+        "Verdict",
+        "Processes",
+        *map(phrases.heading, others),
+    ]
     for test, key, is_all in lines[:_MOST_ROWS]:
         start = [code(names(test)), "all" if is_all else side_label(comparison, comparison.outcomes[key])]
         if problem := seen.problem(key, test):
-            rows.append([*start, describe_problem(problem), *[""] * 7])
+            row = [*start, describe_problem(problem)]
+            rows.append(row + [""] * (len(header) - len(row)))
             continue
-        runtime, *rest = (phrases.amount(metric, seen.typical(key, test, metric)) for metric in METRICS)
+        runtime = phrases.amount("runtime", seen.typical(key, test, "runtime"))
+        rest = [phrases.amount(metric, seen.typical(key, test, metric)) for metric in others]
         judged = ["", "", "", str(len(seen.cells(key, test)))]
         if (delta := deltas.get((key, test))) and delta.ratio is not None:
-            verdict = strong(delta.verdict) if delta.verdict in ("worse", "better") else delta.verdict
-            judged = [phrases.change(delta), phrases.interval(delta) or "unbounded", verdict, str(delta.samples)]
+            judged = [
+                phrases.change(delta),
+                phrases.interval(delta) or "unbounded",
+                phrases.verdict(delta),
+                str(delta.samples),
+            ]
             runtime = phrases.amount("runtime", delta.head)
         rows.append([*start, runtime, *judged, *rest])
     if rows:
-        header = ["Benchmark", "Variant", "Time", "Change", "Interval", "Verdict", "Processes"]
-        yield Table([*header, "First call", "CPU memory", "GPU memory"], capped(rows, _MOST_ROWS, len(lines)))
+        yield Table(header, capped(rows, _MOST_ROWS, len(lines)))
         yield Paragraph(
             "A change is the median ratio between processes that took turns, and its time is the base's times that. "
             "Memory is one call's peak above what was held before it."
         )
 
 
-def reference_rows(comparison: Comparison) -> Iterator[dict[str, str | float | None]]:
-    """Each benchmark beside the reference in its group."""
-    seen = comparison.measurements
-    for key, outcome in comparison.outcomes.items():
-        groups = defaultdict(list)
-        for test in seen.tests(key):
-            if seen.typical(key, test, "runtime") and (group := seen.cells(key, test)[0].group):
-                groups[group].append(test)
-        for tests in groups.values() if outcome.entry.side == "head" and outcome.status == "ok" else ():
-            reference = next((test for test in tests if seen.is_reference(key, test)), None)
-            for test in tests:
-                if reference and not seen.is_reference(key, test):
-                    metrics = ("runtime", "cpu_memory", "gpu_memory")
-                    own = {metric: seen.typical(key, test, metric) for metric in metrics}
-                    own["runtime"] = seen.typical_beside(key, test, reference)
-                    theirs = {f"reference_{metric}": seen.typical(key, reference, metric) for metric in metrics}
-                    yield {"variant": key, "name": test, "reference": reference, **own, **theirs}
+def _besides_runtime(names: list[str]) -> list[str]:
+    return [name for name in names if name != "runtime"]
 
 
 def _against_references(comparison: Comparison, names: phrases.TestNames) -> Iterator[Block]:
-    found, rows = sorted(reference_rows(comparison), key=lambda row: str(row["name"])), []
+    found = sorted(against_references(comparison), key=lambda row: row.name)
+    others = _besides_runtime(metrics.budgetable_per_benchmark())
+    rows = []
     for row in found[:_MOST_ROWS]:
-        own, theirs = float(row["runtime"] or 0), float(row["reference_runtime"] or 0)
-        memory = [
-            " against ".join(phrases.amount(metric, row[key]) for key in (metric, f"reference_{metric}"))
-            if row[metric] is not None
-            else phrases.NOT_MEASURED
-            for metric in ("cpu_memory", "gpu_memory")
-        ]
-        label = code(comparison.outcomes[str(row["variant"])].entry.label)
+        own, theirs = row.values["runtime"] or 0, row.reference_values["runtime"] or 0
         times = [format_seconds(own), format_seconds(theirs), f"{theirs / own:.2f}x"]
-        rows.append([code(names(str(row["name"]))), label, *times, *memory])
-    header = ["Benchmark", "Variant", "Time", "PyTorch", "Speed-up", "CPU memory", "GPU memory"]
+        rest = [_against(metric, row.values[metric], row.reference_values[metric]) for metric in others]
+        rows.append([code(names(row.name)), code(comparison.outcomes[row.key].entry.label), *times, *rest])
+    header = ["Benchmark", "Variant", "Time", "PyTorch", "Speed-up", *map(phrases.heading, others)]
     yield Table(header, capped(rows, _MOST_ROWS, len(found)))
+
+
+def _against(metric: str, own: float | None, theirs: float | None) -> str:
+    if own is None:
+        return phrases.NOT_MEASURED
+    return f"{phrases.amount(metric, own)} against {phrases.amount(metric, theirs)}"
 
 
 def _profiles(comparison: Comparison, names: phrases.TestNames) -> Iterator[Block]:
@@ -107,7 +111,7 @@ def _profiles(comparison: Comparison, names: phrases.TestNames) -> Iterator[Bloc
     for pair in sorted(pairs, key=lambda p: -max((d.ratio or 0 for d in p.of("runtime")), default=0)):
         for delta in sorted(pair.of("runtime"), key=lambda delta: -(delta.ratio or 0)):
             base, head = (comparison.run.profile_of(side.entry.key, delta.name) for side in (pair.base, pair.head))
-            if base and head and delta.verdict == "worse":
+            if base and head and delta.verdict is Verdict.WORSE:
                 where = code(phrases.pair_label(pair, comparison))
                 yield Heading(f"{code(names(delta.name))} in {where}, {format_ratio(delta.ratio or 1)}", 4)
                 rows = [

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 
-from buildmatrix.judge.benchmarks import describe_problem
-from buildmatrix.judge.comparison import Comparison, Outcome, Pair
+from buildmatrix.judge.cells import describe_problem
+from buildmatrix.judge.changes import AFTER_EVERY_DELTA, Gravity, worst_first
+from buildmatrix.judge.comparison import Comparison, RunVerdict
 from buildmatrix.judge.conditions import machine_of
+from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
+from buildmatrix.judge.outcomes import Outcome
+from buildmatrix.judge.pairs import Pair
 from buildmatrix.report import phrases
 from buildmatrix.report.build_detail import build_sections
 from buildmatrix.report.document import (
@@ -21,21 +25,30 @@ from buildmatrix.report.document import (
     strong,
 )
 from buildmatrix.report.findings import findings
-from buildmatrix.report.phrases import Weight
+from buildmatrix.report.phrases import Weight, side_label
 from buildmatrix.report.result_files import result_lead, result_sections
-from buildmatrix.report.runtime_detail import runtime_sections, side_label
+from buildmatrix.report.runtime_detail import runtime_sections
 from buildmatrix.units import format_bytes
 
-_USUAL_FINDINGS, _MOST_FINDINGS = 14, 60
+_USUAL_FINDINGS = 14
+_MOST_FINDINGS = 60
 _MOST_ROWS_IN_ORDER = 30
 _MOST_ERRORS = 10
+_HERTZ_IN_MEGAHERTZ = 10**6
+_VERDICTS = {
+    RunVerdict.PASS: "passes",
+    RunVerdict.FAIL: "fails",
+    RunVerdict.INCONCLUSIVE: "passes, but is inconclusive",
+}
 
 
 def report_blocks(comparison: Comparison) -> list[Block]:
+    """Return the whole report of a comparison, in the order in which it is read."""
     found = findings(comparison)
     # What fails or warns is not folded away, unless there is more of it than anyone would read.
-    shown = min(_MOST_FINDINGS, max(_USUAL_FINDINGS, sum(finding.weight <= Weight.WARNING for finding in found)))
-    if comparison.run.imported:
+    grave = [finding for finding in found if finding.weight <= Weight.WARNING]
+    shown = min(_MOST_FINDINGS, max(_USUAL_FINDINGS, len(grave)))
+    if not comparison.run.origin.has_builds:
         opening: list[Block] = [Heading(_title(comparison), 1), Paragraph(result_lead(comparison))]
         return [*opening, Bullets([finding.text for finding in found]), *result_sections(comparison)]
     return [
@@ -56,12 +69,14 @@ def _title(comparison: Comparison) -> str:
     manifest = comparison.run.manifest
     if not comparison.judges:
         return f"Build matrix of {manifest.project}"
-    verdict = {"pass": "passes", "fail": "fails", "inconclusive": "passes, but is inconclusive"}[comparison.verdict]
-    return f"{'Gate' if manifest.kind == 'gate' else 'Comparison'} of {manifest.project}: {verdict}"
+    return (
+        f"{'Gate' if manifest.kind == 'gate' else 'Comparison'} of {manifest.project}: {_VERDICTS[comparison.verdict]}"
+    )
 
 
 def _lead(comparison: Comparison, has_changes: bool) -> str:
-    manifest, heads = comparison.run.manifest, [o for o in comparison.outcomes.values() if o.entry.side == "head"]
+    manifest = comparison.run.manifest
+    heads = [o for o in comparison.outcomes.values() if o.entry.side == "head"]
     if manifest.kind == "run":
         text = f"{counted(len(heads), 'variant')}, against the baseline {code(manifest.baseline)}."
         if comparison.pairs and not has_changes and not comparison.failures:
@@ -70,9 +85,9 @@ def _lead(comparison: Comparison, has_changes: bool) -> str:
         text = (
             f"The working tree against {code((manifest.base_commit or '')[:12])}. " if manifest.kind == "gate" else ""
         )
-        text += "Nothing is over budget." if comparison.verdict != "fail" else ""
+        text += "Nothing is over budget." if comparison.verdict is not RunVerdict.FAIL else ""
     builds = [outcome.build for outcome in comparison.outcomes.values() if outcome.build]
-    if (reused := sum(build.reused for build in builds)) and manifest.kind != "compare":
+    if (reused := len([build for build in builds if build.reused])) and manifest.kind != "compare":
         text += (
             f" {reused} of {counted(len(builds), 'build')} unchanged and reused, with the build time first measured."
         )
@@ -91,9 +106,9 @@ def _overview(comparison: Comparison) -> Table:
     return Table(["Variant", "Status", "Build time", "Size", "Runtime"], [_row(comparison, *line) for line in lines])
 
 
-def _worst_of(pair: Pair | None) -> tuple[bool, int, float]:
-    notable = [d for d in pair.deltas if d.verdict == "worse" or d.over_budget] if pair else []
-    return min(map(phrases.worst_first, notable), default=(True, 9, 0))
+def _worst_of(pair: Pair | None) -> Gravity:
+    notable = [d for d in pair.deltas if d.verdict is Verdict.WORSE or d.over_budget] if pair else []
+    return min(map(worst_first, notable), default=AFTER_EVERY_DELTA)
 
 
 def _row(comparison: Comparison, outcome: Outcome, pair: Pair | None) -> list[str]:
@@ -106,12 +121,14 @@ def _row(comparison: Comparison, outcome: Outcome, pair: Pair | None) -> list[st
         return [label, status + (f" Log: {code(outcome.log)}" if outcome.log else ""), *[phrases.NOT_MEASURED] * 3]
     cells = [label, (strong(outcome.status) if outcome.has_failed else "ok") + (", reused" if build.reused else "")]
     for metric, value in (("build_time", build.wall), ("size", build.binary.size)):
-        delta = next((d for d in pair.of(metric) if d.name == "total" and d.ratio), None) if pair else None
+        delta = next((d for d in pair.of(metric) if d.name == TOTAL and d.ratio), None) if pair else None
         if delta is None:
             cells.append(phrases.amount(metric, value))
             continue
-        change = "another machine" if delta.note == "different machines" else phrases.change(delta)
-        cells.append(f"{phrases.amount(metric, delta.head)} ({strong(change) if delta.verdict == 'worse' else change})")
+        change = "another machine" if delta.reason is Reason.DIFFERENT_MACHINES else phrases.change(delta)
+        cells.append(
+            f"{phrases.amount(metric, delta.head)} ({strong(change) if delta.verdict is Verdict.WORSE else change})"
+        )
     return [*cells, _runtime_cell(comparison, outcome, pair)]
 
 
@@ -120,12 +137,9 @@ def _runtime_cell(comparison: Comparison, outcome: Outcome, pair: Pair | None) -
     problems = [cell for cell in seen.problems(key).values() if cell.status != "skipped"]
     parts = [strong(f"{len(problems)} without a result")] if problems else []
     deltas = [delta for delta in pair.of("runtime") if delta.ratio] if pair else []
-    for verdict, extreme in (("worse", max), ("better", min), ("same", None), ("inconclusive", None)):
-        if alike := [delta for delta in deltas if delta.verdict == verdict]:
-            text = f"{len(alike)} {verdict}"
-            if extreme:
-                text += f" ({'up to ' * (len(alike) > 1)}{phrases.change(extreme(alike, key=lambda d: d.ratio or 1))})"
-            parts.append(strong(text) if verdict == "worse" else text)
+    for verdict in (Verdict.WORSE, Verdict.BETTER, Verdict.SAME, Verdict.INCONCLUSIVE):
+        if alike := [delta for delta in deltas if delta.verdict is verdict]:
+            parts.append(_tally(verdict, alike))
     timed = [
         test for test in seen.tests(key) if seen.typical(key, test, "runtime") and not seen.is_reference(key, test)
     ]
@@ -133,6 +147,15 @@ def _runtime_cell(comparison: Comparison, outcome: Outcome, pair: Pair | None) -
         parts.append(f"{counted(len(timed), 'benchmark')} timed")
     skipped = next(iter(seen.problems(key).values()), None)
     return ", ".join(parts) or (describe_problem(skipped) if skipped else phrases.NOT_MEASURED)
+
+
+def _tally(verdict: Verdict, deltas: list[Delta]) -> str:
+    text = f"{len(deltas)} {verdict}"
+    if verdict in (Verdict.WORSE, Verdict.BETTER):
+        furthest = max if verdict is Verdict.WORSE else min
+        change = phrases.change(furthest(deltas, key=lambda delta: delta.ratio or 1))
+        text += f" (up to {change})" if len(deltas) > 1 else f" ({change})"
+    return strong(text) if verdict is Verdict.WORSE else text
 
 
 def _failures(comparison: Comparison) -> Iterator[Block]:
@@ -148,11 +171,13 @@ def _failures(comparison: Comparison) -> Iterator[Block]:
         ):
             shown.add((outcome.reason, error))
             yield Paragraph(f"{side_label(comparison, outcome)}: {outcome.reason} Log: {code(outcome.log)}")
-            yield from [Verbatim(error)] if error else []
+            if error:
+                yield Verbatim(error)
 
 
 def _machine(comparison: Comparison) -> Iterator[Block]:
-    run, lines = comparison.run, []
+    run = comparison.run
+    lines = []
     for machine in filter(None, (machine_of(run, key) for key in comparison.outcomes)):
         gpu = f"{machine.gpu.name}, driver {machine.gpu.driver}" if machine.gpu else "no GPU"
         gpu = gpu if run.processes else "GPU not used"
@@ -166,8 +191,11 @@ def _machine(comparison: Comparison) -> Iterator[Block]:
         lines.append(f"Built on {counted(len(others), 'other machine')}: {listing(kinds)}.")
     if not lines:
         return
-    clocks = sorted({p.gpu_state.sm_clock // 10**6 for p in run.processes if p.gpu_state and p.gpu_state.sm_clock})
-    lines += [f"GPU clock: {clocks[0]} to {clocks[-1]} MHz."] if clocks else []
+    clocks = sorted(
+        {p.gpu_state.sm_clock // _HERTZ_IN_MEGAHERTZ for p in run.processes if p.gpu_state and p.gpu_state.sm_clock}
+    )
+    if clocks:
+        lines.append(f"GPU clock: {clocks[0]} to {clocks[-1]} MHz.")
     lines.append(
         f"buildmatrix {run.manifest.tool_version}, {run.manifest.backend} backend, started {run.manifest.started}."
     )

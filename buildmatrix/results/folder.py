@@ -11,46 +11,68 @@ from pydantic import ValidationError
 
 from buildmatrix.atomic import write_atomically
 from buildmatrix.errors import InputError
+from buildmatrix.metrics import METRICS, measured_per_benchmark
 from buildmatrix.results.records import Build, Manifest, Process, Profile, Record
 
 MANIFEST = "buildmatrix-run.json"
 HANDOVER = "handover"
+_TOO_LONG = 150  # characters in a file's name
+_KEPT_BEFORE_HASH = 120
 R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
-class Imported:
-    """What is known of a run that was read from another tool's files."""
+class Origin:
+    """Where a run's numbers came from, as the facts that judging needs. The defaults are buildmatrix's own."""
 
-    format: str
-    resolution: float  # times that differ by no more are the same
-    metrics: dict[str, str]  # for the names that are not times
+    format: str = "buildmatrix"
+    metrics: list[str] = field(default_factory=measured_per_benchmark)  # those that its cells can hold
+    floors: dict[str, float] = field(default_factory=dict)  # in place of the table's, by metric
+    metric_by_name: dict[str, str] = field(default_factory=dict)  # for the names that are not times
+    threshold_metrics: tuple[str, ...] = ("size", "runtime")  # those whose budget --threshold sets
+    notes: list[str] = field(default_factory=list)  # what reading it brought to light
+    has_builds: bool = True
+    identifies_hosts: bool = True  # False: a host's name proves little, so machines are compared by hardware
+    single_values_decide: bool = False  # whether one value a side gets a verdict, from the threshold alone
+    holds_only_results: bool = False  # every name should have a number, as a suite's plain tests need not
+    has_test_ids: bool = True  # names are pytest's FILE::TEST
+
+    def floor(self, metric: str) -> float:
+        """Return the difference within which two values of the metric are the same."""
+        return self.floors.get(metric, METRICS[metric].floor)
 
 
 @dataclass
 class Run:
+    """A run's records, in memory."""
+
     manifest: Manifest
     builds: dict[str, list[Build]] = field(default_factory=dict)  # by variant, in order of repeat
     processes: list[Process] = field(default_factory=list)
     profiles: list[Profile] = field(default_factory=list)
-    imported: Imported | None = None
+    origin: Origin = field(default_factory=Origin)
 
     def build_of(self, key: str) -> Build | None:
+        """Return the variant's first build, if it has one."""
         return next(iter(self.builds.get(key, [])), None)
 
     def good_build(self, key: str) -> Build | None:
+        """Return the variant's first build, if that succeeded."""
         build = self.build_of(key)
         return build if build and build.status == "ok" else None
 
     def profile_of(self, key: str, benchmark: str) -> Profile | None:
+        """Return the profile of one benchmark of one variant, if it was taken."""
         return next((known for known in self.profiles if (known.variant, known.benchmark) == (key, benchmark)), None)
 
 
 def file_name(key: str) -> str:
+    """Return a name for the variant's files that is safe on disk, and that no other key gets."""
     name = key.removeprefix("base/")
     safe = re.sub(r"[^A-Za-z0-9_.+@-]", "_", name)
-    is_plain = safe == name and len(safe) < 150 and not safe.startswith(("base--", "."))
-    return "base--" * (name != key) + (safe if is_plain else f"{safe.lstrip('.')[:120]}-{_hash(key)}")
+    if safe != name or len(safe) >= _TOO_LONG or safe.startswith(("base--", ".")):
+        safe = f"{safe.lstrip('.')[:_KEPT_BEFORE_HASH]}-{_hash(key)}"
+    return safe if name == key else f"base--{safe}"
 
 
 def _hash(text: str) -> str:
@@ -58,48 +80,62 @@ def _hash(text: str) -> str:
 
 
 class RunFolder:
+    """Reads and writes the records of one run. The paths that it returns are relative to the folder."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     @property
     def exists(self) -> bool:
+        """Return whether the folder holds a run."""
         return (self.path / MANIFEST).is_file()
 
     def variant_folder(self, key: str) -> str:
+        """Return the folder of the variant's log, locks and Dockerfile."""
         return f"variants/{file_name(key)}"
 
     def job_file(self, key: str) -> str:
+        """Return the file that tells another machine how to build the variant."""
         return f"{HANDOVER}/jobs/{file_name(key)}.json"
 
     def built_archive(self, key: str) -> str:
+        """Return the archive that carries the variant's build to another machine."""
         return f"{HANDOVER}/built/{file_name(key)}.tar.gz"
 
     def process_file(self, process: Process) -> str:
+        """Return the file of a process's record."""
         return f"bench/{process.block:04}.{file_name(process.variant)}.json"
 
     def write_text(self, relative: str, text: str) -> str:
+        """Write a file in the folder atomically, and return its relative path."""
         write_atomically(self.path / relative, text)
         return relative
 
     def write_manifest(self, manifest: Manifest) -> None:
+        """Store the plan of the run."""
         self.write_text(MANIFEST, manifest.model_dump_json(indent=1))
 
     def add_build(self, build: Build) -> None:
+        """Store the record of one build."""
         self.write_text(f"builds/{file_name(build.variant)}.{build.repeat}.json", build.model_dump_json())
 
     def add_process(self, process: Process) -> None:
+        """Store the record of one process."""
         self.write_text(self.process_file(process), process.model_dump_json())
 
     def add_profile(self, profile: Profile) -> None:
+        """Store the profile of one benchmark."""
         name = f"{file_name(profile.variant)}.{_hash(profile.benchmark)}"
         self.write_text(f"profiles/{name}.json", profile.model_dump_json())
 
     def read_manifest(self) -> Manifest:
+        """Return the plan of the run, or raise InputError if this is no run folder."""
         if not self.exists:
             raise InputError(f"{self.path}: not a run folder: it has no {MANIFEST}. Name the --out of a run or a gate.")
         return read_record(self.path / MANIFEST, Manifest)
 
     def read(self) -> Run:
+        """Return every record that the folder holds so far."""
         manifest, builds = self.read_manifest(), defaultdict(list)
         for build in sorted(self._read_all("builds", Build), key=lambda build: build.repeat):
             builds[build.variant].append(build)
@@ -111,6 +147,7 @@ class RunFolder:
 
 
 def read_record(path: Path, kind: type[R]) -> R:
+    """Return the record in a file, or raise InputError if it is damaged or too new."""
     try:
         return kind.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:

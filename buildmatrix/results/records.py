@@ -13,12 +13,16 @@ CellStatus = Literal["ok", "skipped", "incorrect", "error", "crashed", "oom", "t
 
 
 class Record(BaseModel):
+    """The base of all that is stored as a file of its own, with the version of its format."""
+
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     format_version: Literal[1] = Field(default=1, alias="schema")
 
 
 class Gpu(BaseModel):
+    """A GPU, as its driver describes it."""
+
     uuid: str
     name: str
     capability: str
@@ -26,6 +30,8 @@ class Gpu(BaseModel):
 
 
 class Machine(BaseModel):
+    """The machine that built or timed something."""
+
     cpu: str
     cores: int
     memory: int
@@ -35,7 +41,7 @@ class Machine(BaseModel):
 
 
 class Entry(BaseModel):
-    """A variant, as planned."""
+    """A variant's row in the manifest."""
 
     key: str  # its id; "base/" and its id on a gate's base side
     id: str
@@ -48,6 +54,8 @@ class Entry(BaseModel):
 
 
 class Budget(BaseModel):
+    """The most that a metric may worsen, for the names and variants that match the patterns."""
+
     metric: str
     limit: float  # a fraction; bytes for max_size
     name: str = "*"
@@ -55,6 +63,8 @@ class Budget(BaseModel):
 
 
 class Manifest(Record):
+    """The plan of a run: its variants, the pairs to compare, and their budgets."""
+
     kind: Literal["run", "gate", "compare"]
     project: str
     tool_version: str
@@ -89,6 +99,8 @@ class Command(BaseModel):
 
 
 class Build(Record):
+    """One attempt to build a variant, and what it made."""
+
     variant: str
     repeat: int = 0
     status: Status
@@ -111,11 +123,12 @@ class Build(Record):
 
     @property
     def is_final(self) -> bool:
-        """False for what says nothing of the variant, and is tried again when the run resumes."""
+        """Return whether the result stands. What says nothing of the variant is tried again when the run resumes."""
         return not (self.tool_missing or self.job_lost)
 
     @cached_property
     def binary(self) -> Binary:
+        """Return the facts of all its artifacts, taken together."""
         return combined(self.artifacts)
 
 
@@ -139,6 +152,8 @@ class Cell:
 
 
 class GpuState(BaseModel):
+    """What else the GPU was doing while a process was timed."""
+
     other_processes: int = 0
     sm_clock: int | None = None
     memory_clock: int | None = None
@@ -146,6 +161,8 @@ class GpuState(BaseModel):
 
 
 class Process(Record):
+    """The cells of one variant in one block."""
+
     variant: str
     block: int
     block_seconds: float

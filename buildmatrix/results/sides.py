@@ -3,20 +3,21 @@
 import glob
 from pathlib import Path
 
-from buildmatrix import __version__
+from buildmatrix import __version__, metrics
 from buildmatrix.binary.files import is_binary, read_binary
 from buildmatrix.errors import InputError
-from buildmatrix.results.folder import Imported, Run, RunFolder
+from buildmatrix.results.folder import Origin, Run, RunFolder
 from buildmatrix.results.formats import junit
 from buildmatrix.results.formats.files import read_sheet
-from buildmatrix.results.records import Build, Entry, Manifest, Process
+from buildmatrix.results.records import Budget, Build, Entry, Manifest, Process
 
 # Test runners round to milliseconds, and time a test's fixtures with it.
 _JUNIT_RESOLUTION = 0.01
+_RESULT_FILE_BUDGET = 0.05
 
 
 def read_side(argument: str) -> tuple[str, Run]:
-    """What kind of thing it is, and its content as a run of one variant or more."""
+    """Return what kind of thing the argument names, in words, and its content as a run."""
     path = Path(argument)
     if RunFolder(path).exists:
         return "a run folder", RunFolder(path).read()
@@ -25,8 +26,7 @@ def read_side(argument: str) -> tuple[str, Run]:
         builds = {binary.name: [Build(variant=binary.name, status="ok", artifacts=[binary])]}
         return "a binary", Run(_manifest(binary.name), builds)
     run = _run_of_results(path.name or path.resolve().name, _files_named(argument))
-    assert run.imported
-    return f"{run.imported.format} output", run
+    return f"{run.origin.format} output", run
 
 
 def _files_named(argument: str) -> list[Path]:
@@ -50,16 +50,28 @@ def _run_of_results(name: str, files: list[Path]) -> Run:
     if not sheets:
         raise InputError(f"{name}: names no file. Check the path.")
     first = sheets[0].format
-    imported = Imported(first, _JUNIT_RESOLUTION if first == junit.NAME else 0.0, {})
-    run = Run(_manifest(name), imported=imported)
+    origin = Origin(
+        format=first,
+        metrics=metrics.in_result_files(),
+        floors={"runtime": _JUNIT_RESOLUTION} if first == junit.NAME else {},
+        metric_by_name={name: metric for sheet in sheets for name, metric in sheet.metrics.items()},
+        threshold_metrics=tuple(metrics.in_result_files()),
+        notes=list(dict.fromkeys(note for sheet in sheets for note in sheet.notes)),
+        has_builds=False,
+        identifies_hosts=False,
+        single_values_decide=True,
+        holds_only_results=True,
+        has_test_ids=False,
+    )
+    run = Run(_manifest(name), origin=origin)
+    # Such a file holds only what its maker chose to watch, so all of it has a budget.
+    run.manifest.budgets = [Budget(metric=metric, limit=_RESULT_FILE_BUDGET) for metric in origin.metrics]
     for block, (file, sheet) in enumerate(zip(files, sheets, strict=True)):
         if sheet.format != first:
             raise InputError(f"{file}: is {sheet.format} output, and {files[0]} is {first}'s. Name files of one kind.")
-        imported.metrics.update(sheet.metrics)
         process = Process(variant=name, block=block, block_seconds=0, cells={}, machine=sheet.machine)
         process.cells = sheet.cells
         run.processes.append(process)
-    run.manifest.notes = list(dict.fromkeys(note for sheet in sheets for note in sheet.notes))
     return run
 
 

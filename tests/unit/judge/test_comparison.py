@@ -7,7 +7,8 @@ from buildmatrix.judge.causes import blame_axes
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.flags import flag_changes
 from buildmatrix.judge.gpu_check import gpu_checks
-from buildmatrix.judge.pairing import joined, on_base_side, pair_entries
+from buildmatrix.judge.pairing import on_base_side, pair_entries
+from buildmatrix.judge.sides import joined
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.results.records import Cell, Command, Entry, GpuState
 

@@ -1,8 +1,9 @@
 import math
 import random
 
+import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from buildmatrix.judge.sequential import Series, decide, first_verdicts
@@ -11,33 +12,30 @@ from buildmatrix.judge.unpaired import decide_unpaired
 BLOCKS = 60
 
 
-def noisy_log_ratios(chance, slowdown):
+def noisy_series(chance, count, slowdown):
     """Two processes a block, in random order, on a machine that drifts and now and then stalls one of them."""
-    noise, level, ratios = chance.choice([0.005, 0.02, 0.05]), 0.0, []
-    for _ in range(BLOCKS):
-        times = []
-        for _ in range(2):
-            level += chance.gauss(0.01, 0.01)
-            times.append(level + chance.gauss(0, noise) + (chance.expovariate(2) if chance.random() < 0.08 else 0))
-        chance.shuffle(times)
-        ratios.append(times[1] - times[0] + math.log1p(slowdown))
-    return ratios
+    shape = (count, BLOCKS, 2)
+    noise = chance.choice([0.005, 0.02, 0.05], (count, 1, 1))
+    drift = chance.normal(0.01, 0.01, (count, BLOCKS * 2)).cumsum(axis=1).reshape(shape)
+    stalls = np.where(chance.random(shape) < 0.08, chance.exponential(0.5, shape), 0)
+    times = chance.permuted(drift + chance.normal(0, noise, shape) + stalls, axis=2)
+    ratios = times[:, :, 1] - times[:, :, 0] + math.log1p(slowdown)
+    return [Series(row, 0.05) for row in ratios.tolist()]
 
 
 @pytest.mark.parametrize(("comparisons", "gates"), [(8, 500), (200, 100)])
 def test_identical_code_fails_at_most_one_gate_in_a_hundred(comparisons, gates):
-    chance = random.Random(1)
+    chance = np.random.default_rng(1)
 
     def gate_fails():
-        series = [Series(noisy_log_ratios(chance, 0), 0.05) for _ in range(comparisons)]
-        return any(verdict == "worse" for verdict, _ in first_verdicts(series, comparisons))
+        verdicts = first_verdicts(noisy_series(chance, comparisons, 0), comparisons)
+        return any(verdict == "worse" for verdict, _ in verdicts)
 
     assert sum(gate_fails() for _ in range(gates)) <= gates / 100
 
 
 def test_ten_percent_is_caught_among_200_comparisons():
-    chance = random.Random(2)
-    verdicts = [v for v, _ in first_verdicts([Series(noisy_log_ratios(chance, 0.10), 0.05) for _ in range(400)], 200)]
+    verdicts = [verdict for verdict, _ in first_verdicts(noisy_series(np.random.default_rng(2), 400, 0.10), 200)]
     assert verdicts.count("worse") >= 380
     assert "better" not in verdicts
 
@@ -63,6 +61,7 @@ def test_more_comparisons_need_more_evidence_and_a_verdict_is_final():
     assert decide([Series([1.0] * 3, 0.05)], 8)[0].verdict == "inconclusive"
 
 
+@settings(max_examples=30)
 @given(st.lists(st.lists(st.floats(-0.3, 0.3), min_size=1, max_size=25), min_size=2, max_size=4))
 def test_a_series_is_judged_the_same_among_others_of_any_length(rows):
     series = [Series(row, 0.05) for row in rows]

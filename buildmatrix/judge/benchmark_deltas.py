@@ -1,0 +1,178 @@
+"""Turns the cells of two variants into deltas: one for each benchmark and metric, or one that says why not."""
+
+import math
+from operator import attrgetter
+from statistics import median
+
+from buildmatrix.judge.budgets import budget_for, threshold_for
+from buildmatrix.judge.cells import CellIndex
+from buildmatrix.judge.delta import Delta, Reason, Verdict
+from buildmatrix.judge.sequential import Decision, Series, decide
+from buildmatrix.judge.unpaired import decide_by_threshold, decide_unpaired
+from buildmatrix.metrics import METRICS
+from buildmatrix.results.folder import Run
+from buildmatrix.results.records import Cell
+
+_TINY = 1e-15  # stands in for zero, which has no logarithm
+_OPPOSITES = {Verdict.WORSE: Verdict.BETTER, Verdict.BETTER: Verdict.WORSE}
+
+
+def log_ratios(blocks: list[tuple[Cell, Cell]], metric: str, floor: float) -> list[float]:
+    """Return the logarithm of head over base, for each block in which both sides have the metric."""
+    read = attrgetter(metric)
+    return [
+        _log_ratio(before, after, floor)
+        for old, new in blocks
+        if (before := read(old)) is not None and (after := read(new)) is not None
+    ]
+
+
+def _log_ratio(base: float, head: float, floor: float) -> float:
+    if -floor <= head - base <= floor:
+        return 0.0
+    # Values near zero are raised, or a small difference would make a huge ratio. max() is too slow here.
+    least = floor / 2 or _TINY
+    return math.log((head if head > least else least) / (base if base > least else least))
+
+
+def count_comparisons(run: Run, index: CellIndex) -> int:
+    """Return the number of series that could fail a gate, and at least 1. They share its chance of a false alarm."""
+    budgets = run.manifest.budgets
+    budgeted = {budget.metric for budget in budgets}.intersection(run.origin.metrics)
+    ids = {entry.key: entry.id for entry in run.manifest.entries}
+    count = 0
+    for base, head in run.manifest.pairs:
+        for test in index.tests(head):
+            if not index.has_cell(base, test) or index.is_reference(head, test):
+                continue
+            first = index.cells(head, test)[0]
+            for metric in budgeted:
+                if getattr(first, metric) is not None and budget_for(budgets, metric, test, ids[head]) is not None:
+                    count += 1
+    return max(1, count)
+
+
+class BenchmarkJudge:
+    """Judges the benchmarks of any pair of a finished run. `base` and `head` are keys of variants."""
+
+    def __init__(self, run: Run, index: CellIndex) -> None:
+        self._origin = run.origin
+        self._budgets = run.manifest.budgets
+        self._ids = {entry.key: entry.id for entry in run.manifest.entries}
+        self._index = index
+        self._comparisons = count_comparisons(run, index)
+
+    def deltas(self, base: str, head: str) -> list[Delta]:
+        """Return the deltas of every test that either side has, apart from references."""
+        index = self._index
+        found: list[Delta] = []
+        waiting: dict[int, Series] = {}  # by position in `found`; judged together, which is far quicker
+        for test in dict.fromkeys(index.tests(base) + index.tests(head)):
+            if index.is_reference(base, test) or index.is_reference(head, test):
+                continue
+            measured = self._measured(base, head, test)
+            for delta, series in measured:
+                if series:
+                    waiting[len(found)] = series
+                found.append(delta)
+            ran_on_both = index.has_run(base, test) and index.has_run(head, test)
+            if not measured and (self._origin.holds_only_results or not ran_on_both):
+                found.append(self._gap(base, head, test))
+        for position, decision in zip(waiting, decide(list(waiting.values()), self._comparisons), strict=True):
+            found[position] = _settled(found[position], decision)
+        return _without_restatements(found)
+
+    def _measured(self, base: str, head: str, test: str) -> list[tuple[Delta, Series | None]]:
+        """Return a delta for each metric that both sides have. One that comes with a series is yet to be judged."""
+        index = self._index
+        blocks = index.in_same_blocks(base, head, test)
+        found: list[tuple[Delta, Series | None]] = []
+        for metric in self._origin.metrics:
+            if (new := index.typical(head, test, metric)) is None or (old := index.typical(base, test, metric)) is None:
+                continue
+            delta = Delta(self._ids[head], metric, test, old, new, Verdict.INCONCLUSIVE)
+            threshold = threshold_for(self._budgets, metric, test, delta.variant)
+            if ratios := log_ratios(blocks, metric, self._origin.floor(metric)):
+                found.append((delta, Series(ratios, threshold)))
+            else:
+                values = index.values(base, test, metric), index.values(head, test, metric)
+                found.append((self._judged_unpaired(delta, *values, threshold), None))
+        return found
+
+    def _judged_unpaired(self, delta: Delta, old: list[float], new: list[float], threshold: float) -> Delta:
+        floor = self._origin.floor(delta.metric)
+        before, after = median(old), median(new)
+        verdict = Verdict.INCONCLUSIVE
+        low = high = None
+        if len(old) > 1 or len(new) > 1:
+            decision = decide_unpaired(_logs(old, floor), _logs(new, floor), threshold, self._comparisons)
+            if floor and abs(after - before) <= floor and decision.verdict is not Verdict.SAME:
+                verdict = Verdict.SAME
+            else:
+                verdict, low, high = decision.verdict, decision.low, decision.high
+        elif self._origin.single_values_decide:
+            verdict = decide_by_threshold(_log_ratio(before, after, floor), threshold)
+        return delta._replace(
+            verdict=_in_direction_of(delta.metric, verdict),
+            ratio=after / before if before > _TINY else None,
+            low=low,
+            high=high,
+            samples=min(len(old), len(new)),
+        )
+
+    def _gap(self, base: str, head: str, test: str) -> Delta:
+        """Return the delta of a test that has no metric on both sides."""
+        index = self._index
+        metric = self._origin.metric_by_name.get(test, "runtime")
+        problem = index.problem(head, test) or index.problem(base, test)
+        reason = Reason.TEST_PROBLEM if problem else None
+        base_ran, head_ran = index.has_run(base, test), index.has_run(head, test)
+        verdict = Verdict.NOT_MEASURED
+        if self._origin.holds_only_results:
+            if not index.has_cell(head, test):
+                verdict, reason = Verdict.MISSING, Reason.NOT_IN_NEW_RESULTS
+            elif not index.has_cell(base, test):
+                verdict = Verdict.ADDED
+            elif base_ran and not head_ran:
+                verdict = Verdict.MISSING
+        elif index.has_tests(base) and index.has_tests(head):
+            if base_ran:
+                verdict, reason = Verdict.MISSING, reason or Reason.LEFT_THE_SUITE
+            elif head_ran:
+                verdict = Verdict.ADDED
+        old, new = index.typical(base, test, metric), index.typical(head, test, metric)
+        return Delta(self._ids[head], metric, test, old, new, verdict, reason=reason, problem=problem)
+
+
+def _logs(values: list[float], floor: float) -> list[float]:
+    return [math.log(max(value, floor / 2, _TINY)) for value in values]
+
+
+def _in_direction_of(metric: str, verdict: Verdict) -> Verdict:
+    """Return the metric's verdict, given that of a rule, to which higher is always worse."""
+    return _OPPOSITES.get(verdict, verdict) if METRICS[metric].higher_is_better else verdict
+
+
+def _settled(delta: Delta, decision: Decision) -> Delta:
+    """Return the delta with the decision in it, such that its ratio is its head over its base."""
+    base, head = float(delta.base or 0), float(delta.head or 0)
+    verdict = _in_direction_of(delta.metric, decision.verdict)
+    low, high = decision.low, decision.high
+    if delta.metric == "runtime":
+        # Head's own median would hold the machine's drift, which taking turns has just removed.
+        head = base * decision.ratio
+        return delta._replace(
+            head=head, verdict=verdict, ratio=decision.ratio, low=low, high=high, samples=decision.blocks
+        )
+    ratio = head / base if base else None
+    # The interval is of values raised to the metric's floor, so it may not hold the plain ratio.
+    if not (ratio and low and high and low <= ratio <= high):
+        low = high = None
+    return delta._replace(verdict=verdict, ratio=ratio, low=low, high=high, samples=decision.blocks)
+
+
+def _without_restatements(deltas: list[Delta]) -> list[Delta]:
+    """Drop the deltas that say another's verdict again, as a rate does beside a time."""
+    restated = {metric.restates for metric in METRICS.values()}
+    verdicts = {(delta.metric, delta.name): delta.verdict for delta in deltas if delta.metric in restated}
+    return [d for d in deltas if verdicts.get((METRICS[d.metric].restates or "", d.name)) is not d.verdict]

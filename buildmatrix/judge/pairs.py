@@ -1,0 +1,94 @@
+"""Compares one pair of variants in every metric, and withdraws the verdicts that the evidence cannot carry."""
+
+from dataclasses import dataclass, field
+
+from buildmatrix.judge import binaries
+from buildmatrix.judge.benchmark_deltas import BenchmarkJudge
+from buildmatrix.judge.build_cost import cost_deltas, were_built_apart
+from buildmatrix.judge.conditions import are_different_machines
+from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
+from buildmatrix.judge.flags import FlagChange, flag_changes
+from buildmatrix.judge.outcomes import Outcome
+from buildmatrix.metrics import METRICS, Scope, Unit
+from buildmatrix.results.folder import Run
+from buildmatrix.results.records import Build
+
+
+@dataclass
+class Pair:
+    """Two variants, and all that differs between them."""
+
+    base: Outcome
+    head: Outcome
+    deltas: list[Delta] = field(default_factory=list)
+    kernels: list[binaries.KernelChange] = field(default_factory=list)
+    flags: list[FlagChange] = field(default_factory=list)
+    needs: list[str] = field(default_factory=list)
+    was_built_apart: bool = False
+
+    def of(self, metric: str) -> list[Delta]:
+        """Return the deltas of one metric."""
+        return [delta for delta in self.deltas if delta.metric == metric]
+
+
+def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Outcome) -> Pair:
+    """Return the pair of two variants that were to be built. No budget is applied yet."""
+    manifest = run.manifest
+    variant = head.entry.id
+    old, new = base.good_build, head.good_build
+    if not (old and new):
+        return Pair(base, head, _unmeasured(variant, old, new))
+    builds = run.builds[base.entry.key], run.builds[head.entry.key]
+    pair = Pair(
+        base,
+        head,
+        kernels=binaries.kernel_changes(old.binary, new.binary),
+        flags=flag_changes(old.commands, new.commands),
+        needs=binaries.new_needs(old, new),
+        was_built_apart=were_built_apart(*builds, trusts_like_hardware=manifest.kind == "gate"),
+    )
+    pair.deltas = [
+        *binaries.size_deltas(old, new, manifest.budgets, variant),
+        *cost_deltas(*builds, manifest.budgets, variant),
+        *benchmarks.deltas(base.entry.key, head.entry.key),
+        *binaries.device_code_deltas(old.binary, new.binary, pair.kernels, variant),
+        *binaries.coverage_deltas(old.binary, new.binary, manifest.gpus, variant),
+    ]
+    _withdraw_unfounded_verdicts(run, pair)
+    return pair
+
+
+def compare_results(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Outcome) -> Pair:
+    """Return the pair of two sides that have results and no builds. No budget is applied yet."""
+    pair = Pair(base, head, benchmarks.deltas(base.entry.key, head.entry.key))
+    _withdraw_unfounded_verdicts(run, pair)
+    return pair
+
+
+def _unmeasured(variant: str, old: Build | None, new: Build | None) -> list[Delta]:
+    sides: dict[str, list[float | None]] = {
+        "size": [build.binary.size if build else None for build in (old, new)],
+        "build_time": [build.wall if build else None for build in (old, new)],
+    }
+    return [
+        Delta(variant, metric, TOTAL, before, after, Verdict.NOT_MEASURED, reason=Reason.NO_BUILD)
+        for metric, (before, after) in sides.items()
+    ]
+
+
+def _withdraw_unfounded_verdicts(run: Run, pair: Pair) -> None:
+    is_apart = {
+        Scope.BUILD: pair.was_built_apart,
+        Scope.BENCHMARK: are_different_machines(run, pair.base.entry.key, pair.head.entry.key),
+    }
+    for position, delta in enumerate(pair.deltas):
+        metric = METRICS[delta.metric]
+        is_call_time = metric.scope is Scope.BENCHMARK and metric.unit is Unit.SECONDS
+        if pair.head.status == "incorrect" and is_call_time and delta.reads_lower:
+            pair.deltas[position] = delta._replace(
+                verdict=Verdict.NOT_MEASURED, reason=Reason.WRONG_ANSWERS, head=None, ratio=None, low=None, high=None
+            )
+        elif metric.depends_on_machine and is_apart[metric.scope] and delta.has_both_sides:
+            pair.deltas[position] = delta._replace(
+                verdict=Verdict.INCONCLUSIVE, reason=Reason.DIFFERENT_MACHINES, low=None, high=None
+            )

@@ -1,0 +1,74 @@
+from dataclasses import dataclass
+
+import pytest
+from runs import TEST, build, made_run, measure
+
+from buildmatrix import metrics
+from buildmatrix.judge import delta as deltas
+from buildmatrix.judge.benchmarks import Measurements
+from buildmatrix.judge.comparison import compare
+from buildmatrix.matrix.recipe import Gate
+from buildmatrix.metrics import METRICS, Metric, Scope, Unit, Verbs
+from buildmatrix.report.markdown import to_markdown
+from buildmatrix.report.publish import Report
+from buildmatrix.results.records import Build, Cell
+
+VERBS = Verbs("waits longer", "waits less", "may wait longer", "may wait less")
+
+
+@dataclass
+class WaitingCell(Cell):
+    wait: float | None = None
+
+
+@pytest.fixture
+def add_metric(monkeypatch):
+    def add(scope, **fields):
+        row = Metric("wait", "waiting", Unit.SECONDS, scope, VERBS, default_budget=0.1, recipe_position=99, **fields)
+        monkeypatch.setitem(METRICS, "wait", row)
+
+    return add
+
+
+def waiting_gate(blocks):
+    run = measure(made_run(), "base/v", {TEST: WaitingCell("ok", runtime=1.0, wait=1.0)}, blocks)
+    return measure(run, "v", {TEST: WaitingCell("ok", runtime=1.0, wait=1.5)}, blocks)
+
+
+def test_a_benchmarks_metric_needs_only_its_row_and_its_field(add_metric):
+    add_metric(Scope.BENCHMARK, is_bisected=True)
+    comparison = compare(waiting_gate(blocks=20))
+    assert [(delta.metric, delta.verdict, delta.budget) for delta in comparison.violations] == [("wait", "worse", 0.1)]
+    report = Report(comparison)
+    assert "`test_one` waits longer on head: **+50%** (1.00 s → 1.50 s" in to_markdown(report.blocks)
+    assert "| GPU memory | Waiting |" in to_markdown(report.blocks)
+    assert report.data["variants"][0]["tests"][TEST]["wait"] == 1.5
+    assert metrics.bisected()[-1] == metrics.recipe_keys()[-1] == "wait"
+
+
+def test_a_new_metric_keeps_its_benchmark_open_until_it_is_decided(add_metric):
+    assert Measurements(waiting_gate(blocks=8)).open_tests("base/v", "v") == set()
+    add_metric(Scope.BENCHMARK)
+    assert Measurements(waiting_gate(blocks=8)).open_tests("base/v", "v") == {TEST}
+
+
+def test_a_builds_metric_needs_only_its_row_and_its_field(add_metric):
+    add_metric(Scope.BUILD, build_field="cpu")
+    run = made_run()
+    run.builds = {"base/v": [build("base/v", cpu=10)] * 4, "v": [build("v", cpu=20)] * 4}
+    assert Report(compare(run)).data["findings"][0].startswith("Over budget: the build waits longer on head: 2.0x")
+
+
+def test_every_row_has_its_field_and_its_recipe_key():
+    assert set(metrics.measured_per_benchmark() + metrics.in_result_files()) <= set(Cell.__slots__)
+    assert {METRICS[name].build_field for name in metrics.build_costs()} <= set(Build.model_fields)
+    assert list(Gate.model_fields) == [*metrics.recipe_keys(), "max_size", "gpus", "overrides"]
+
+
+def test_rewording_a_note_changes_only_its_words(monkeypatch):
+    run = made_run("run")
+    run.builds["v"] = [build("v", wall=20.0)]
+    (before,) = Report(compare(run)).data["findings"]
+    monkeypatch.setitem(deltas._NOTES, deltas.Reason.ONE_BUILD_EACH, "built once")
+    assert "may take longer" in before and "one build each" in before
+    assert Report(compare(run)).data["findings"] == [before.replace("one build each", "built once")]
