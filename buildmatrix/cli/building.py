@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from buildmatrix import metrics
 from buildmatrix.cli import options
 from buildmatrix.errors import Exit, InputError
 
@@ -109,7 +110,7 @@ def gate(
 @click.option(
     "--metric",
     multiple=True,
-    type=click.Choice(["runtime", "cpu_memory", "gpu_memory", "size", "build_time", "build_memory", "coverage"]),
+    type=click.Choice(metrics.bisected()),
     help="Follow only this. Repeatable. Default: all that moved.",
 )
 @options.only
@@ -135,7 +136,6 @@ def bisect(
     from buildmatrix.execute.experiments.gate import repository_for
     from buildmatrix.execute.experiments.workspace import open_workspace
     from buildmatrix.execute.host import THIS_MACHINE
-    from buildmatrix.judge.bisection import METRICS
     from buildmatrix.judge.culprits import Bisection
     from buildmatrix.report.bisection_view import bisection_blocks, bisection_json, write_bisection
 
@@ -154,7 +154,7 @@ def bisect(
         command = options.command_line("bisect", recipe, variant=head.id, metric=metric)
     result = Bisection(planned.file.name, command, ends)
     with open_workspace(planned.file, backend, out) as workspace:
-        prober = Prober(workspace, planned.file, result, metric or METRICS)
+        prober = Prober(workspace, planned.file, result, metric or metrics.bisected())
         if good:
             CommitSearch(workspace, planned, THIS_MACHINE, prober, result).run(line)
         else:

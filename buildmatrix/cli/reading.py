@@ -60,28 +60,14 @@ def compare(old: str, new: str, threshold: str | None, gpus: tuple[str, ...], st
     A result file is JUnit XML, or the JSON of pytest-benchmark, Google Benchmark, NVBench or TorchBench.
     For several files a side, one for each process, give a folder, a quoted pattern or a list with commas.
     """
-    from buildmatrix.judge.budgets import budgets_for_result_files, budgets_of
-    from buildmatrix.judge.comparison import compare as compare_run
-    from buildmatrix.judge.pairing import joined
-    from buildmatrix.matrix.recipe import Gate
-    from buildmatrix.results.records import Budget
-    from buildmatrix.results.sides import read_side
+    from buildmatrix.judge.sides import compare_sides
     from buildmatrix.units import parse_percent
 
     try:
         limit = None if threshold is None else parse_percent(threshold)
     except ValueError as error:
         raise InputError(f"--threshold: {error}") from None
-    names = options.gpu_names(gpus)
-    (old_kind, before), (new_kind, after) = read_side(old), read_side(new)
-    if old_kind != new_kind:
-        raise InputError(f"{old} is {old_kind}, and {new} is {new_kind}. Compare two of one kind.")
-    budgets = before.manifest.budgets or budgets_of(Gate())
-    if before.imported:
-        budgets = budgets_for_result_files(limit)
-    elif limit is not None:
-        budgets = [*budgets, *(Budget(metric=metric, limit=limit) for metric in ("size", "runtime"))]
     command = options.command_line("compare", old, new, threshold=threshold or (), gpus=gpus)
-    comparison = compare_run(joined(before, after, budgets, names or before.manifest.gpus, command))
+    comparison = compare_sides(old, new, limit, options.gpu_names(gpus), command)
     options.emit_comparison(style, comparison, None)
     return comparison.exit_code(strict)

@@ -1,11 +1,11 @@
 """The recipe's keys, types and defaults. The published JSON Schema is generated from these."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, model_validator
 
-from buildmatrix import units
+from buildmatrix import metrics, units
 from buildmatrix.matrix import spellings
 from buildmatrix.matrix.cuda_libraries import library_name
 
@@ -137,13 +137,18 @@ class Bench(Table):
     """Exit with 4 where there is no GPU."""
 
 
-class Thresholds(Table):
-    runtime: Percent | None = None
-    size: Percent | None = None
-    build_time: Percent | None = None
-    build_memory: Percent | None = None
-    cpu_memory: Percent | None = None
-    gpu_memory: Percent | None = None
+# One optional percentage for each metric that can have a budget. Type checkers cannot follow a class made from data.
+if TYPE_CHECKING:
+
+    class _MetricBudgets(Table): ...
+
+else:
+    _MetricBudgets = create_model(
+        "_MetricBudgets", __base__=Table, **dict.fromkeys(metrics.recipe_keys(), (Percent | None, None))
+    )
+
+
+class Thresholds(_MetricBudgets, Table):
     max_size: Bytes | None = None
     """The most that a variant's artifacts may weigh together."""
 

@@ -10,12 +10,13 @@ from buildmatrix.execute.job import Job
 from buildmatrix.execute.timing.suite import suite_of
 from buildmatrix.judge.bisection import Deltas, Signal, has_moved
 from buildmatrix.judge.budgets import budgets_of, threshold_for
-from buildmatrix.judge.comparison import Pair, compare
+from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.culprits import Bisection, Culprit, Step
+from buildmatrix.judge.delta import Verdict
+from buildmatrix.judge.pairs import Pair
 from buildmatrix.matrix.recipe_file import RecipeFile
+from buildmatrix.metrics import build_costs, measured_per_benchmark
 from buildmatrix.results.records import Entry
-
-_BENCHMARK_METRICS = ("runtime", "cpu_memory", "gpu_memory")
 
 
 @dataclass(frozen=True)
@@ -46,21 +47,17 @@ class Prober:
     def __init__(self, workspace: Workspace, file: RecipeFile, result: Bisection, metrics: Collection[str]) -> None:
         self._workspace, self._file, self._result, self._metrics = workspace, file, result, metrics
         # One suite for every step, or a change to a benchmark would pass for a change to the code.
-        self._suite = suite_of(file) if set(metrics) & set(_BENCHMARK_METRICS) else None
+        self._suite = suite_of(file) if set(metrics) & set(measured_per_benchmark()) else None
         self._budgets = budgets_of(file.recipe.gate)
 
     def threshold(self, signal: Signal) -> float:
-        return (
-            0
-            if signal.metric == "coverage"
-            else threshold_for(self._budgets, signal.metric, signal.name, signal.variant)
-        )
+        return threshold_for(self._budgets, signal.metric, signal.name, signal.variant)
 
     def measure(self, purpose: str, points: Sequence[Point], watched: Collection[Signal] | None = None) -> Reading:
         """With no signals to watch, everything is measured. `ends` and `confirm` also repeat costly builds."""
         variants = [v for v in points[-1].jobs if all(v in point.jobs for point in points)]
         variants = [v for v in variants if watched is None or any(signal.variant == v for signal in watched)]
-        tests = None if watched is None else {s.name for s in watched if s.metric in _BENCHMARK_METRICS}
+        tests = None if watched is None else {s.name for s in watched if s.metric in measured_per_benchmark()}
         named = {f"{point.short}--{variant}": (point, variant) for point in points for variant in variants}
         experiment = make_experiment(
             self._workspace,
@@ -82,7 +79,7 @@ class Prober:
         runner.build()
         if watched is None or all(runner.run.good_build(key) for key in named):
             metrics = self._metrics if watched is None else {signal.metric for signal in watched}
-            if purpose != "step" and any(metric.startswith("build_") for metric in metrics):
+            if purpose != "step" and any(metric in build_costs() for metric in metrics):
                 runner.confirm_build_costs()
             runner.bench(tests, profile=purpose == "confirm")
         step = Step(folder, compare(runner.run), {key: point.name for key, (point, _) in named.items()})
@@ -126,8 +123,8 @@ def record_ends(result: Bisection, reading: Reading) -> Deltas:
     else:
         result.notes += faults
     for verdict, text in (
-        ("inconclusive", "could not be told from noise"),
-        ("missing", "has a result at one end only"),
+        (Verdict.INCONCLUSIVE, "could not be told from noise"),
+        (Verdict.MISSING, "has a result at one end only"),
     ):
         names = {d.name for d in deltas if d.verdict == verdict and d.metric == "runtime"}
         result.notes += [f"{name} {text}, so it was not followed." for name in sorted(names)]

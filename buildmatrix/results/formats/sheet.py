@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Any
 
+from buildmatrix import metrics
 from buildmatrix.results.records import Cell, Gpu, Machine
-
-_NUMBERS = ("runtime", "throughput", "cpu_memory", "gpu_memory")
 
 
 class FormatError(Exception):
@@ -60,7 +59,7 @@ def folded(rows: Iterable[tuple[Any, Cell]]) -> dict[str, Cell]:
 def _median_cell(cells: list[Cell]) -> Cell:
     cell = replace(min(cells, key=lambda c: (c.status == "skipped", c.status == "ok")))
     cell.duration = sum(c.duration for c in cells)
-    for metric in _NUMBERS if cell.status == "ok" else ():
+    for metric in metrics.in_result_files() if cell.status == "ok" else ():
         values = [value for c in cells if (value := getattr(c, metric)) is not None]
         setattr(cell, metric, median(values) if values else None)
     return cell
