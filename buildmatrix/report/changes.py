@@ -76,11 +76,11 @@ def _where(comparison: Comparison, change: Change) -> str:
 
 def _why_size(pair: Pair, delta: Delta) -> str:
     base, head = pair.base.good_build, pair.head.good_build
-    assert base and head
+    assert head
     if delta.max_size is not None and head.binary.targets:
         shares = [(target, head.binary.parts.get(device_part(target), 0)) for target in in_order(head.binary.targets)]
         return " Shares: " + ", ".join(f"{t} {format_bytes(n)} ({n / head.binary.size:.0%})" for t, n in shares) + "."
-    if delta.name != TOTAL:
+    if delta.name != TOTAL or not base:
         return ""
     text = ""
     if moves := causes.parts_that_moved(base, head):
