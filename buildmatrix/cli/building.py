@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from buildmatrix import metrics
 from buildmatrix.cli import options
 from buildmatrix.errors import Exit, InputError
 
@@ -125,7 +126,7 @@ def _complete(request: "Request", executor: str, style: str, strict: bool) -> Ex
 @click.option(
     "--metric",
     multiple=True,
-    type=click.Choice(["runtime", "cpu_memory", "gpu_memory", "size", "build_time", "build_memory", "coverage"]),
+    type=click.Choice(metrics.bisected()),
     help="Follow only this. Repeatable. Default: all that moved.",
 )
 @options.only
