@@ -1,16 +1,44 @@
-"""Text from a file that an editor, a shell or another system may have saved."""
+"""Turns bytes into text, however an editor, a shell or another system saved them."""
 
-import codecs
+import math
+from pathlib import Path
+
+from charset_normalizer import CharsetMatch, from_bytes
+
+# The encodings that are tried, each with its rank: the lowest that fits is taken. The library's own order goes by how
+# much a reading looks like prose, which takes UTF-8 that opens with a row of "#" for Chinese in UTF-16.
+_RANKS = {
+    "ascii": 0,
+    "utf_8": 0,
+    "utf_16": 0,  # these two only with a byte order mark
+    "utf_32": 0,
+    "cp1252": 1,
+    "latin_1": 2,  # has the five bytes that Windows-1252 leaves undefined, so that every file has a reading
+    "utf_16_le": 3,
+    "utf_16_be": 3,
+}
+# The library scores only this much of the start, which keeps a large file quick.
+_SCORED_BYTES = 128
 
 
 def decode(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return raw.decode("utf-32", errors="replace")
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    if len(raw) >= 4 and (raw[:4].count(0), raw[0] == 0) == (2, raw[2] == 0):
-        return raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le", errors="replace")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+    """Return the text that the bytes hold, without its byte order mark. Line ends stay as they are."""
+    readings = from_bytes(
+        raw,
+        steps=1,
+        chunk_size=_SCORED_BYTES,
+        threshold=math.inf,  # code and data are chaotic beside prose, and are text all the same
+        cp_isolation=list(_RANKS),
+        preemptive_behaviour=False,  # a declared encoding is no longer true once the file is saved another way
+    )
+    return str(min(readings, key=_preference))
+
+
+def read_text(path: Path) -> str:
+    """Return a file's text, with each line ending in a line feed, as `Path.read_text` does."""
+    return decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _preference(reading: CharsetMatch) -> tuple[bool, int]:
+    """Return the key that sorts the best reading first. No text opens with a NUL, so such a reading comes last."""
+    return "\0" in str(reading)[:2], _RANKS[reading.encoding]

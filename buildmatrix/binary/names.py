@@ -1,12 +1,13 @@
 """C++ symbol names: made the same between builds, and made readable."""
 
-import ctypes
 import re
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
+
+import pycxxfilt
 
 # nvcc puts a hash of the source's path in anonymous namespaces; CUB and Thrust put the architecture list in theirs.
 _UNSTABLE = re.compile(r"(\d{1,3})(_GLOBAL__N__[0-9a-f]{8}_|_INTERNAL_[0-9a-f]{8}_|(?:CUB|THRUST|_V)_\d{6}_)")
+_MANGLED_PREFIX = "_Z"
 _RDC_STATIC = re.compile(r"__nv_static_(\d+)_")
 
 
@@ -29,27 +30,15 @@ def stable_name(symbol: str) -> str:
     return "".join([*pieces, symbol[position:]])
 
 
-@cache
-def _demangler() -> tuple[Any, Any] | None:
-    try:
-        function, free = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"], ctypes.CDLL(None).free
-    except (OSError, AttributeError):
-        return None
-    function.restype, free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
-    return function, free
-
-
 def demangle(symbol: str) -> str:
-    """The symbol itself where it is not C++, or the machine has no libstdc++."""
-    if not symbol.startswith("_Z") or not (tools := _demangler()):
+    """Return a C++ symbol as the source would spell it, and any other name as it is."""
+    # Without its prefix, a C function that is called "f" would be read as the type float.
+    if not symbol.startswith(_MANGLED_PREFIX):
         return symbol
-    function, free = tools
-    address = function(symbol.encode(errors="replace"), None, None, ctypes.byref(ctypes.c_int()))
-    if not address:
+    try:
+        return pycxxfilt.itanium_demangle(symbol) or symbol
+    except ValueError:
         return symbol
-    readable = ctypes.string_at(address).decode(errors="replace")
-    free(address)
-    return readable
 
 
 def brief(name: str, width: int = 90) -> str:

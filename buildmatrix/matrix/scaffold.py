@@ -10,6 +10,7 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from buildmatrix.decoding import read_text
 from buildmatrix.errors import InputError
 from buildmatrix.matrix.cuda_libraries import libraries_named_in
 from buildmatrix.matrix.toolkits import DEFAULT_CUDA, DEFAULT_TORCH, cuda_of_torch, named
@@ -32,7 +33,7 @@ class Findings:
 
 
 def _read(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+    return read_text(path) if path.is_file() else ""
 
 
 def _without_comments(text: str) -> str:

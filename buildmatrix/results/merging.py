@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from buildmatrix.atomic import replacing
 from buildmatrix.errors import InputError
 from buildmatrix.results.folder import HANDOVER, Run, RunFolder, file_name
 from buildmatrix.results.records import Manifest
@@ -77,11 +78,8 @@ def _copy(origin: Path, destination: Path, name: str, replace: bool = False) -> 
     for file in path.rglob("*") if path.is_dir() else [path]:
         copy = destination / file.relative_to(origin)
         if file.is_file() and (not copy.exists() or (replace and not copy.samefile(file))):
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            partial = copy.with_name(f".{copy.name}.part")
-            partial.unlink(missing_ok=True)
-            try:
-                os.link(file.resolve(), partial)
-            except OSError:
-                shutil.copyfile(file, partial)
-            partial.replace(copy)
+            with replacing(copy) as partial:
+                try:
+                    os.link(file.resolve(), partial)
+                except OSError:  # another file system, or one without hard links
+                    shutil.copyfile(file, partial)
