@@ -10,6 +10,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from buildmatrix.atomic import write_atomically
+from buildmatrix.decoding import decode
 from buildmatrix.errors import InputError
 from buildmatrix.results.records import Build, Manifest, Process, Profile, Record
 
@@ -112,7 +113,7 @@ class RunFolder:
 
 def read_record(path: Path, kind: type[R]) -> R:
     try:
-        return kind.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        return kind.model_validate_json(decode(path.read_bytes()))
     except ValidationError as error:
         if any(fault["loc"] == ("schema",) for fault in error.errors()):
             raise InputError(f"{path}: written by a newer buildmatrix. Upgrade to read it.") from None
