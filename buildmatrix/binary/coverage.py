@@ -11,6 +11,8 @@ RANK = {"none": 0, "partial": 1, "jit": 2, "native": 3}
 
 
 class Cover(NamedTuple):
+    """How well one GPU can run a binary. `level` is a key of `RANK`."""
+
     level: str
     uncovered: list[str]  # kernels that cannot run
     jit: list[str]  # kernels that the driver must compile
@@ -18,6 +20,7 @@ class Cover(NamedTuple):
 
 
 def cover_of(binary: Binary, gpu: str) -> Cover:
+    """Return which of a binary's kernels a GPU can run, and from which targets."""
     capability = capability_of(gpu)
     uncovered: set[str] = set()
     jit: set[str] = set()
@@ -30,12 +33,22 @@ def cover_of(binary: Binary, gpu: str) -> Cover:
         used.add(str(target))
         if target.is_ptx:
             jit.update(kernels)
-    level = "none" if not used else "partial" if uncovered else "jit" if jit else "native"
+    if not used:
+        level = "none"
+    elif uncovered:
+        level = "partial"
+    elif jit:
+        level = "jit"
+    else:
+        level = "native"
     return Cover(level, sorted(uncovered), sorted(jit), used)
 
 
 def gpus_to_watch(binaries: list[Binary]) -> list[str]:
-    """For when nobody has said which GPUs matter. An x86-64 file loads on no Arm machine, so it has none to lose."""
+    """Return the GPUs to check when nobody has said which matter.
+
+    An x86-64 file loads on no Arm machine, so it has no such GPU to lose, unless it was built for that GPU.
+    """
     if any(binary.processors != ["EM_X86_64"] for binary in binaries):
         return list(USUAL_GPUS)
     targeted = {target_named(name).number for binary in binaries for name in binary.targets}
@@ -43,4 +56,6 @@ def gpus_to_watch(binaries: list[Binary]) -> list[str]:
 
 
 def unused_targets(binary: Binary, gpus: Iterable[str]) -> list[str]:
-    return in_order(binary.targets.keys() - {target for gpu in gpus for target in cover_of(binary, gpu).used_targets})
+    """Return the binary's targets that none of these GPUs would load."""
+    used = {target for gpu in gpus for target in cover_of(binary, gpu).used_targets}
+    return in_order(binary.targets.keys() - used)

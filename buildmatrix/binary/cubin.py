@@ -1,23 +1,42 @@
 """The kernels of one cubin. Parsed with struct: torch's library holds thousands, and pyelftools takes minutes."""
 
-import hashlib
 import re
 import struct
-from collections.abc import Iterable
 from typing import NamedTuple
 
+from buildmatrix.binary.digests import digest
 from buildmatrix.binary.facts import Kernel, UnreadableError
 from buildmatrix.binary.names import stable_name
 
-_SECTION = struct.Struct("<II16xQQII16x")
-_SYMBOL = struct.Struct("<IBBHQQ")
-_OBJECT, _FUNCTION, _ENTRY = 1, 2, 0x10
-_FRAME_SIZE, _MIN_STACK_SIZE, _REGISTER_COUNT = 0x11, 0x12, 0x2F
+_MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
+# From the ELF header's e_shoff on: where the section table is, its length, and which section holds the others' names.
+_SECTION_TABLE = struct.Struct("<Q12xHH")
+_SECTION_TABLE_OFFSET = 40
+_SEE_FIRST_SECTION = 0xFFFF  # SHN_XINDEX
+_SECTION = struct.Struct("<II16xQQII16x")  # Elf64_Shdr, as the fields of `Section`
+_SYMBOL = struct.Struct("<IBBHQQ")  # Elf64_Sym: name, info, other, section, value, size
+_SYMBOL_TYPE_MASK = 0xF  # of a symbol's info
+_OBJECT = 1
+_FUNCTION = 2
+_IS_KERNEL = 0x10  # in a symbol's other: the host can launch this function
+
+# .nv.info is a row of records. Each has a form, an attribute and two more bytes, which in one form are a length.
+_RECORD = struct.Struct("<BBH")
+_FORM_WITH_LENGTH = 4
+_SYMBOL_AND_VALUE = struct.Struct("<II")
+_FRAME_SIZE = 0x11
+_MIN_STACK_SIZE = 0x12
+_REGISTER_COUNT = 0x2F
+_UNBOUNDED_STACK = 0xFFFFFFFF  # of a recursive kernel
+_REGISTERS_SHIFT = 24  # without a record, the count is the top byte of the code section's info
+
 _SHARED_DATA = re.compile(r"\.nv\.(constant\d+|global\.init)")
 _SOURCE_PATH = re.compile(rb"[^\0]*/([^/\0]+\.(?:cuh?|h|hpp|hxx|inl|cc|cpp)\0*)")
 
 
 class Section(NamedTuple):
+    """The fields of an ELF section header that are used here. `name` is an offset into the table of names."""
+
     name: int
     kind: int
     offset: int
@@ -26,16 +45,16 @@ class Section(NamedTuple):
     info: int
 
 
-def digest(pieces: Iterable[bytes | memoryview]) -> str:
-    state = hashlib.sha1(usedforsecurity=False)
-    for piece in pieces:
-        state.update(len(piece).to_bytes(8, "little"))
-        state.update(piece)
-    return state.hexdigest()[:16]
+def is_unnamed(symbol: str) -> bool:
+    """Return whether the compiler made this symbol up, for a string literal or a function's own name."""
+    return "$str" in symbol or "__unnamed_" in symbol
 
 
 def stable_data(symbol: str, content: bytes) -> bytes:
-    """An assertion holds its file's path and its function's name. Neither is a change of code."""
+    """Return a constant's bytes without what differs between two builds of the same code.
+
+    An assertion holds its file's path and its function's name. Neither is a change of code.
+    """
     if "$str" in symbol and (path := _SOURCE_PATH.fullmatch(content)):
         return path[1]
     if "__unnamed_" in symbol:
@@ -44,6 +63,7 @@ def stable_data(symbol: str, content: bytes) -> bytes:
 
 
 def cubin_kernels(data: bytes) -> dict[str, Kernel]:
+    """Return the kernels of an unpacked cubin, by symbol."""
     try:
         return _Cubin(data).kernels()
     except (struct.error, IndexError, KeyError, ValueError, OverflowError) as error:
@@ -52,12 +72,16 @@ def cubin_kernels(data: bytes) -> dict[str, Kernel]:
 
 class _Cubin:
     def __init__(self, data: bytes) -> None:
-        if not data.startswith(b"\x7fELF\x02\x01"):
+        if not data.startswith(_MAGIC):
             raise ValueError("not a 64-bit ELF image")
-        self._data, self._view = data, memoryview(data)
-        table, count, names = struct.unpack_from("<Q12xHH", data, 40)
+        self._data = data
+        self._view = memoryview(data)
+        table, count, names = _SECTION_TABLE.unpack_from(data, _SECTION_TABLE_OFFSET)
+        # Numbers that are too large for the header are kept in the first section.
         first = Section(*_SECTION.unpack_from(data, table))
-        count, names = count or first.size, first.link if names == 0xFFFF else names
+        count = count or first.size
+        if names == _SEE_FIRST_SECTION:
+            names = first.link
         rows = self._slice(table, count * _SECTION.size)
         self._sections = [Section(*row) for row in _SECTION.iter_unpack(rows)]
         self._names = [self._string(self._sections[names], section.name) for section in self._sections]
@@ -77,23 +101,28 @@ class _Cubin:
         return self._data[start : self._data.index(b"\0", start)].decode("latin-1")
 
     def kernels(self) -> dict[str, Kernel]:
+        """Return the kernels by symbol. Every other function and constant goes into the digest that they share."""
         if ".symtab" not in self._named:
             return {}
         strings = self._sections[self._named[".symtab"].link]
-        entries, shared_pieces, sections_with_objects = {}, [], set()
-        for index, (name, info, other, home, value, size) in enumerate(_SYMBOL.iter_unpack(self._content(".symtab"))):
-            if not home or info & 15 not in (_OBJECT, _FUNCTION):
+        kernel_symbols = {}  # by index in the symbol table
+        shared_pieces = []
+        sections_with_objects = set()
+        for index, row in enumerate(_SYMBOL.iter_unpack(self._content(".symtab"))):
+            name, info, other, section, value, size = row
+            kind = info & _SYMBOL_TYPE_MASK
+            if not section or kind not in (_OBJECT, _FUNCTION):
                 continue
             symbol = self._string(strings, name)
-            if info & 15 == _FUNCTION and other & _ENTRY:
-                entries[index] = symbol
-            elif info & 15 == _FUNCTION and f".text.{symbol}" in self._named:
+            if kind == _FUNCTION and other & _IS_KERNEL:
+                kernel_symbols[index] = symbol
+            elif kind == _FUNCTION and f".text.{symbol}" in self._named:
                 shared_pieces.append(digest([self._content(f".text.{symbol}")]))
-            elif home < len(self._names) and _SHARED_DATA.fullmatch(self._names[home]):
-                sections_with_objects.add(self._names[home])
+            elif section < len(self._names) and _SHARED_DATA.fullmatch(self._names[section]):
+                sections_with_objects.add(self._names[section])
                 if not symbol.startswith("__cudart_"):  # libdevice's tables come and go with the kernels using them
-                    content = bytes(self._slice(self._sections[home].offset + value, size))
-                    label = "" if "$str" in symbol or "__unnamed_" in symbol else stable_name(symbol)
+                    content = bytes(self._slice(self._sections[section].offset + value, size))
+                    label = "" if is_unnamed(symbol) else stable_name(symbol)
                     shared_pieces.append(digest([label.encode(), stable_data(symbol, content)]))
         for name in self._named.keys() - sections_with_objects:
             # Address tables are all zeros until they are relocated.
@@ -101,30 +130,37 @@ class _Cubin:
                 shared_pieces.append(digest([content_view]))
         shared_data = digest(piece.encode() for piece in sorted(shared_pieces))
         attributes = self._attributes()
-        return {symbol: self._kernel(symbol, shared_data, attributes.get(i, {})) for i, symbol in entries.items()}
+        return {
+            symbol: self._kernel(symbol, shared_data, attributes.get(index, {}))
+            for index, symbol in kernel_symbols.items()
+        }
 
     def _kernel(self, symbol: str, shared_data: str, attributes: dict[int, int]) -> Kernel:
-        text, shared = self._named[f".text.{symbol}"], self._named.get(f".nv.shared.{symbol}")
-        stack = attributes.get(_MIN_STACK_SIZE, 0xFFFFFFFF)
+        text = self._named[f".text.{symbol}"]
+        shared = self._named.get(f".nv.shared.{symbol}")
+        stack = attributes.get(_MIN_STACK_SIZE, _UNBOUNDED_STACK)
+        if stack == _UNBOUNDED_STACK:
+            stack = attributes.get(_FRAME_SIZE, 0)
         return Kernel(
             code=digest([self._slice(text.offset, text.size), self._content(f".nv.constant2.{symbol}")]),
             data=shared_data,
             size=text.size,
-            registers=attributes.get(_REGISTER_COUNT, text.info >> 24),
-            stack=attributes.get(_FRAME_SIZE, 0) if stack == 0xFFFFFFFF else stack,  # unbounded when recursive
+            registers=attributes.get(_REGISTER_COUNT, text.info >> _REGISTERS_SHIFT),
+            stack=stack,
             shared=shared.size if shared else 0,
         )
 
     def _attributes(self) -> dict[int, dict[int, int]]:
-        """Symbol index to attribute to value, from .nv.info's type-length-value records."""
-        info, position = self._content(".nv.info"), 0
+        """Return the stack and register attributes of each symbol, by its index in the symbol table."""
+        info = self._content(".nv.info")
+        position = 0
         found: dict[int, dict[int, int]] = {}
-        while position + 4 <= len(info):
-            form, attribute, length = struct.unpack_from("<BBH", info, position)
-            position += 4
-            if form == 4:
+        while position + _RECORD.size <= len(info):
+            form, attribute, length = _RECORD.unpack_from(info, position)
+            position += _RECORD.size
+            if form == _FORM_WITH_LENGTH:
                 if attribute in (_FRAME_SIZE, _MIN_STACK_SIZE, _REGISTER_COUNT):
-                    symbol, value = struct.unpack_from("<II", info, position)
+                    symbol, value = _SYMBOL_AND_VALUE.unpack_from(info, position)
                     found.setdefault(symbol, {})[attribute] = value
                 position += length
         return found

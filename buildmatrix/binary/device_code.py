@@ -14,11 +14,16 @@ from buildmatrix.matrix.archs import in_order
 
 
 def read_device_code(file: IO[bytes], sections: list[tuple[int, int]], binary: Binary, kernels: bool) -> list[Span]:
+    """Fill in the targets of `binary`, and return the span of each image.
+
+    Each of `sections` is a start and an end in the file. Without `kernels`, no image is unpacked.
+    """
     spans = []
-    symbols: dict[str, set[str]] = defaultdict(set)
-    groups: dict[frozenset[str], set[str]] = defaultdict(set)
+    symbols: dict[str, set[str]] = defaultdict(set)  # by target
+    groups: dict[frozenset[str], set[str]] = defaultdict(set)  # kernels, by the targets that a fatbin has for them
     toolkits = set()
-    for images in (images for start, end in sections for images in fatbin.fatbins(file, start, end)):
+    fatbins = (images for start, end in sections for images in fatbin.fatbins(file, start, end))
+    for images in fatbins:
         targets_of: dict[str, set[str]] = defaultdict(set)
         for image in images:
             spans.append(Span(image.offset, image.size, device_part(image.target or "for linking")))
@@ -31,7 +36,8 @@ def read_device_code(file: IO[bytes], sections: list[tuple[int, int]], binary: B
                 toolkits.add(toolkit_of_isa(image.isa))
             if not kernels:
                 continue
-            for symbol, kernel in (ptx_kernels if is_ptx else cubin_kernels)(fatbin.unpack(file, image)).items():
+            read_kernels = ptx_kernels if is_ptx else cubin_kernels
+            for symbol, kernel in read_kernels(fatbin.unpack(file, image)).items():
                 symbols[image.target].add(sys.intern(symbol))
                 name = sys.intern(stable_name(symbol))
                 add_kernel(code, name, kernel)

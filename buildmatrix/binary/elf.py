@@ -12,26 +12,31 @@ from elftools.elf.elffile import ELFFile
 from buildmatrix.binary.device_code import read_device_code
 from buildmatrix.binary.facts import Binary, UnreadableError, version_key
 from buildmatrix.binary.fatbin import read_exactly
-from buildmatrix.binary.spans import Span
+from buildmatrix.binary.spans import OTHER, Span
 
 MAGIC = b"\x7fELF"
-_EXECUTABLE, _ALLOCATED = 4, 2
+_ALLOCATED = 2  # SHF_ALLOC
+_EXECUTABLE = 4  # SHF_EXECINSTR
+_SMALLEST_SECTION_HEADER = 40  # that of a 32-bit file
 _SYMBOL_KINDS = {"SHT_SYMTAB", "SHT_DYNSYM", "SHT_STRTAB", "SHT_HASH", "SHT_GNU_HASH", "SHT_RELA", "SHT_REL",
                  "SHT_RELR", "SHT_GNU_versym", "SHT_GNU_verneed", "SHT_GNU_verdef"}  # fmt: skip
 # pyelftools lets many kinds of error out of a damaged file.
 _DAMAGE = (ELFError, ConstructError, struct.error, zlib.error, ValueError, OverflowError, AssertionError, KeyError,
            IndexError, AttributeError, TypeError, ZeroDivisionError, RecursionError, OSError)  # fmt: skip
-_MAX_ENTRIES = 10_000
+_MAX_VERSIONS = 10_000  # a damaged version table can lead round in a circle
+_MAX_COMMENT_BYTES = 1 << 16
 
 
 def read_elf(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
+    """Fill in `binary` from an ELF file, and return the spans of its sections and its device code."""
     try:
         elf = ELFFile(file)
         if elf["e_machine"] == "EM_CUDA":
             raise UnreadableError("it is a bare cubin. Give the library or object that holds it")
         binary.processors = [str(elf["e_machine"])]
         count = elf.num_sections()
-        if not count or elf["e_shentsize"] < 40 or elf["e_shoff"] + count * elf["e_shentsize"] > binary.size:
+        table_end = elf["e_shoff"] + count * elf["e_shentsize"]
+        if not count or elf["e_shentsize"] < _SMALLEST_SECTION_HEADER or table_end > binary.size:
             raise UnreadableError("it is cut short, or its section table is missing")
         sections = [s for s in elf.iter_sections() if s["sh_type"] not in ("SHT_NULL", "SHT_NOBITS")]
         if any(section["sh_offset"] + section["sh_size"] > binary.size for section in sections):
@@ -57,12 +62,13 @@ def _part_of(section: Any) -> str:
         return "symbols and relocations"
     if section["sh_flags"] & _EXECUTABLE:
         return "host code"
-    return "data" if section["sh_flags"] & _ALLOCATED else "headers and padding"
+    return "data" if section["sh_flags"] & _ALLOCATED else OTHER
 
 
 def _read_origins_and_needs(file: IO[bytes], section: Any, binary: Binary) -> None:
+    """Note what a section tells of the compilers, the C++ library, and what is needed to load."""
     if section.name == ".comment":
-        text = read_exactly(file, section["sh_offset"], min(section["sh_size"], 1 << 16)).decode("latin-1")
+        text = read_exactly(file, section["sh_offset"], min(section["sh_size"], _MAX_COMMENT_BYTES)).decode("latin-1")
         gcc = re.findall(r"GCC: \([^\0]*\) (\d+(?:\.\d+)*)", text)
         clang = re.findall(r"clang version (\d+(?:\.\d+)*)", text)
         binary.compilers = sorted({*(f"gcc {v}" for v in gcc), *(f"clang {v}" for v in clang)})
@@ -74,10 +80,11 @@ def _read_origins_and_needs(file: IO[bytes], section: Any, binary: Binary) -> No
     elif section["sh_type"] == "SHT_DYNAMIC":
         binary.needs.libraries = sorted({tag.needed for tag in section.iter_tags("DT_NEEDED")})
     elif section["sh_type"] == "SHT_GNU_verneed":
-        remaining = _MAX_ENTRIES
+        remaining = _MAX_VERSIONS
         for _, versions in section.iter_versions():
             for version in versions:
-                if (remaining := remaining - 1) < 0:
+                remaining -= 1
+                if remaining < 0:
                     raise ValueError("its version table does not end")
                 if match := re.fullmatch(r"(GLIBC|GLIBCXX|CXXABI)_(\d+(?:\.\d+)*)", version.name):
                     known = binary.needs.versions.get(match[1], "0")

@@ -1,14 +1,33 @@
 """What is known about one built file."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
+
+from buildmatrix.binary.digests import digest
+
+# The fields that say whether two kernels are the same, in the order in which the fingerprint takes them. The set is
+# closed: a run that was stored without a field would differ from every later one.
+IDENTITY_FIELDS = ("code", "data", "size", "registers", "stack", "shared")
+_identity = attrgetter(*IDENTITY_FIELDS)
+_own_identity = attrgetter(*(name for name in IDENTITY_FIELDS if name != "data"))
 
 
 class UnreadableError(Exception):
     """The file is cut, corrupt, foreign or too large. The message says which."""
 
 
+class UnknownFormatError(UnreadableError):
+    """The file may be sound, but is in a form that this version cannot read."""
+
+
 class Kernel(NamedTuple):
+    """One kernel, compiled for one target. Records store it as an array, in the order of these fields.
+
+    Compare kernels with the methods below, and not with `==`. A new statistic goes last, with None as its default,
+    and stays out of `IDENTITY_FIELDS`.
+    """
+
     code: str  # digest of its instructions and its own constants
     data: str  # digest of the constants and functions that its source file's kernels share
     size: int  # unpacked
@@ -16,12 +35,32 @@ class Kernel(NamedTuple):
     stack: int | None = None
     shared: int | None = None
 
+    def same_code(self, other: "Kernel") -> bool:
+        """Return whether the two kernels run the same instructions on the same constants."""
+        return _identity(self) == _identity(other)
+
+    def same_but_for_shared_constants(self, other: "Kernel") -> bool:
+        """Return whether the two are the same once what they share with their source file's kernels is set aside."""
+        return _own_identity(self) == _own_identity(other)
+
+    def fingerprint(self, name: str) -> bytes:
+        """Return the bytes that stand for this kernel, under this name, in its target's fingerprint."""
+        return repr((name, *_identity(self))).encode()
+
 
 @dataclass
 class TargetCode:
+    """The device code that a file holds for one target."""
+
     bytes: int = 0
     kernel_count: int = 0  # distinct symbols, as cuobjdump lists them
     kernels: dict[str, Kernel] = field(default_factory=dict)  # by name, less the parts that differ between builds
+
+    def fingerprint(self) -> str | None:
+        """Return a digest of every kernel's name and identity, or None if no kernel was read."""
+        if not self.kernels:
+            return None
+        return digest(self.kernels[name].fingerprint(name) for name in sorted(self.kernels))
 
 
 @dataclass
@@ -35,6 +74,8 @@ class Needs:
 
 @dataclass
 class Binary:
+    """The sizes, device code and needs of one built file, or of several taken as one."""
+
     name: str
     size: int
     parts: dict[str, int] = field(default_factory=dict)  # sums to size
@@ -50,11 +91,12 @@ class Binary:
 
 
 def device_part(target: str) -> str:
+    """Return the name under which a target's bytes are counted in `Binary.parts`."""
     return f"device code {target}"
 
 
 def combined(binaries: list[Binary]) -> Binary:
-    """A variant's artifacts as one."""
+    """Return a variant's artifacts as one binary."""
     if len(binaries) == 1:
         return binaries[0]
     total = Binary("total", sum(binary.size for binary in binaries))
@@ -66,28 +108,46 @@ def combined(binaries: list[Binary]) -> Binary:
 
 
 def add_part(binary: Binary, part: str, size: int) -> None:
+    """Count more bytes towards one part of a binary. An empty part is not listed."""
     if size:
         binary.parts[part] = binary.parts.get(part, 0) + size
 
 
 def add_kernel(code: TargetCode, name: str, kernel: Kernel) -> None:
-    """Several files may hold a kernel of one name. Each different one counts, whatever their order."""
+    """Add a kernel to a target's code.
+
+    Several files may hold a kernel of one name. Each different one counts towards its identity, whatever their
+    order, and the most demanding one gives the statistics.
+    """
     known = code.kernels.setdefault(name, kernel)
-    if known != kernel:
-        digests = ("+".join(sorted({*a.split("+"), *b.split("+")})) for a, b in zip(known[:2], kernel[:2], strict=True))
-        largest = max(known, kernel, key=lambda k: (k.registers or 0, k.size, k.stack or 0, k.shared or 0))
-        code.kernels[name] = largest._replace(code=next(digests), data=next(digests))
+    if known is kernel or known.same_code(kernel):
+        return
+    code.kernels[name] = max(known, kernel, key=_demands)._replace(
+        code=_joined_digests(known.code, kernel.code), data=_joined_digests(known.data, kernel.data)
+    )
+
+
+def _demands(kernel: Kernel) -> tuple[int, int, int, int]:
+    return kernel.registers or 0, kernel.size, kernel.stack or 0, kernel.shared or 0
+
+
+def _joined_digests(first: str, second: str) -> str:
+    """Return the union of two sets of digests, each of which is written like "a+b"."""
+    return "+".join(sorted({*first.split("+"), *second.split("+")}))
 
 
 def absorb(whole: Binary, member: Binary) -> None:
-    """Everything but the sizes, which an archive and a wheel account for in their own ways."""
+    """Add a member's kernels, needs and origins to the whole.
+
+    Sizes are left out, since an archive and a wheel each account for them in their own way.
+    """
     for target, code in member.targets.items():
         into = whole.targets.setdefault(target, TargetCode())
         into.bytes += code.bytes
-        before = len(into.kernels)
+        already_there = sum(1 for name in code.kernels if name in into.kernels)
         for name, kernel in code.kernels.items():
             add_kernel(into, name, kernel)
-        into.kernel_count += code.kernel_count - (before + len(code.kernels) - len(into.kernels))
+        into.kernel_count += code.kernel_count - already_there
     for targets, names in member.kernels_by_targets.items():
         whole.kernels_by_targets[targets] = sorted({*whole.kernels_by_targets.get(targets, []), *names})
     whole.needs.libraries = sorted({*whole.needs.libraries, *member.needs.libraries})
@@ -101,4 +161,5 @@ def absorb(whole: Binary, member: Binary) -> None:
 
 
 def version_key(version: str) -> tuple[int, ...]:
+    """Return a dotted version as numbers, so that 3.10 sorts after 3.9."""
     return tuple(int(part) for part in version.split("."))

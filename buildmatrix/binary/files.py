@@ -12,43 +12,60 @@ from typing import IO
 
 from buildmatrix.binary import elf, fatbin
 from buildmatrix.binary.device_code import read_device_code
-from buildmatrix.binary.facts import Binary, UnreadableError, absorb, add_part
+from buildmatrix.binary.facts import Binary, UnknownFormatError, UnreadableError, absorb, add_part
 from buildmatrix.binary.spans import OTHER, Span, tiled
 from buildmatrix.errors import InputError
 
 MAX_WHEEL_BYTES = 16 << 30
-_ARCHIVE, _THIN_ARCHIVE, _ZIP = b"!<arch>\n", b"!<thin>\n", b"PK\x03\x04"
+_ARCHIVE = b"!<arch>\n"
+_THIN_ARCHIVE = b"!<thin>\n"
+_ZIP = b"PK\x03\x04"
 _NATIVE = (elf.MAGIC, _ARCHIVE, fatbin.MAGIC)
+_LONGEST_MAGIC = len(_ARCHIVE)
+
+# Each member of an archive follows a header of text, which gives its size in decimal.
 _MEMBER_HEADER = 60
+_MEMBER_SIZE = slice(48, 58)
+_MEMBER_HEADER_END = b"`\n"
+
+_ELF_MACHINE = slice(18, 20)  # e_machine, in an ELF header
+_EM_CUDA = (190).to_bytes(2, "little")
+
 _CHUNK = 1 << 20
+_MOST_IN_MEMORY = 64 << 20  # a larger member of a wheel is unpacked to the disk
+_RAW_DEFLATE = -zlib.MAX_WBITS  # without zlib's own header, as in a zip file
 
 
 def is_binary(path: Path) -> bool:
+    """Return whether a file starts as a library, a program, an object, an archive, a fatbin or a wheel does."""
     with path.open("rb") as file:
-        return file.read(8).startswith((*_NATIVE, _ZIP))
+        return file.read(_LONGEST_MAGIC).startswith((*_NATIVE, _ZIP))
 
 
 def read_binary(path: Path, kernels: bool = True, name: str | None = None) -> Binary:
-    """Without `kernels`, only headers are read."""
+    """Return what a built file holds, or raise InputError. Without `kernels`, only headers are read."""
     if not path.is_file():
-        raise InputError(f"{path}: {'is not a file' if path.exists() else 'no such file'}. Name a library or a wheel.")
+        fault = "is not a file" if path.exists() else "no such file"
+        raise InputError(f"{path}: {fault}. Name a library or a wheel.")
     binary = Binary(name or path.name, path.stat().st_size)
     try:
         with path.open("rb") as file:
-            if file.read(4) == _ZIP:
+            if file.read(len(_ZIP)) == _ZIP:
                 _read_wheel(file, binary, kernels)
             else:
                 for span in _read_native(file, binary, kernels):
                     add_part(binary, span.part, span.size)
+    except UnknownFormatError as error:
+        raise InputError(f"{path}: cannot be read: {error}. Upgrade buildmatrix.") from None
     except UnreadableError as error:
-        advice = "Upgrade buildmatrix." if "unknown to" in str(error) else "Check the file, or build or fetch it again."
+        advice = "Check the file, or build or fetch it again."
         raise InputError(f"{path}: cannot be read: {error}. {advice}") from None
     return binary
 
 
 def _read_native(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
     file.seek(0)
-    magic = file.read(8)
+    magic = file.read(_LONGEST_MAGIC)
     if magic.startswith(elf.MAGIC):
         spans = elf.read_elf(file, binary, kernels)
     elif magic.startswith(fatbin.MAGIC):
@@ -66,9 +83,10 @@ def _read_archive(file: IO[bytes], archive: Binary, kernels: bool) -> Iterator[S
     position = len(_ARCHIVE)
     while position < archive.size:
         header = fatbin.read_exactly(file, position, _MEMBER_HEADER)
-        if not header.endswith(b"`\n") or not header[48:58].strip().isdigit():
+        if not header.endswith(_MEMBER_HEADER_END) or not header[_MEMBER_SIZE].strip().isdigit():
             raise UnreadableError(f"the archive is corrupt at byte {position}")
-        start, size = position + _MEMBER_HEADER, int(header[48:58])
+        start = position + _MEMBER_HEADER
+        size = int(header[_MEMBER_SIZE])
         if start + size > archive.size:
             raise UnreadableError("it is cut short")
         content = fatbin.read_exactly(file, start, size)
@@ -77,11 +95,11 @@ def _read_archive(file: IO[bytes], archive: Binary, kernels: bool) -> Iterator[S
             for span in _read_native(io.BytesIO(content), member, kernels):
                 yield span._replace(offset=start + span.offset)
             absorb(archive, member)
-        position = start + size + size % 2
+        position = start + size + size % 2  # members are padded to an even length
 
 
 def _native_members(file: IO[bytes], kernels: bool) -> Iterator[tuple[zipfile.ZipInfo, IO[bytes], Binary, list[Span]]]:
-    """Each member of a wheel, unpacked in turn. One that is not native code has no spans."""
+    """Yield each member of a wheel, unpacked in turn. One that is not native code has no spans."""
     try:
         with zipfile.ZipFile(file) as wheel:
             claimed = sum(info.file_size for info in wheel.infolist())
@@ -91,16 +109,17 @@ def _native_members(file: IO[bytes], kernels: bool) -> Iterator[tuple[zipfile.Zi
                 raise UnreadableError("it is a zip file, but not a wheel")
             for info in wheel.infolist():
                 member = Binary(info.filename, info.file_size)
-                with wheel.open(info) as packed, tempfile.SpooledTemporaryFile(64 * _CHUNK) as unpacked:
-                    start, spans = packed.read(20), []
-                    is_cubin = start.startswith(elf.MAGIC) and start[18:20] == b"\xbe\0"
+                with wheel.open(info) as packed, tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY) as unpacked:
+                    start = packed.read(_ELF_MACHINE.stop)
+                    spans = []
+                    is_cubin = start.startswith(elf.MAGIC) and start[_ELF_MACHINE] == _EM_CUDA
                     if start.startswith(_NATIVE) and not is_cubin:
                         unpacked.write(start)
                         shutil.copyfileobj(packed, unpacked, _CHUNK)
                         try:
                             spans = _read_native(unpacked, member, kernels)
                         except UnreadableError as error:
-                            raise UnreadableError(f"{info.filename}: {error}") from None
+                            raise type(error)(f"{info.filename}: {error}") from None
                     yield info, unpacked, member, spans
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OSError) as error:
         raise UnreadableError(f"the wheel is cut or corrupt ({error})") from None
@@ -119,7 +138,10 @@ def _read_wheel(file: IO[bytes], wheel: Binary, kernels: bool) -> None:
         # A zip records one size for a member. It is shared out by how well each part compresses.
         weights: Counter[str] = Counter()
         for span in spans:
-            weights[span.part] += span.size if not info.compress_type else _deflated_size(unpacked, [span], level=1)
+            if info.compress_type == zipfile.ZIP_STORED:
+                weights[span.part] += span.size
+            else:
+                weights[span.part] += _deflated_size(unpacked, [span], zlib.Z_BEST_SPEED)
         for part, weight in weights.items():
             add_part(wheel, part, info.compress_size * weight // weights.total())
     if sum(wheel.parts.values()) > wheel.size:
@@ -129,20 +151,25 @@ def _read_wheel(file: IO[bytes], wheel: Binary, kernels: bool) -> None:
 
 
 def wheel_size_without(path: Path, parts: Collection[str]) -> int:
-    """Compresses each library again without these parts, since targets compress against each other."""
+    """Return the size that a wheel would have without these parts.
+
+    Each library is compressed again, since targets compress against each other.
+    """
     size = path.stat().st_size
     with path.open("rb") as file:
         for info, unpacked, _, spans in _native_members(file, kernels=False):
             kept = [span for span in spans if span.part not in parts]
             if len(kept) < len(spans):
-                level = zlib.Z_DEFAULT_COMPRESSION if info.compress_type else 0
-                share = _deflated_size(unpacked, kept, level) / _deflated_size(unpacked, spans, level)
-                size -= round(info.compress_size * (1 - share))
+                is_stored = info.compress_type == zipfile.ZIP_STORED
+                level = zlib.Z_NO_COMPRESSION if is_stored else zlib.Z_DEFAULT_COMPRESSION
+                share_kept = _deflated_size(unpacked, kept, level) / _deflated_size(unpacked, spans, level)
+                size -= round(info.compress_size * (1 - share_kept))
     return size
 
 
 def _deflated_size(file: IO[bytes], spans: list[Span], level: int) -> int:
-    deflater, size = zlib.compressobj(level, wbits=-15), 0
+    deflater = zlib.compressobj(level, wbits=_RAW_DEFLATE)
+    size = 0
     for span in spans:
         file.seek(span.offset)
         for done in range(0, span.size, _CHUNK):

@@ -8,26 +8,44 @@ import pycxxfilt
 # nvcc puts a hash of the source's path in anonymous namespaces; CUB and Thrust put the architecture list in theirs.
 _UNSTABLE = re.compile(r"(\d{1,3})(_GLOBAL__N__[0-9a-f]{8}_|_INTERNAL_[0-9a-f]{8}_|(?:CUB|THRUST|_V)_\d{6}_)")
 _MANGLED_PREFIX = "_Z"
+# With -rdc, a static kernel gets this prefix, and then as many characters as it says, which name its file.
 _RDC_STATIC = re.compile(r"__nv_static_(\d+)_")
+# After a hash comes the name of the source file, with its length and its extension.
+_SHORTEST_FILE_NAME = 4
+_FOLDED = "\0"  # stands for template arguments that are left out
 
 
 @lru_cache(maxsize=1 << 16)
 def stable_name(symbol: str) -> str:
+    """Return a symbol without the parts that depend on the build's folder or its list of architectures."""
     if static := _RDC_STATIC.match(symbol):
         symbol = symbol[static.end() + int(static[1]) :].removeprefix("_")
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     while match := _UNSTABLE.search(symbol, position):
+        # A mangled name is its length and then its text, so both are replaced.
         digits, marker = match.groups()
-        # The name before may end in a digit, so take the shortest length that can hold the marker.
-        lengths = (digits[-count:] for count in range(1, len(digits) + 1))
-        length = next((text for text in lengths if int(text) > len(marker) + 3 * (marker[1] in "GI")), digits)
-        if "GLOBAL" in marker:
+        if marker.startswith("_GLOBAL"):
             replacement = "_GLOBAL__N_1"
+            length = _length_among(digits, len(marker) + _SHORTEST_FILE_NAME)
+        elif marker.startswith("_INTERNAL"):
+            replacement = "_INTERNAL"
+            length = _length_among(digits, len(marker) + _SHORTEST_FILE_NAME)
         else:
-            replacement = "_INTERNAL" if "INTERNAL" in marker else marker.rstrip("_")
-        pieces += [symbol[position : match.start(2) - len(length)], f"{len(replacement)}{replacement}"]
-        position = match.start(2) + max(int(length), len(marker))
+            replacement = marker.rstrip("_")
+            length = _length_among(digits, len(marker) + 1)
+        name_start = match.start(2)
+        pieces += [symbol[position : name_start - len(length)], f"{len(replacement)}{replacement}"]
+        position = name_start + max(int(length), len(marker))
     return "".join([*pieces, symbol[position:]])
+
+
+def _length_among(digits: str, least: int) -> str:
+    """Return the fewest last digits that make a length of at least `least`. The name before may end in a digit."""
+    for count in range(1, len(digits)):
+        if int(digits[-count:]) >= least:
+            return digits[-count:]
+    return digits
 
 
 def demangle(symbol: str) -> str:
@@ -42,14 +60,15 @@ def demangle(symbol: str) -> str:
 
 
 def brief(name: str, width: int = 90) -> str:
-    """Fits a table cell: long template arguments are folded, innermost first."""
+    """Return a readable name of at most `width` characters. Template arguments are folded, innermost first."""
     name = demangle(name).removeprefix("void ").replace("(anonymous namespace)::", "")
     name = re.sub(r"\[abi:\w+\]", "", name)
     while len(name) > width:
-        folded = re.sub(r"<[^<>]*>", "\0", name)
+        folded = re.sub(r"<[^<>]*>", _FOLDED, name)
         if folded == name:
-            name = re.sub(r"<[^>]*$", "\0", name) if "operator<" not in name else name  # cut off by the profiler
+            if "operator<" not in name:
+                name = re.sub(r"<[^>]*$", _FOLDED, name)  # arguments that the profiler cut off
             break
         name = folded
-    name = name.replace("\0", "<…>")
+    name = name.replace(_FOLDED, "<…>")
     return name if len(name) <= width else name[: width - 1] + "…"

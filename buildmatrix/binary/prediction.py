@@ -9,15 +9,20 @@ from buildmatrix.matrix.archs import in_order, parse_archs, target_named
 
 
 def predicted_size(path: Path, binary: Binary, archs: str) -> tuple[int, list[str]]:
-    """With a note for each target whose size had to be taken from another."""
+    """Return the size that the file would have if it were built for `archs` alone.
+
+    With it comes a note for each target whose size had to be taken from another.
+    """
     try:
         wanted = parse_archs(archs)
     except ValueError as error:
         raise InputError(f"--keep: {error}") from None
     present = [target_named(name) for name in binary.targets]
-    kept, added, notes = set(), 0, []
+    spare_ptx = [target for target in present if target.is_ptx]
+    kept = set()
+    added = 0  # bytes of PTX that is wanted more often than the file has it
+    notes = []
     for target in wanted:
-        spare_ptx = [other for other in present if other.is_ptx]
         if target in present:
             kept.add(str(target))
         elif target.is_ptx and spare_ptx:

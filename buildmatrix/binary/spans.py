@@ -7,16 +7,22 @@ OTHER = "headers and padding"
 
 
 class Span(NamedTuple):
+    """A range of a file's bytes, and the part of the file that it counts towards."""
+
     offset: int
     size: int
     part: str
 
 
 def tiled(spans: Iterable[Span], size: int) -> Iterator[Span]:
-    """Covers every byte exactly once, so that parts sum to the file's size whatever its headers claim."""
+    """Yield the spans, cut and filled so that they cover each of `size` bytes once.
+
+    The parts then sum to the file's size, whatever its headers claim.
+    """
     position = 0
     for span in sorted(spans):
-        start, end = max(span.offset, position), min(span.offset + span.size, size)
+        start = max(span.offset, position)
+        end = min(span.offset + span.size, size)
         if start < end:
             if position < start:
                 yield Span(position, start - position, OTHER)
