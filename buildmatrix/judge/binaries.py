@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from buildmatrix.binary.coverage import RANK, cover_of, gpus_to_watch
-from buildmatrix.binary.cubin import digest
 from buildmatrix.binary.facts import Binary, Kernel, TargetCode, version_key
 from buildmatrix.binary.names import demangle
 from buildmatrix.judge.budgets import threshold_for
@@ -28,7 +27,7 @@ class KernelChange:
     def kind(self) -> str:
         if self.base is None or self.head is None:
             return "added" if self.base is None else "removed"
-        return "constants" if self.base._replace(data="") == self.head._replace(data="") else "code"
+        return "constants" if self.base.same_but_for_shared_constants(self.head) else "code"
 
     @property
     def growth(self) -> int:
@@ -59,14 +58,15 @@ def kernel_changes(base: Binary, head: Binary) -> list[KernelChange]:
         old, new = base.targets[target].kernels, head.targets[target].kernels
         if old and new:
             names = sorted(old.keys() | new.keys())
-            changes += [KernelChange(target, n, old.get(n), new.get(n)) for n in names if old.get(n) != new.get(n)]
+            changed = [
+                name for name in names if name not in old or name not in new or not old[name].same_code(new[name])
+            ]
+            changes += [KernelChange(target, name, old.get(name), new.get(name)) for name in changed]
     return changes
 
 
 def _fingerprint(code: TargetCode | None) -> str | None:
-    if not code or not code.kernels:
-        return None
-    return digest(repr((name, *kernel)).encode() for name, kernel in sorted(code.kernels.items()))
+    return code.fingerprint() if code else None
 
 
 def device_code_deltas(base: Binary, head: Binary, changes: list[KernelChange], variant: str) -> Iterator[Delta]:
