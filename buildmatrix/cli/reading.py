@@ -1,7 +1,6 @@
 """Commands that read what is already there. None needs a compiler, an engine or a GPU."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -34,16 +33,10 @@ def report(folder: Path, strict: bool, style: str) -> Exit:
 @options.output_format
 def inspect(file: Path, gpus: tuple[str, ...], kernels: bool, keep: str | None, style: str) -> None:
     """Show a binary's size, kernels and GPU cover. FILE is a library, program, object, archive or wheel."""
-    from buildmatrix.binary.files import read_binary
-    from buildmatrix.binary.prediction import predicted_size
-    from buildmatrix.report.inspection import Inspection, inspection_blocks, inspection_json
+    from buildmatrix.binary.inspection import inspect_file
+    from buildmatrix.report.inspection import inspection_blocks, inspection_json
 
-    names = options.gpu_names(gpus)
-    inspection = Inspection(read_binary(file, kernels=kernels or bool(names)), names, kernels)
-    if keep is not None:
-        size, notes = predicted_size(file, inspection.binary, keep)
-        inspection.binary.notes += notes
-        inspection = replace(inspection, keep=keep, predicted_size=size)
+    inspection = inspect_file(file, options.gpu_names(gpus), kernels, keep)
     options.emit(style, lambda: inspection_blocks(inspection), lambda: inspection_json(inspection))
 
 

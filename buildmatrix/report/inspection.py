@@ -1,10 +1,11 @@
 """What `inspect` prints."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from buildmatrix.binary.coverage import cover_of, unused_targets
 from buildmatrix.binary.facts import Binary, device_part
+from buildmatrix.binary.inspection import Inspection
 from buildmatrix.binary.names import brief, demangle
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.matrix.gpus import describe
@@ -13,19 +14,16 @@ from buildmatrix.report.document import Block, Bullets, Heading, Table, capped, 
 from buildmatrix.units import format_bytes, format_ratio
 
 _MOST_KERNELS = 30
-
-
-@dataclass(frozen=True)
-class Inspection:
-    binary: Binary
-    gpus: list[str]
-    lists_kernels: bool
-    keep: str | None = None
-    predicted_size: int | None = None
+_MOST_UNCOVERED = 3
+_MOST_TARGETS = 20
+_MOST_NEEDS = 12
+_NAME_WIDTH = 60
 
 
 def inspection_json(inspection: Inspection) -> dict[str, Any]:
-    binary, gpus = inspection.binary, inspection.gpus
+    """Return what `inspect --format json` prints."""
+    binary = inspection.binary
+    gpus = inspection.gpus
     covers = {gpu: cover_of(binary, gpu) for gpu in gpus}
     targets: dict[str, dict[str, int]] = {
         name: {"bytes": binary.targets[name].bytes} for name in in_order(binary.targets)
@@ -38,7 +36,7 @@ def inspection_json(inspection: Inspection) -> dict[str, Any]:
         "targets": targets,
         "coverage": {gpu: cover.level for gpu, cover in covers.items()},
         "uncovered_kernels": {
-            gpu: list(map(demangle, c.uncovered)) for gpu, c in covers.items() if c.level == "partial"
+            gpu: list(map(demangle, cover.uncovered)) for gpu, cover in covers.items() if cover.level == "partial"
         },
         "unused_targets": unused_targets(binary, gpus) if gpus else None,
         "needs": asdict(binary.needs),
@@ -47,62 +45,86 @@ def inspection_json(inspection: Inspection) -> dict[str, Any]:
     if inspection.predicted_size is not None:
         result["predicted_size"] = inspection.predicted_size
     if inspection.lists_kernels:
-        kernels: dict[str, dict[str, Any]] = {}
         for target, found in binary.targets.items():
             targets[target]["kernels"] = found.kernel_count
-            for name, k in found.kernels.items():
-                resources = {"size": k.size, "registers": k.registers, "stack": k.stack, "shared": k.shared}
-                kernels.setdefault(name, {"name": demangle(name), "symbol": name, "targets": {}})["targets"][target] = (
-                    resources
-                )
-        result["kernels"] = list(kernels.values())
+        result["kernels"] = _kernels_json(binary)
     return result
 
 
+def _kernels_json(binary: Binary) -> list[dict[str, Any]]:
+    kernels: dict[str, dict[str, Any]] = {}
+    for target, found in binary.targets.items():
+        for name, kernel in found.kernels.items():
+            if name not in kernels:
+                kernels[name] = {"name": demangle(name), "symbol": name, "targets": {}}
+            kernels[name]["targets"][target] = {
+                "size": kernel.size,
+                "registers": kernel.registers,
+                "stack": kernel.stack,
+                "shared": kernel.shared,
+            }
+    return list(kernels.values())
+
+
 def inspection_blocks(inspection: Inspection) -> list[Block]:
+    """Return the report on one file: its parts, and its GPU cover and kernels if they were asked for."""
     binary = inspection.binary
-    counts = {device_part(target): f"{found.kernel_count:,}" for target, found in binary.targets.items()}
-    columns = 4 if inspection.lists_kernels else 3
-    parts = [
-        [part, format_bytes(binary.parts[part]), f"{binary.parts[part] / binary.size:.1%}", counts.get(part, "")][
-            :columns
-        ]
-        for part in sorted(binary.parts, key=part_order)
-    ]
     blocks: list[Block] = [
         Heading(f"{code(binary.name)}: {format_bytes(binary.size)}", 1),
         Bullets([*_sentences(inspection), *binary.notes]),
-        Table(["Part", "On disk", "Share", "Kernels"][:columns], parts),
+        _parts_table(binary, inspection.lists_kernels),
     ]
     if inspection.gpus:
-        blocks.append(
-            Table(["GPU", "Cover", "Uses", "Cannot run"], [_cover_row(binary, gpu) for gpu in inspection.gpus])
-        )
+        rows = [_cover_row(binary, gpu) for gpu in inspection.gpus]
+        blocks.append(Table(["GPU", "Cover", "Uses", "Cannot run"], rows))
     if inspection.lists_kernels and binary.kernels_by_targets:
-        kernels = [(k, name, target) for target, found in binary.targets.items() for name, k in found.kernels.items()]
-        kernels.sort(key=lambda item: (item[0].registers is None, -item[0].size))
-        rows = [
-            [code(brief(name, 60)), target, format_bytes(k.size), *("n/a" if n is None else f"{n:,}" for n in k[3:])]
-            for k, name, target in kernels[:_MOST_KERNELS]
-        ]
-        header = ["Largest kernels", "Target", "Code", "Registers", "Stack bytes", "Shared bytes"]
-        blocks.append(Table(header, capped(rows, _MOST_KERNELS, len(kernels))))
+        blocks.append(_kernels_table(binary))
     return blocks
+
+
+def _parts_table(binary: Binary, counts_kernels: bool) -> Table:
+    counts = {device_part(target): f"{found.kernel_count:,}" for target, found in binary.targets.items()}
+    header = ["Part", "On disk", "Share"]
+    if counts_kernels:
+        header.append("Kernels")
+    rows = []
+    for part in sorted(binary.parts, key=part_order):
+        size = binary.parts[part]
+        row = [part, format_bytes(size), f"{size / binary.size:.1%}"]
+        if counts_kernels:
+            row.append(counts.get(part, ""))
+        rows.append(row)
+    return Table(header, rows)
+
+
+def _kernels_table(binary: Binary) -> Table:
+    kernels = [
+        (kernel, name, target) for target, found in binary.targets.items() for name, kernel in found.kernels.items()
+    ]
+    # Machine code comes before PTX, which has no registers and whose size is that of its text.
+    kernels.sort(key=lambda item: (item[0].registers is None, -item[0].size))
+    rows = []
+    for kernel, name, target in kernels[:_MOST_KERNELS]:
+        resources = ["n/a" if n is None else f"{n:,}" for n in (kernel.registers, kernel.stack, kernel.shared)]
+        rows.append([code(brief(name, _NAME_WIDTH)), target, format_bytes(kernel.size), *resources])
+    header = ["Largest kernels", "Target", "Code", "Registers", "Stack bytes", "Shared bytes"]
+    return Table(header, capped(rows, _MOST_KERNELS, len(kernels)))
 
 
 def _cover_row(binary: Binary, gpu: str) -> list[str]:
     cover = cover_of(binary, gpu)
-    missing = listing([code(brief(name, 60)) for name in cover.uncovered[:3]] + [""] * len(cover.uncovered[3:]))
-    return [
-        describe(gpu),
-        cover.level,
-        " ".join(in_order(cover.used_targets)),
-        missing if cover.level == "partial" else "",
-    ]
+    missing = ""
+    if cover.level == "partial":
+        names = [code(brief(name, _NAME_WIDTH)) for name in cover.uncovered[:_MOST_UNCOVERED]]
+        if len(cover.uncovered) > _MOST_UNCOVERED:
+            names.append(f"{len(cover.uncovered) - _MOST_UNCOVERED} more")
+        missing = listing(names)
+    return [describe(gpu), cover.level, " ".join(in_order(cover.used_targets)), missing]
 
 
 def _sentences(inspection: Inspection) -> list[str]:
-    binary, needs = inspection.binary, inspection.binary.needs
+    binary = inspection.binary
+    needs = binary.needs
     device = sum(binary.parts.get(device_part(target), 0) for target in binary.targets)
     lines = [f"Device code is {device / binary.size:.0%} of it." if binary.targets else "It has no device code."]
     if binary.unpacked_size is not None:
@@ -114,9 +136,9 @@ def _sentences(inspection: Inspection) -> list[str]:
         lines.append(f"Built for {code(inspection.keep)} alone, it would be about {size}.")
     if inspection.gpus and (idle := unused_targets(binary, inspection.gpus)):
         spare = format_bytes(sum(binary.parts.get(device_part(target), 0) for target in idle))
-        lines.append(f"None of these GPUs uses {listing(idle, 20)} ({spare}).")
+        lines.append(f"None of these GPUs uses {listing(idle, _MOST_TARGETS)} ({spare}).")
     if wanted := [*(f"{family}_{version}" for family, version in needs.versions.items()), *needs.libraries]:
-        lines.append(f"To load, it needs {listing(wanted, 12)}.")
+        lines.append(f"To load, it needs {listing(wanted, _MOST_NEEDS)}.")
     if needs.cuda:
         lines.append(f"Its PTX needs a driver for CUDA {needs.cuda} or newer.")
     return lines

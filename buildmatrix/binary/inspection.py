@@ -1,0 +1,30 @@
+"""Gathers what `inspect` was asked about one file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildmatrix.binary.facts import Binary
+from buildmatrix.binary.files import read_binary
+from buildmatrix.binary.prediction import predicted_size
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A file that has been read, and the questions to answer about it."""
+
+    binary: Binary
+    gpus: list[str]
+    lists_kernels: bool
+    keep: str | None = None  # an architecture list, as it was typed
+    predicted_size: int | None = None  # with only the targets of `keep`
+
+
+def inspect_file(path: Path, gpus: list[str], lists_kernels: bool, keep: str | None) -> Inspection:
+    """Read a file as deeply as the questions need, and predict its size if `keep` is given."""
+    # A GPU's cover is judged kernel by kernel.
+    binary = read_binary(path, kernels=lists_kernels or bool(gpus))
+    if keep is None:
+        return Inspection(binary, gpus, lists_kernels)
+    size, notes = predicted_size(path, binary, keep)
+    binary.notes += notes
+    return Inspection(binary, gpus, lists_kernels, keep, size)
