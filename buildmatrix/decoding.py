@@ -23,7 +23,7 @@ _SCORED_BYTES = 128
 
 def decode(raw: bytes) -> str:
     """Return the text that the bytes hold, without its byte order mark. Line ends stay as they are."""
-    readings = from_bytes(
+    matches = from_bytes(
         raw,
         steps=1,
         chunk_size=_SCORED_BYTES,
@@ -31,6 +31,8 @@ def decode(raw: bytes) -> str:
         cp_isolation=list(_RANKS),
         preemptive_behaviour=False,  # a declared encoding is no longer true once the file is saved another way
     )
+    # The library files a reading under another one that has the same hash, even if their texts differ.
+    readings = [reading for match in matches for reading in (match, *match.submatch)]
     return str(min(readings, key=_preference))
 
 
@@ -39,6 +41,10 @@ def read_text(path: Path) -> str:
     return decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _preference(reading: CharsetMatch) -> tuple[bool, int]:
-    """Return the key that sorts the best reading first. No text opens with a NUL, so such a reading comes last."""
-    return "\0" in str(reading)[:2], _RANKS[reading.encoding]
+def _preference(reading: CharsetMatch) -> tuple[bool, int, bool]:
+    """Return the key that sorts the best reading first.
+
+    No text opens with a NUL. Between the byte orders of UTF-16, which rank alike, the one that opens with ASCII wins.
+    """
+    opening = str(reading)[:2]
+    return "\0" in opening, _RANKS[reading.encoding], not opening[:1].isascii()
