@@ -38,10 +38,14 @@ ArchList = Annotated[str, _read_by(spellings.arch_list, _OneOrMore)]
 
 
 class Table(BaseModel):
+    """A table of a recipe. Unknown keys are refused, and each key's docstring goes into the JSON Schema."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
 class Project(Table):
+    """What is built, and how."""
+
     name: Text | None = None
     """The report's title. Default: the source folder's name."""
     source: RelativePath = "."
@@ -79,6 +83,8 @@ class Project(Table):
 
 
 class Environment(Table):
+    """Where the tools and packages of a build come from."""
+
     tools: Annotated[Literal["managed", "system"], Keyword] = "managed"
     """managed: installed by buildmatrix. system: the compilers, nvcc and python3 on PATH."""
     python: Version = "3.11"
@@ -101,6 +107,8 @@ class Environment(Table):
 
 
 class FlagSet(Table):
+    """Flags and variables that a variant adds to the project's own."""
+
     nvcc: Flags = []
     cxx: Flags = []
     link: Flags = []
@@ -108,6 +116,8 @@ class FlagSet(Table):
 
 
 class Matrix(Table):
+    """The axes, whose values are combined into variants."""
+
     cuda: Annotated[list[Version], CommaListed] = []
     torch: Annotated[list[Version], CommaListed] = []
     """Left out: a project that does not use torch."""
@@ -125,6 +135,8 @@ class Matrix(Table):
 
 
 class Bench(Table):
+    """The benchmarks that each variant runs."""
+
     suite: RelativePath
     """A pytest-benchmark file or folder."""
     timeout: Seconds = 120
@@ -149,6 +161,8 @@ class Thresholds(Table):
 
 
 class Override(Thresholds):
+    """Budgets for some benchmarks, artifacts or variants."""
+
     name: Text = "*"
     """A pattern for the benchmark or artifact."""
     variant: Text = "*"
@@ -156,6 +170,8 @@ class Override(Thresholds):
 
 
 class Gate(Thresholds):
+    """How much worse than its base a change may be."""
+
     gpus: Annotated[list[Annotated[str, _read_by(spellings.gpu, str | float)]], CommaListed] = []
     """GPUs that must stay able to run every kernel. Default: all that the base could run on."""
     overrides: list[Override] = []
