@@ -9,21 +9,25 @@ import urllib.request
 from pathlib import Path
 from typing import Any
 
-PAGE = 100
+PAGE = 100  # the most comments that GitHub lists at once
+TIMEOUT_SECONDS = 60
+MARKER_DIGITS = 12
 
 
 def github(method: str, path: str, body: dict[str, str] | None = None) -> Any:
+    """Send a request to a path under the repository's issues, and return the JSON of the answer."""
     request = urllib.request.Request(
         f"{os.environ['GITHUB_API_URL']}/repos/{os.environ['GITHUB_REPOSITORY']}/issues/{path}",
         data=json.dumps(body).encode() if body else None,
         headers={"Authorization": f"Bearer {os.environ['GITHUB_TOKEN']}", "Accept": "application/vnd.github+json"},
         method=method,
     )
-    with urllib.request.urlopen(request, timeout=60) as response:
+    with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS) as response:
         return json.load(response)
 
 
 def find_comment(number: str, marker: str) -> int | None:
+    """Return the id of the pull request's comment that starts with the marker, or None if it has none."""
     for page in itertools.count(1):
         comments = github("GET", f"{number}/comments?per_page={PAGE}&page={page}")
         for comment in comments:
@@ -36,7 +40,8 @@ def find_comment(number: str, marker: str) -> int | None:
 
 
 def main(report: str, number: str, name: str) -> None:
-    marker = f"<!-- buildmatrix {hashlib.sha256(name.encode()).hexdigest()[:12]} -->"
+    """Post a report as the comment of the gate called `name`. A failure to post is only a warning."""
+    marker = f"<!-- buildmatrix {hashlib.sha256(name.encode()).hexdigest()[:MARKER_DIGITS]} -->"
     body = {"body": f"{marker}\n{Path(report).read_text(encoding='utf-8')}"}
     try:
         if known := find_comment(number, marker):

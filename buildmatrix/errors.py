@@ -4,8 +4,12 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import IntEnum
 
+_MOST_CHOICES = 16
+
 
 class Exit(IntEnum):
+    """The exit codes of every command."""
+
     OK = 0
     OVER_BUDGET = 1
     BAD_INPUT = 2
@@ -17,6 +21,8 @@ class Exit(IntEnum):
 
 
 class BuildmatrixError(Exception):
+    """An error that ends a command with its message and its exit code, and no traceback."""
+
     exit_code = Exit.BUG
 
 
@@ -32,11 +38,23 @@ class UnavailableError(BuildmatrixError):
     exit_code = Exit.UNAVAILABLE
 
 
-def suggest(typed: str, known: Iterable[str]) -> str:
-    """The closest known word, or else the choices, as a sentence."""
-    choices = {word.lower(): word for word in known}
+def perhaps(typed: str, known: Iterable[str]) -> str | None:
+    """Return a sentence that offers the closest known word, or None if none is close."""
+    choices = _by_lower_case(known)
     close = get_close_matches(typed.lower(), choices, n=1)
-    if close:
-        return f'Perhaps you meant "{choices[close[0]]}".'
-    listed = ", ".join(list(choices.values())[:16])
-    return f"Choose from: {listed}{', ...' if len(choices) > 16 else ''}." if choices else ""
+    return f'Perhaps you meant "{choices[close[0]]}".' if close else None
+
+
+def suggest(typed: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the closest known word, or else lists the choices. Empty if there are none."""
+    choices = list(_by_lower_case(known).values())
+    if not choices:
+        return ""
+    shown = choices[:_MOST_CHOICES]
+    if len(choices) > _MOST_CHOICES:
+        shown.append("...")
+    return perhaps(typed, choices) or f"Choose from: {', '.join(shown)}."
+
+
+def _by_lower_case(words: Iterable[str]) -> dict[str, str]:
+    return {word.lower(): word for word in words}

@@ -10,6 +10,12 @@ _SECONDS = {
     **dict.fromkeys(("m", "min", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hour", "hours"), 3600),
 }
+_CLOCK = re.compile(r"(?:(\d{1,3})-)?(\d{1,4}):(\d\d):(\d\d)")  # Slurm's days-hours:minutes:seconds
+_CLOCK_SECONDS = (86400, 3600, 60, 1)
+# To three digits, this share of a unit rounds up to a whole one: 999.6 kB is written as 1.00 MB.
+_NEARLY_ONE = 0.9995
+_MINUTES_FROM_SECONDS = 600
+_DECIMAL_BELOW_CHANGE = 0.1
 
 
 def _quantity(value: object, units: dict[str, int], example: str) -> float:
@@ -20,12 +26,14 @@ def _quantity(value: object, units: dict[str, int], example: str) -> float:
 
 
 def parse_bytes(value: object) -> int:
+    """Return the bytes in a size such as "100 MB", or raise ValueError."""
     return round(_quantity(value, _BYTES, '"100 MB" or "1.5 GiB"'))
 
 
 def parse_seconds(value: object) -> float:
-    if clock := re.fullmatch(r"(?:(\d{1,3})-)?(\d{1,4}):(\d\d):(\d\d)", str(value).strip()):
-        value = sum(int(part or 0) * unit for part, unit in zip(clock.groups(), (86400, 3600, 60, 1), strict=True))
+    """Return the seconds in a duration such as "5 min" or "1:30:00", or raise ValueError."""
+    if clock := _CLOCK.fullmatch(str(value).strip()):
+        value = sum(int(part or 0) * unit for part, unit in zip(clock.groups(), _CLOCK_SECONDS, strict=True))
     seconds = _quantity(value, _SECONDS, '"90 s", "5 min" or "2 h"')
     if not seconds:
         raise ValueError("must be more than zero.")
@@ -33,39 +41,48 @@ def parse_seconds(value: object) -> float:
 
 
 def parse_percent(value: object) -> float:
-    """A fraction. The percent sign is required, since 0.5 could be 0.5% or 50%."""
+    """Return a percentage as a fraction. The percent sign is required, since 0.5 could be 0.5% or 50%."""
     return _quantity(value, {"%": 1}, '"5%", with the percent sign') / 100
 
 
 def format_bytes(count: float) -> str:
+    """Return a size to three digits, in decimal units: "1.50 MB"."""
     for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if abs(count) >= size * 0.9995:
+        if abs(count) >= size * _NEARLY_ONE:
             return f"{_three_digits(count / size)} {unit}"
     return f"{count:.0f} B"
 
 
 def format_seconds(seconds: float) -> str:
-    if seconds >= 600:
+    """Return a duration in the unit that suits it, from nanoseconds to minutes."""
+    if seconds >= _MINUTES_FROM_SECONDS:
         return f"{seconds / 60:.0f} min"
     for unit, size in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
-        if seconds >= size * 0.9995:
+        if seconds >= size * _NEARLY_ONE:
             return f"{_three_digits(seconds / size)} {unit}"
     return f"{_three_digits(seconds * 1e9)} ns"
 
 
 def format_ratio(ratio: float) -> str:
-    """Small changes as a percentage, large ones as a factor."""
+    """Return a small change as a percentage, and a doubling or halving or more as a factor."""
     if ratio >= 2:
         return f"{ratio:.1f}x"
     if ratio <= 0.5:
         return f"{ratio:.2g}x"
-    change = round((ratio - 1) * 100, 1 if abs(ratio - 1) < 0.1 else None)
+    decimals = 1 if abs(ratio - 1) < _DECIMAL_BELOW_CHANGE else 0
+    change = round((ratio - 1) * 100, decimals)
     return f"{change:+g}%" if change else "0%"
 
 
 def format_percent(fraction: float) -> str:
+    """Return a fraction as a percentage: "5%" for 0.05."""
     return f"{fraction * 100:g}%"
 
 
 def _three_digits(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 99.95 else f"{value:.1f}" if abs(value) >= 9.995 else f"{value:.2f}"
+    """Return a number to three digits. The limits are the values that round up to 100 and to 10."""
+    if abs(value) >= 99.95:
+        return f"{value:.0f}"
+    if abs(value) >= 9.995:
+        return f"{value:.1f}"
+    return f"{value:.2f}"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from buildmatrix.errors import suggest
+from buildmatrix.errors import perhaps
 
 # The meanings that torch gives these names.
 FAMILIES = {
@@ -22,6 +22,8 @@ FAMILIES = {
 # Lists that only a machine or a toolkit can spell out.
 KEYWORDS = ("native", "all", "all-major")
 
+_LOWEST_CAPABILITY = 20  # a lower number is a major version that lacks its ".0"
+_UNKNOWN_TO_TORCH = {88: 86, 101: 100}  # each with the nearest capability that torch knows
 _ITEM = re.compile(
     r"(?P<prefix>sm|compute)?[_-]?(?:(?P<major>\d{1,2})\.(?P<minor>\d)|(?P<digits>\d{2,3})|(?P<whole>[3-9]))"
     r"(?P<suffix>[af]?)(?P<kind>\+ptx|-real|-virtual)?"
@@ -33,18 +35,20 @@ class Target(NamedTuple):
     """Machine code (sm_90a) or PTX (compute_90a) for one compute capability."""
 
     is_ptx: bool
-    number: int
-    suffix: str = ""
+    number: int  # 86 for capability 8.6
+    suffix: str = ""  # "a": for this capability alone; "f": for its family
 
     def __str__(self) -> str:
         return f"{'compute' if self.is_ptx else 'sm'}_{self.code}"
 
     @property
     def code(self) -> str:
+        """Return the capability as nvcc writes it: "90a"."""
         return f"{self.number}{self.suffix}"
 
     @property
     def dotted(self) -> str:
+        """Return the capability as torch writes it: "9.0a"."""
         return f"{dotted(self.number)}{self.suffix}"
 
 
@@ -52,27 +56,32 @@ Targets = tuple[Target, ...]
 
 
 def dotted(number: int) -> str:
+    """Return a capability with its point: "8.6" for 86."""
     return f"{number // 10}.{number % 10}"
 
 
 @cache
 def target_named(name: str) -> Target:
+    """Return the target that a name such as "sm_90a" or "compute_80" stands for."""
     kind, _, code = name.partition("_")
     return Target(kind == "compute", int(code.rstrip("af")), code.lstrip("0123456789"))
 
 
 def in_order(names: Iterable[str]) -> list[str]:
+    """Return the names of targets once each: machine code and then PTX, oldest first."""
     return sorted(set(names), key=target_named)
 
 
 def parse_archs(text: str) -> Targets:
-    """Raises ValueError, naming the item that it cannot read."""
+    """Return the targets of a list in torch's, CMake's or nvcc's spelling.
+
+    Raises ValueError, naming the item that it cannot read.
+    """
     cleaned = re.sub(r"\s*\+\s*", "+", _NVCC_WORDS.sub(" ", text.lower()))
     cleaned = re.sub(r"-?-(?:arch|gpu-architecture)[= ]+sm_(\w+)", r"\1+ptx", cleaned)
     items = [item for item in re.split(r"[\s,;\[\]\"']+", cleaned) if item]
     if not items:
         raise ValueError('the list is empty. Write it like "8.0;9.0+PTX".')
-    # In CMake's spelling a bare 86 means machine code and PTX; in torch's, 8.6 means machine code alone.
     return tuple(sorted({target for item in items for target in _parse_item(item)}))
 
 
@@ -83,42 +92,48 @@ def _parse_item(item: str) -> Targets:
         raise ValueError(f'"{item}" stands for a whole list. Give it alone.')
     match = _ITEM.fullmatch(item)
     if not match:
-        hint = suggest(item, [*FAMILIES, *KEYWORDS])
-        hint = hint if hint.startswith("Perhaps") else 'Write it like "8.0", "9.0a+PTX", "sm_80" or "80-real".'
+        hint = perhaps(item, [*FAMILIES, *KEYWORDS]) or 'Write it like "8.0", "9.0a+PTX", "sm_80" or "80-real".'
         raise ValueError(f'"{item}" is not an architecture. {hint}')
     number = int(match["digits"] or f"{match['major'] or match['whole']}{match['minor'] or 0}")
-    if number < 20:
+    if number < _LOWEST_CAPABILITY:
         raise ValueError(f'"{item}" is not an architecture. For compute capability {number}, write "{number}.0".')
-    machine_code, ptx = Target(False, number, match["suffix"]), Target(True, number, match["suffix"])
+    machine_code = Target(is_ptx=False, number=number, suffix=match["suffix"])
+    ptx = machine_code._replace(is_ptx=True)
     if match["prefix"] == "compute" or match["kind"] == "-virtual":
         return (ptx,)
-    if match["kind"] == "+ptx" or (match["digits"] and not match["prefix"] and not match["kind"]):
+    # In CMake's spelling a bare 86 means machine code and PTX; in torch's, 8.6 means machine code alone.
+    is_bare_number = match["digits"] and not match["prefix"] and not match["kind"]
+    if match["kind"] == "+ptx" or is_bare_number:
         return machine_code, ptx
     return (machine_code,)
 
 
 def gencode_flags(targets: Targets) -> list[str]:
+    """Return the nvcc flags that build exactly these targets."""
     return [f"-gencode=arch=compute_{target.code},code={target}" for target in targets]
 
 
 def torch_list(targets: Targets) -> str:
+    """Return the targets as a value of TORCH_CUDA_ARCH_LIST."""
     distinct = sorted({target._replace(is_ptx=True) for target in targets})
     return ";".join(ptx.dotted + ("+PTX" if ptx in targets else "") for ptx in distinct)
 
 
 def cmake_list(targets: Targets) -> str:
+    """Return the targets as a value of CMAKE_CUDA_ARCHITECTURES."""
     return ";".join(f"{target.code}-{'virtual' if target.is_ptx else 'real'}" for target in targets)
 
 
 def number_list(targets: Targets) -> str:
+    """Return the capabilities once each, like "80;90", as many projects' own variables take them."""
     return ";".join(dict.fromkeys(target.code for target in targets))
 
 
 def torch_stand_in(targets: Targets) -> Targets:
-    """The nearest list that torch's parser accepts. The nvcc wrapper swaps it for the real one."""
+    """Return the nearest list that torch's parser accepts. The nvcc wrapper swaps it for the real one."""
     nearest = set()
     for target in targets:
-        number = {88: 86, 101: 100}.get(target.number, target.number)
+        number = _UNKNOWN_TO_TORCH.get(target.number, target.number)
         accepted = Target(target.is_ptx, number, target.suffix.replace("f", ""))
         nearest |= {accepted, accepted._replace(is_ptx=False)}
     return tuple(sorted(nearest))

@@ -23,10 +23,12 @@ _LIBRARIES |= {
     for name, (package, _) in _LIBRARIES.items()
     if package.startswith("lib") or name == "nvrtc"
 }
+# What stands before a library's name in an #include, a compiler's error, a link flag or a CMake file.
 _USE = r"""(?:include\s*[<"]|error: '?|(?<!\w)-l|CUDA::|CUDA_(?=\w+_LIBRAR))(?:{})"""
 
 
 def library_name(value: object) -> str:
+    """Return the name of a part of the toolkit in its one spelling, or raise ValueError."""
     name = str(value).strip().lower()
     if name not in _LIBRARIES:
         raise ValueError(f'"{value}" is not a known part of the toolkit. {suggest(name, _LIBRARIES)}')
@@ -34,9 +36,11 @@ def library_name(value: object) -> str:
 
 
 def package_of(name: str) -> str:
-    return _LIBRARIES[name][0]
+    """Return the conda package that holds a part of the toolkit."""
+    package, _ = _LIBRARIES[name]
+    return package
 
 
 def libraries_named_in(text: str) -> list[str]:
-    """In source, a build file or an error message."""
+    """Return the parts of the toolkit that source code, a build file or an error message refers to."""
     return [name for name, (_, start) in _LIBRARIES.items() if re.search(_USE.format(start), text, re.IGNORECASE)]

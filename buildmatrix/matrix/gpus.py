@@ -40,10 +40,14 @@ USUAL_GPUS = tuple(names.split()[0] for names in _NAMES.values())
 
 
 def capability_of(gpu: str) -> int:
-    """90 for "H100", "NVIDIA H100 80GB HBM3", "9.0" or "sm_90". Names match exactly: A10 is not A100."""
+    """Return a GPU's capability: 90 for "H100", "NVIDIA H100 80GB HBM3", "9.0" or "sm_90".
+
+    Names match exactly, so A10 is not A100. Raises ValueError for an unknown one.
+    """
     text = gpu.strip().lower()
     if match := re.fullmatch(r"(?:sm_?)?(?:([1-9]\d?)\.(\d)|([2-9]\d|1\d\d))", text):
-        return int(match[3] or match[1] + match[2])
+        major, minor, undotted = match.groups()
+        return int(undotted or major + minor)
     folded = re.sub(r"[\s_-]", "", _DECORATION.sub("", text))
     for name in (folded, f"rtx{folded}"):
         if name in _BY_FOLDED_NAME:
@@ -54,7 +58,7 @@ def capability_of(gpu: str) -> int:
 
 
 def describe(gpu: str) -> str:
-    """A GPU with both its name and its capability."""
+    """Return a GPU with both its name and its capability: "H100 (9.0)"."""
     number = capability_of(gpu)
     is_name = not re.fullmatch(r"(sm_?)?[\d.]+", gpu.strip().lower())
     name = gpu if is_name else _NAMES.get(number, "").partition(" ")[0]
@@ -62,16 +66,18 @@ def describe(gpu: str) -> str:
 
 
 def runs_on(target: Target, capability: int) -> bool:
+    """Return whether a GPU of this capability can load code for this target."""
     if target.suffix == "a":
         return target.number == capability
     if target.is_ptx and not target.suffix:
         return target.number <= capability
     if not target.is_ptx and (capability in _JETSON or target.number in _JETSON):
         return target.number == capability
-    return target.number // 10 == capability // 10 and target.number <= capability
+    same_major_version = target.number // 10 == capability // 10
+    return same_major_version and target.number <= capability
 
 
 def chosen_target(targets: Iterable[Target], capability: int) -> Target | None:
-    """What the driver loads: the closest machine code, or else the closest PTX."""
+    """Return what the driver loads: the closest machine code, or else the closest PTX, or else None."""
     usable = [target for target in targets if runs_on(target, capability)]
     return max(usable, key=lambda t: (not t.is_ptx, t.number, t.suffix == "a", t.suffix), default=None)

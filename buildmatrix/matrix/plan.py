@@ -17,6 +17,9 @@ from buildmatrix.matrix.variant import Compiler, Variant, compiler_named
 
 MAX_VARIANTS = 20_000
 _NO_FLAGS = FlagSet()
+_PREFERRED_COMPILERS = {"gcc": 12, "clang": 20}  # for a recipe that names no version
+_MOST_REASONS = 10
+_MOST_IDS_TO_SUGGEST_FROM = 200
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Host:
 
 @dataclass(frozen=True)
 class Plan:
+    """The variants of a recipe, with the one that the others are compared with."""
+
     file: RecipeFile
     variants: list[Variant]
     baseline: Variant | None
@@ -36,17 +41,22 @@ class Plan:
 
     @property
     def buildable(self) -> list[Variant]:
+        """Return the variants that no rule speaks against."""
         return [variant for variant in self.variants if not variant.unsupported]
 
     def require_buildable(self) -> Variant:
-        """The baseline, which exists whenever anything can be built."""
+        """Return the baseline, or raise InputError if nothing can be built."""
         if self.baseline is None:
-            reasons = "".join(f"\n  {variant.id}: {variant.unsupported}" for variant in self.variants[:10])
+            reasons = "".join(f"\n  {variant.id}: {variant.unsupported}" for variant in self.variants[:_MOST_REASONS])
             raise InputError(f"{self.file.path}: nothing is left to build.{reasons or ' Every variant is excluded.'}")
         return self.baseline
 
 
 def make_plan(file: RecipeFile, host: Host, only: Sequence[str] = ()) -> Plan:
+    """Return a recipe's variants, narrowed to the patterns in `only` if there are any.
+
+    If the recipe's baseline is not among those that can be built, the one most like it stands in.
+    """
     recipe = file.recipe
     labels = {axis: list(dict.fromkeys(getattr(recipe.matrix, axis))) for axis in AXES if getattr(recipe.matrix, axis)}
     wanted = {axis: axis_label(axis, recipe.baseline.get(axis, values[0])) for axis, values in labels.items()}
@@ -63,13 +73,14 @@ def make_plan(file: RecipeFile, host: Host, only: Sequence[str] = ()) -> Plan:
         ]
     except ValueError as error:
         raise InputError(f"{file.path}: {error}") from None
-    for clash, count in Counter(variant.id for variant in variants).most_common(1):
-        if count > 1:
-            raise InputError(f'{file.path}: two variants would be called "{clash}". Rename a label that holds a "-".')
+    counts = Counter(variant.id for variant in variants)
+    if len(counts) < len(variants):
+        clash = max(counts, key=lambda name: counts[name])
+        raise InputError(f'{file.path}: two variants would be called "{clash}". Rename a label that holds a "-".')
 
     variants = _select(variants, only)
     buildable = [variant for variant in variants if not variant.unsupported]
-    baseline = max(buildable, key=lambda v: sum(v.axes[axis] == wanted[axis] for axis in wanted), default=None)
+    baseline = max(buildable, key=lambda variant: _labels_in_common(variant, wanted), default=None)
     notes = list(dict.fromkeys(warning for variant in buildable for warning in variant.warnings))
     if baseline and baseline.axes != wanted:
         asked = "-".join(wanted.values())
@@ -77,9 +88,14 @@ def make_plan(file: RecipeFile, host: Host, only: Sequence[str] = ()) -> Plan:
     return Plan(file, variants, baseline, notes)
 
 
+def _labels_in_common(variant: Variant, labels: dict[str, str]) -> int:
+    return len(variant.axes.items() & labels.items())
+
+
 def _combinations(labels: dict[str, list[str]], baseline: dict[str, str], strategy: str) -> Iterator[dict[str, str]]:
     sizes = [len(values) for values in labels.values()]
-    count = math.prod(sizes) if strategy == "product" else 1 + sum(sizes) - len(sizes)
+    # One at a time gives the baseline, and a variant for each other value of each axis.
+    count = math.prod(sizes) if strategy == "product" else 1 + sum(size - 1 for size in sizes)
     if count > MAX_VARIANTS:
         raise ValueError(
             f"the matrix has {count:,} variants, and the limit is {MAX_VARIANTS:,}. "
@@ -99,7 +115,8 @@ def _select(variants: list[Variant], patterns: Sequence[str]) -> list[Variant]:
 
     for pattern in patterns:
         if not any(matches(variant, pattern) for variant in variants):
-            raise InputError(f'"{pattern}" matches no variant. {suggest(pattern, (v.id for v in variants[:200]))}')
+            ids = [variant.id for variant in variants[:_MOST_IDS_TO_SUGGEST_FROM]]
+            raise InputError(f'"{pattern}" matches no variant. {suggest(pattern, ids)}')
     return [v for v in variants if not patterns or any(matches(v, pattern) for pattern in patterns)]
 
 
@@ -107,7 +124,8 @@ class VariantMaker:
     """Turns axis labels into a variant: fills in defaults, and applies the toolchain rules."""
 
     def __init__(self, recipe: Recipe, host: Host) -> None:
-        self._recipe, self._host = recipe, host
+        self._recipe = recipe
+        self._host = host
         self._managed = recipe.environment.tools == "managed"
         self._system_cuda = None if self._managed else host.system_cuda()
         self._targets: dict[tuple[str, str | None], Targets] = {}
@@ -116,7 +134,9 @@ class VariantMaker:
                 raise ValueError(f'matrix.{axis}: "system" needs tools = "system" under [environment].')
 
     def make(self, axes: dict[str, str], flags: FlagSet | None = None) -> Variant:
-        matrix, torch = self._recipe.matrix, axes.get("torch")
+        """Return the variant with these labels. `flags` takes the place of the recipe's flag set."""
+        matrix = self._recipe.matrix
+        torch = axes.get("torch")
         asked_cuda = axes.get("cuda", "system")
         cuda = None if asked_cuda == "system" else asked_cuda
         if self._managed and not cuda:
@@ -151,11 +171,14 @@ class VariantMaker:
         return replace(variant, unsupported=fatal or None, warnings=tuple(o.text for o in found if not o.fatal))
 
     def _compiler(self, compiler: Compiler, cuda: str | None) -> Compiler:
+        """Return the compiler with a version that the toolkit supports, where the choice is left open."""
         if compiler.version or not self._managed:
             return compiler
-        preferred = {"gcc": 12, "clang": 20}[compiler.family]
+        major = _PREFERRED_COMPILERS[compiler.family]
         toolkit = toolkits().get(release_of(cuda) or DEFAULT_CUDA)
-        return compiler._replace(version=str(min(preferred, toolkit.newest[compiler.family]) if toolkit else preferred))
+        if toolkit:
+            major = min(major, toolkit.newest[compiler.family])
+        return compiler._replace(version=str(major))
 
     def _targets_of(self, label: str, cuda: str | None) -> Targets:
         if (label, cuda) not in self._targets:
@@ -169,12 +192,15 @@ class VariantMaker:
         if archs == "native":
             if not (capabilities := self._host.gpu_capabilities()):
                 raise ValueError('"native" means this machine\'s GPU, and it has no GPU. Name the targets, like "8.0".')
-            return tuple(Target(False, number) for number in sorted(set(capabilities)))
+            return tuple(Target(is_ptx=False, number=number) for number in sorted(set(capabilities)))
         if archs not in ("all", "all-major"):
             return parse_archs(archs)
-        toolkit = toolkits().get(release_of(cuda) or (0, 0))
+        release = release_of(cuda)
+        toolkit = toolkits().get(release) if release else None
         if toolkit is None:
             raise ValueError(f'"{archs}" needs a known CUDA version. Name the targets, like "8.0;9.0+PTX".')
         numbers = sorted(int(code) for code in toolkit.codes if code.isdigit())
+        # As nvcc reads them: "all-major" is each x.0 and the oldest of all, and both add PTX for the newest x.0.
         majors = [number for number in numbers if number % 10 == 0 or number == numbers[0]]
-        return (*(Target(False, n) for n in (numbers if archs == "all" else majors)), Target(True, majors[-1]))
+        built = numbers if archs == "all" else majors
+        return (*(Target(is_ptx=False, number=number) for number in built), Target(is_ptx=True, number=majors[-1]))

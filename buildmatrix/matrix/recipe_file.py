@@ -13,12 +13,16 @@ from pydantic_core import ErrorDetails
 
 from buildmatrix import bundle
 from buildmatrix.decoding import decode
-from buildmatrix.errors import InputError, suggest
+from buildmatrix.errors import InputError, perhaps, suggest
 from buildmatrix.matrix import recipe as tables
 from buildmatrix.matrix import spellings
 from buildmatrix.matrix.recipe import AXES, Recipe
 
 MAX_RECIPE_BYTES = 1_000_000
+_MOST_QUOTED_CHARACTERS = 200
+_PADDING = "\x1a\0"  # Ctrl-Z and NUL, which some programs leave at a file's end
+# Curly quotes and the no-break space get their plain forms, and the two spaces of no width are dropped.
+_PLAIN_CHARACTERS = str.maketrans("\u201c\u201d\u2018\u2019\xa0", "\"\"'' ", "\u200b\ufeff")
 _TABLES: dict[str, type[tables.Table]] = {
     "": Recipe,
     "project": tables.Project,
@@ -48,26 +52,33 @@ _EXPECTED = {
 
 @dataclass(frozen=True)
 class RecipeFile:
+    """A recipe, and the file that its paths are relative to."""
+
     path: Path
     recipe: Recipe
 
     def locate(self, relative: str) -> Path:
+        """Return the absolute form of a path that the recipe gives."""
         return (self.path.parent / Path(relative).expanduser()).resolve()
 
     @property
     def source(self) -> Path:
+        """Return the folder that is copied for each build."""
         return self.locate(self.recipe.project.source)
 
     @property
     def suite(self) -> Path | None:
+        """Return the file or folder of the benchmarks, or None if there are none."""
         return self.locate(self.recipe.bench.suite) if self.recipe.bench else None
 
     @property
     def name(self) -> str:
+        """Return the project's name, which is its folder's unless the recipe gives one."""
         return self.recipe.project.name or self.source.name
 
 
 def find_recipe(argument: str) -> Path:
+    """Return the recipe that an argument means: a file, a folder's buildmatrix.toml, or a bundled recipe."""
     path = Path(argument)
     if path.is_dir() and (path / "buildmatrix.toml").exists():
         return path / "buildmatrix.toml"
@@ -79,6 +90,7 @@ def find_recipe(argument: str) -> Path:
 
 
 def load_recipe(path: Path) -> RecipeFile:
+    """Read and check a recipe. Raises InputError with a line for each fault."""
     data = _parse_toml(path)
     recipe, faults = None, []
     try:
@@ -92,7 +104,7 @@ def load_recipe(path: Path) -> RecipeFile:
 
 
 def axis_label(axis: str, typed: object) -> str:
-    """The label that a baseline or an exclusion means, however it is spelled."""
+    """Return the label that a baseline or an exclusion means, however it is spelled."""
     try:
         return _SPELLED_AXES.get(axis, spellings.trimmed)(typed)
     except ValueError:
@@ -102,20 +114,25 @@ def axis_label(axis: str, typed: object) -> str:
 def _parse_toml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_RECIPE_BYTES:
         raise InputError(f"{path}: a recipe may be at most 1 MB. Is this the right file?")
-    text = re.sub(r"\r+\n?", "\n", decode(path.read_bytes())).rstrip("\x1a\0")
+    text = re.sub(r"\r+\n?", "\n", decode(path.read_bytes())).rstrip(_PADDING)
     try:
         return _toml(text)
     except (ValueError, RecursionError) as error:
         # Chat tools and word processors swap these in. They are only undone when the file is unreadable with them.
-        plain = text.translate(str.maketrans("\u201c\u201d\u2018\u2019\xa0", "\"\"'' ", "\u200b\ufeff"))
         try:
-            return _toml(plain)
+            return _toml(text.translate(_PLAIN_CHARACTERS))
         except (ValueError, RecursionError):
-            line = re.search(r"at line (\d+)", str(error))
-            shown = "\n    " + text.split("\n")[int(line[1]) - 1].strip()[:200] if line else ""
-            shown = re.sub(r"://[^/@\s]*@", "://****@", shown)
             advice = "Text and versions go in quotes, paths use /, and a key may appear once."
-            raise InputError(f"{path}: not valid TOML: {error}. {advice}{shown}") from None
+            raise InputError(f"{path}: not valid TOML: {error}. {advice}{_quoted_line(text, error)}") from None
+
+
+def _quoted_line(text: str, error: Exception) -> str:
+    """Return the line that an error points to, without any password. tomllib gives its number only in words."""
+    number = re.search(r"at line (\d+)", str(error))
+    if not number:
+        return ""
+    line = text.split("\n")[int(number[1]) - 1].strip()[:_MOST_QUOTED_CHARACTERS]
+    return "\n    " + re.sub(r"://[^/@\s]*@", "://****@", line)
 
 
 def _toml(text: str) -> dict[str, Any]:
@@ -125,7 +142,8 @@ def _toml(text: str) -> dict[str, Any]:
 
 def _explain(error: ErrorDetails) -> str:
     location = [str(part) for part in error["loc"] if part != "[key]" and not isinstance(part, int)]
-    key, kind = ".".join(location), error["type"]
+    key = ".".join(location)
+    kind = error["type"]
     if key == "schema":
         return "schema: put `schema = 1` on the first line. This version of buildmatrix reads no other."
     if kind == "extra_forbidden":
@@ -144,12 +162,15 @@ def _explain(error: ErrorDetails) -> str:
 
 def _suggest_key(location: list[str]) -> str:
     keys = {name: [field.alias or key for key, field in table.model_fields.items()] for name, table in _TABLES.items()}
-    here, typed = ".".join(location[:-1][:2]), location[-1]
-    advice = suggest(typed, keys.get(here, []))
-    homes = [name for name in keys if typed in keys[name]]
-    if homes and not advice.startswith("Perhaps"):
-        return f"It belongs under [{homes[0]}]." if homes[0] else "It belongs at the top, above every [table]."
-    return advice
+    *tables_above, typed = location
+    # The third name in matrix.flags.LABEL is the user's own, and no table's.
+    keys_here = keys.get(".".join(tables_above[:2]), [])
+    if close := perhaps(typed, keys_here):
+        return close
+    owner = next((name for name in keys if typed in keys[name]), None)
+    if owner is None:
+        return suggest(typed, keys_here)
+    return f"It belongs under [{owner}]." if owner else "It belongs at the top, above every [table]."
 
 
 def _table(data: object, key: str) -> dict[str, Any]:
@@ -158,7 +179,10 @@ def _table(data: object, key: str) -> dict[str, Any]:
 
 
 def _reference_faults(data: dict[str, Any]) -> Iterator[str]:
-    """Works on the raw tables, so that these faults are reported together with all others."""
+    """Yield the faults of empty axes, and of baselines and exclusions that name what the matrix lacks.
+
+    It works on the raw tables, so that these faults are reported together with all others.
+    """
     matrix = _table(data, "matrix")
     for axis in AXES:
         if matrix.get(axis) in ([], ""):

@@ -20,6 +20,8 @@ OVERRIDE_FLAG = "-allow-unsupported-compiler"
 
 
 class Objection(NamedTuple):
+    """A reason not to build a configuration. One that is not fatal is a warning."""
+
     text: str
     fatal: bool = True
 
@@ -36,6 +38,11 @@ def objections(
     torch_helper: bool,
     overridden: bool,
 ) -> tuple[Objection, ...]:
+    """Return all that speaks against building with these tools and targets.
+
+    `managed` says that buildmatrix installs the tools, `torch_helper` that torch's build helper checks the compiler
+    too, and `overridden` that nvcc is told to accept any compiler.
+    """
     found = []
     if stdlib == "libc++" and compiler.family == "gcc":
         found.append(Objection("gcc cannot build with libc++: it has no -stdlib option. Use clang for libc++."))
@@ -82,7 +89,7 @@ def _target_objections(release: Release, targets: Targets) -> Iterator[Objection
         else:
             advice = f"The first toolkit that has it is CUDA {named(having[0])}"
             older = [int(code) for code in codes if code.isdigit() and int(code) <= target.number]
-            advice += f'; or build "{Target(True, max(older)).dotted}+PTX", which runs there through JIT.'
+            advice += f'; or build "{Target(is_ptx=True, number=max(older)).dotted}+PTX", which runs there through JIT.'
         yield Objection(f"CUDA {named(release)} cannot build {target.dotted}. {advice}")
 
 
@@ -91,7 +98,8 @@ def _compiler_objections(
 ) -> Iterator[Objection]:
     if compiler.major is None:
         return
-    family, newest = compiler.family, toolkits()[release].newest[compiler.family]
+    family = compiler.family
+    newest = toolkits()[release].newest[family]
     if compiler.major > newest:
         limit = f"CUDA {named(release)} supports {family} up to {newest}, not {compiler.version}."
         if overridden:

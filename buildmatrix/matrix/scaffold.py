@@ -23,6 +23,8 @@ _ARCH_FLAG = r"(?:--?gencode|--generate-code|--?arch|--gpu-architecture|--?code)
 
 @dataclass
 class Findings:
+    """What a project's build files say about how to build it."""
+
     build: str
     uses_torch: bool
     command: str | None = None
@@ -41,11 +43,13 @@ def _without_comments(text: str) -> str:
 
 
 def examine(folder: Path) -> Findings:
+    """Return how the project in a folder is built. Raises InputError if it has no known build file."""
     try:
         pyproject = tomllib.loads(_read(folder / "pyproject.toml"))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{folder / 'pyproject.toml'}: not valid TOML: {error}. Correct it first.") from None
-    setup, backend = _read(folder / "setup.py"), pyproject.get("build-system", {}).get("build-backend", "")
+    setup = _read(folder / "setup.py")
+    backend = pyproject.get("build-system", {}).get("build-backend", "")
     cmake = _without_comments(_read(folder / "CMakeLists.txt"))
     makefile = next(filter(None, (_read(folder / name) for name in ("GNUmakefile", "Makefile", "makefile"))), "")
     setup_builds_code = bool(re.search(r"ext_modules|Extension|cpp_extension", setup))
@@ -96,7 +100,7 @@ def _python_project(build: str, pyproject: dict[str, Any], setup: str, cmake: st
 
 
 def _setup_requirements(setup: str) -> list[str]:
-    """Literal lists only: setup.py is read, never run."""
+    """Return the requirements in setup.py's literal lists. The file is read, never run."""
     try:
         nodes = list(ast.walk(ast.parse(setup)))
     except (SyntaxError, ValueError):
@@ -122,7 +126,9 @@ def _cmake_project(cmake: str) -> Findings:
     )
     found.args = [f"-D{name}=ON" for name in switches]
     own_lists = re.findall(r"set\s*\(\s*(?!CMAKE_)(\w*ARCH\w*)\s+\"?(\d[\d.;]*)\"?\s+CACHE", cmake, re.I)
-    found.args += [f"-D{name}={{archs{'' if '.' in default else '_numbers'}}}" for name, default in own_lists]
+    for name, default in own_lists:
+        placeholder = "{archs}" if "." in default else "{archs_numbers}"
+        found.args.append(f"-D{name}={placeholder}")
     found.requirements = [name for name in ("pybind11", "nanobind") if re.search(rf"find_package\s*\(\s*{name}", cmake)]
     return found
 
@@ -143,7 +149,8 @@ def _make_project(makefile: str) -> Findings:
 
 
 def _torch_and_pip(found: Findings) -> tuple[str, list[str]]:
-    torch, pip = DEFAULT_TORCH, {}
+    torch = DEFAULT_TORCH
+    pip = {}
     for text in found.requirements:
         try:
             requirement = Requirement(text)
@@ -157,8 +164,13 @@ def _torch_and_pip(found: Findings) -> tuple[str, list[str]]:
 
 
 def _cuda_libraries(folder: Path, uses_torch: bool) -> list[str]:
-    """torch's wheels bring these libraries' headers, so such a project needs only those that it links."""
-    patterns = ["CMakeLists.txt", "*.cmake", "[Mm]akefile", *([] if uses_torch else ["*.cu", "*.cuh", "*.h", "*.cpp"])]
+    """Return the parts of the toolkit that the project's files name.
+
+    torch's wheels bring these libraries' headers, so such a project needs only those that it links.
+    """
+    patterns = ["CMakeLists.txt", "*.cmake", "[Mm]akefile"]
+    if not uses_torch:
+        patterns += ["*.cu", "*.cuh", "*.h", "*.cpp"]
     paths = [
         path
         for pattern in patterns
@@ -179,41 +191,72 @@ def _suite(folder: Path) -> str | None:
 
 
 def recipe_text(folder: Path) -> str:
-    found, suite = examine(folder), _suite(folder)
+    """Return a first recipe for the project in a folder, with comments on what to try next."""
+    found = examine(folder)
     torch, pip = _torch_and_pip(found)
     has_cuda = any(folder.rglob("*.cu"))
-
-    def toml(value: object) -> str:
-        return json.dumps(value, ensure_ascii=False)
-
-    lines = ["# `buildmatrix plan` checks this recipe, and `buildmatrix run` builds and compares its variants."]
-    lines += ["schema = 1", "", "[project]", f"build = {toml(found.build)}"]
-    lines += [f"command = {toml(found.command)}"] if found.command else []
-    lines += [f"args = {toml(found.args)}"] if found.args else []
-    if found.env:
-        pairs = ", ".join(f"{name} = {toml(value)}" for name, value in found.env.items())
-        lines += [f"env = {{ {pairs} }}  # variables that setup.py reads"]
-    lines += ['# artifacts = ["dist/*.whl"]  # to measure the wheel, not the libraries'] * (found.build == "setuptools")
-    lines += ["", "[environment]", f"pip = {toml(pip)}  # what the build and the suite import"]
-    if libraries := _cuda_libraries(folder, found.uses_torch) if has_cuda else []:
-        lines.append(f"cuda_libraries = {toml(libraries)}  # named in the project's files")
-    lines += ["", "[matrix]"]
+    libraries = _cuda_libraries(folder, found.uses_torch) if has_cuda else []
+    sections = [
+        [
+            "# `buildmatrix plan` checks this recipe, and `buildmatrix run` builds and compares its variants.",
+            "schema = 1",
+        ],
+        _project_lines(found),
+        _environment_lines(pip, libraries),
+        _matrix_lines(torch if found.uses_torch else None, has_cuda),
+    ]
     if has_cuda:
-        lines.append(f"cuda = {toml([named((found.uses_torch and cuda_of_torch(torch)) or DEFAULT_CUDA)])}")
-    lines += [f"torch = {toml([torch])}"] if found.uses_torch else []
-    lines += ['compiler = ["gcc@12"]  # each value added to an axis is built and compared, like "clang@20"']
-    if has_cuda and found.fixed_archs:
-        lines += ["", "# The project fixes its own architectures. Once it lets them be chosen, compare lists:"]
-        lines += ["# [matrix.archs]", '# ampere = "8.0"', '# wide = "8.0;9.0"']
-    elif has_cuda:
-        lines += ["", "[matrix.archs]  # the first is the baseline", 'ampere = "8.0"', 'wide = "8.0;9.0"']
+        sections.append(_archs_lines(found))
+    sections.append(_bench_lines(_suite(folder)))
+    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+
+
+def _toml(value: str | list[str]) -> str:
+    """Return a value as TOML, which writes strings and lists of them as JSON does."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _project_lines(found: Findings) -> list[str]:
+    lines = ["[project]", f"build = {_toml(found.build)}"]
+    if found.command:
+        lines.append(f"command = {_toml(found.command)}")
+    if found.args:
+        lines.append(f"args = {_toml(found.args)}")
+    if found.env:
+        pairs = ", ".join(f"{name} = {_toml(value)}" for name, value in found.env.items())
+        lines.append(f"env = {{ {pairs} }}  # variables that setup.py reads")
+    if found.build == "setuptools":
+        lines.append('# artifacts = ["dist/*.whl"]  # to measure the wheel, not the libraries')
+    return lines
+
+
+def _environment_lines(pip: list[str], libraries: list[str]) -> list[str]:
+    lines = ["[environment]", f"pip = {_toml(pip)}  # what the build and the suite import"]
+    if libraries:
+        lines.append(f"cuda_libraries = {_toml(libraries)}  # named in the project's files")
+    return lines
+
+
+def _matrix_lines(torch: str | None, has_cuda: bool) -> list[str]:
+    lines = ["[matrix]"]
+    if has_cuda:
+        cuda = named(cuda_of_torch(torch) or DEFAULT_CUDA)
+        lines.append(f"cuda = {_toml([cuda])}")
+    if torch:
+        lines.append(f"torch = {_toml([torch])}")
+    lines.append('compiler = ["gcc@12"]  # each value added to an axis is built and compared, like "clang@20"')
+    return lines
+
+
+def _archs_lines(found: Findings) -> list[str]:
+    lists = ['ampere = "8.0"', 'wide = "8.0;9.0"']
+    if not found.fixed_archs:
+        return ["[matrix.archs]  # the first is the baseline", *lists]
+    advice = "The project fixes its own architectures. Once it lets them be chosen, compare lists:"
+    return [f"# {line}" for line in (advice, "[matrix.archs]", *lists)]
+
+
+def _bench_lines(suite: str | None) -> list[str]:
     if suite:
-        lines += ["", "[bench]", f"suite = {toml(suite)}"]
-    else:
-        lines += [
-            "",
-            "# To compare runtime too, name a folder of pytest-benchmark tests:",
-            "# [bench]",
-            '# suite = "benchmarks"',
-        ]
-    return "\n".join(lines) + "\n"
+        return ["[bench]", f"suite = {_toml(suite)}"]
+    return ["# To compare runtime too, name a folder of pytest-benchmark tests:", "# [bench]", '# suite = "benchmarks"']

@@ -19,7 +19,10 @@ class Unit(NamedTuple):
 
 
 def split(units: Sequence[Unit], count: int) -> list[list[Unit]]:
-    """Whole toolchains where that is nearly even; otherwise even, with as few toolchains cut as may be."""
+    """Return the units of each of `count` shards.
+
+    Toolchains stay whole where that is nearly even. Otherwise the shards are even, and cut as few as may be.
+    """
     by_toolchain = defaultdict(list)
     for unit in units:
         by_toolchain[unit.variant.torch, unit.variant.cuda, unit.variant.compiler].append(unit)
@@ -32,11 +35,15 @@ def split(units: Sequence[Unit], count: int) -> list[list[Unit]]:
         if max(map(len, shards)) <= max(even + 1, even * _SLACK):
             return shards
     line = [unit for group in groups for unit in _heavy_beside_light(group)]
-    cuts = [-(-index * len(line) // count) for index in range(count + 1)]
+    cuts = [math.ceil(index * len(line) / count) for index in range(count + 1)]
     return [line[cuts[index] : cuts[index + 1]] for index in range(count)]
 
 
 def _heavy_beside_light(units: list[Unit]) -> list[Unit]:
-    """So that any stretch of them has about its share of the long architecture lists."""
+    """Return the lightest unit, the heaviest, the next lightest, and so on.
+
+    Any stretch of them then has about its share of the long architecture lists.
+    """
     by_cost = sorted(units, key=lambda unit: len(unit.variant.targets))
-    return [by_cost[index // 2 if index % 2 == 0 else -1 - index // 2] for index in range(len(by_cost))]
+    from_both_ends = [unit for pair in zip(by_cost, reversed(by_cost), strict=True) for unit in pair]
+    return from_both_ends[: len(units)]

@@ -10,10 +10,11 @@ from buildmatrix.matrix.gpus import capability_of
 
 _STDLIBS = {"libstdc++": "libstdc++", "stdc++": "libstdc++", "libstdcxx": "libstdc++",
             "libc++": "libc++", "libcxx": "libc++"}  # fmt: skip
+_LONGEST_LABEL = 64
 
 
 def text(value: object) -> str:
-    """A string, or a number as it was typed."""
+    """Return a string, or a number as it was typed."""
     if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
         raise ValueError("expected text in quotes.")
     if "\0" in str(value):
@@ -22,23 +23,27 @@ def text(value: object) -> str:
 
 
 def trimmed(value: object) -> str:
+    """Return the text without the spaces around it."""
     return text(value).strip()
 
 
 def keyword(value: object) -> str:
+    """Return a word in lower case, with hyphens for its spaces and underscores."""
     return trimmed(value).lower().replace("_", "-").replace(" ", "-")
 
 
 def listed(value: object) -> object:
-    """One value where a list is expected is a list of one."""
+    """Return a list as it is, and any other value as a list of one."""
     return value if isinstance(value, list) else [value]
 
 
 def comma_listed(value: object) -> object:
+    """Return a list, splitting a string at its commas and semicolons."""
     return [part for part in re.split(r"[,;]", value) if part.strip()] if isinstance(value, str) else listed(value)
 
 
 def version(value: object) -> str:
+    """Return a version without a prefix such as "cuda" or "v", or the word "system"."""
     typed = trimmed(value).lower()
     if isinstance(value, Decimal) and str(float(value)) != typed:
         raise ValueError(f'{typed} is a number, which TOML reads as {float(value)}. Put it in quotes: "{typed}".')
@@ -49,6 +54,7 @@ def version(value: object) -> str:
 
 
 def compiler(value: object) -> str:
+    """Return a host compiler as "gcc" or "clang", with its version after an "@" if it has one."""
     typed = trimmed(value).lower()
     match = re.fullmatch(r"(gcc|g\+\+|clang\+\+|clang)(?:[\s@=_-]*(\d+(?:\.\d+){0,2}))?", typed)
     if not match:
@@ -58,6 +64,7 @@ def compiler(value: object) -> str:
 
 
 def stdlib(value: object) -> str:
+    """Return a C++ standard library as "libstdc++" or "libc++"."""
     typed = trimmed(value).lower()
     if typed not in _STDLIBS:
         raise ValueError(f'"{value}" is not a C++ standard library. {suggest(typed, set(_STDLIBS.values()))}')
@@ -65,6 +72,7 @@ def stdlib(value: object) -> str:
 
 
 def arch_list(value: object) -> str:
+    """Return an architecture list as one string, having checked that it can be read."""
     typed = ";".join(map(text, value)) if isinstance(value, list) else text(value)
     if keyword(typed) in KEYWORDS:
         return keyword(typed)
@@ -73,7 +81,10 @@ def arch_list(value: object) -> str:
 
 
 def arch_table(value: object) -> object:
-    """`archs = "8.0"` is a table with one list. Several lists need labels: an array could mean one or many."""
+    """Return a table of label to architecture list.
+
+    `archs = "8.0"` is a table with one list. Several lists need labels, since an array could mean one or many.
+    """
     if isinstance(value, dict):
         return value
     if isinstance(value, list) and len(value) != 1:
@@ -81,18 +92,20 @@ def arch_table(value: object) -> object:
             'an array could be one list or one variant each. Give each list a label: archs = { wide = "8.0;9.0" }.'
         )
     typed = arch_list(value)
-    return {re.sub(r"[^\w.+]+", "_", typed).strip("_")[:64]: typed}
+    return {re.sub(r"[^\w.+]+", "_", typed).strip("_")[:_LONGEST_LABEL]: typed}
 
 
 def label(value: object) -> str:
+    """Return a label that can be part of a variant's id."""
     typed = trimmed(value)
-    if not re.fullmatch(r"[\w.+@-]{1,64}", typed):
-        raise ValueError(f'"{typed}" cannot be part of a variant\'s id. Use up to 64 letters, digits and . _ + @ -')
+    if not re.fullmatch(rf"[\w.+@-]{{1,{_LONGEST_LABEL}}}", typed):
+        advice = f"Use up to {_LONGEST_LABEL} letters, digits and . _ + @ -"
+        raise ValueError(f'"{typed}" cannot be part of a variant\'s id. {advice}')
     return typed
 
 
 def flag_list(value: object) -> object:
-    """Flags as a list, or as one string that a shell would split."""
+    """Return flags one to an item, from a list or from one string that a shell would split."""
     if isinstance(value, str):
         return shlex.split(value)
     if not isinstance(value, list):
@@ -106,18 +119,21 @@ def flag_list(value: object) -> object:
 
 
 def variable_name(value: object) -> str:
+    """Return a name that an environment variable can have."""
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", trimmed(value)):
         raise ValueError(f'"{value}" cannot name an environment variable. Use letters, digits and _.')
     return trimmed(value)
 
 
 def variable_value(value: object) -> str:
+    """Return an environment variable's value as text. A boolean is refused."""
     if isinstance(value, bool):
         raise ValueError('projects spell booleans differently. Give the text that yours expects, like "1" or "TRUE".')
     return text(value)
 
 
 def path(value: object) -> str:
+    """Return a path with forward slashes."""
     typed = trimmed(value).replace("\\", "/")
     if not typed:
         raise ValueError("is empty. Give a path, relative to the recipe.")
@@ -125,6 +141,7 @@ def path(value: object) -> str:
 
 
 def artifact_pattern(value: object) -> str:
+    """Return a glob pattern that stays inside the source folder."""
     typed = path(value).removeprefix("./")
     if typed.startswith("/") or ".." in typed.split("/") or typed.strip("./") == "":
         raise ValueError(f'"{value}" must name files inside the source folder, like "build/*.so".')
@@ -132,12 +149,14 @@ def artifact_pattern(value: object) -> str:
 
 
 def image(value: object) -> str:
+    """Return the name of a Docker image, which is safe to write into a Dockerfile."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.:/-]*(@sha256:[0-9a-f]{64})?", trimmed(value)):
         raise ValueError('not an image name. Write it like "debian:bookworm-slim", without credentials.')
     return trimmed(value)
 
 
 def requirement(value: object) -> str:
+    """Return one requirement for pip. An option is refused."""
     typed = trimmed(value)
     if not typed or typed.startswith("-") or "\n" in typed:
         raise ValueError('give one requirement, like "einops>=0.8". An index goes in environment.index_url.')
@@ -145,11 +164,13 @@ def requirement(value: object) -> str:
 
 
 def gpu(value: object) -> str:
+    """Return a GPU's name as it was typed, having checked that it is known."""
     capability_of(trimmed(value))
     return trimmed(value)
 
 
 def slurm_name(value: object) -> str:
+    """Return the name of a partition or a resource, or several with commas between them."""
     name = re.sub(r"\s*,\s*", ",", trimmed(value))
     if not re.fullmatch(r"[\w.:,-]+", name):
         raise ValueError("may hold only letters, digits and . : , _ -")
@@ -157,7 +178,10 @@ def slurm_name(value: object) -> str:
 
 
 def with_unit(value: object) -> object:
-    """Slurm reads a bare number as minutes or megabytes, and the rest of a recipe as seconds or bytes."""
+    """Return the value as it is, unless it is a bare number.
+
+    Slurm reads one as minutes or megabytes, and the rest of a recipe as seconds or bytes.
+    """
     if re.fullmatch(r"[\d.]+", str(value).strip()):
         raise ValueError('needs a unit, like "90 min" or "64 GB".')
     return value

@@ -1,5 +1,6 @@
 """What each CUDA toolkit and torch release accepts, as data. Anything newer is unknown, not wrong."""
 
+import re
 from functools import cache
 from typing import NamedTuple
 
@@ -7,8 +8,10 @@ Release = tuple[int, int]
 
 
 class Toolkit(NamedTuple):
-    codes: frozenset[str]
-    newest: dict[str, int]
+    """The targets that one CUDA release can build, and the host compilers that it accepts."""
+
+    codes: frozenset[str]  # such as "90a"
+    newest: dict[str, int]  # the newest major version of each compiler family
 
 
 # release: (targets added, targets dropped, newest gcc, newest clang), from nvcc's help and crt/host_config.h
@@ -48,6 +51,7 @@ OLDEST_MANAGED_CUDA: Release = (12, 0)
 
 @cache
 def toolkits() -> dict[Release, Toolkit]:
+    """Return every known toolkit by its release, oldest first."""
     codes: frozenset[str] = frozenset()
     table = {}
     for release, (added, dropped, gcc, clang) in _CHANGES.items():
@@ -57,6 +61,7 @@ def toolkits() -> dict[Release, Toolkit]:
 
 
 def release_of(version: str | None) -> Release | None:
+    """Return the major and minor number of a version, or None if it has none."""
     parts = (version or "").partition("+")[0].split(".")
     if len(parts) < 2 or not (parts[0].isdigit() and parts[1].isdigit()):
         return None
@@ -64,12 +69,14 @@ def release_of(version: str | None) -> Release | None:
 
 
 def named(release: Release) -> str:
+    """Return a release as text: "12.8"."""
     return f"{release[0]}.{release[1]}"
 
 
 def cuda_of_torch(version: str | None) -> Release | None:
+    """Return the CUDA release that a torch version is built with, or None if that is not known."""
     _, _, build = (version or "").partition("+cu")
-    if build.isdigit() and len(build) == 3:
-        return int(build[:2]), int(build[2])
+    if digits := re.fullmatch(r"(\d\d)(\d)", build):  # "+cu128" is CUDA 12.8
+        return int(digits[1]), int(digits[2])
     release = release_of(version)
     return TORCH_CUDA.get(release) if release and "+" not in (version or "") else None

@@ -6,11 +6,20 @@ from typing import Any
 
 
 def json_lines(data: dict[str, Any]) -> Iterator[str]:
-    """A line for each item of a list. json's own indenting is ten times slower."""
-    for number, (key, value) in enumerate(data.items()):
-        yield f'{"," if number else "{"}\n "{key}": '
+    """Yield an object as pieces of JSON, with a line for each key and for each item of a list.
+
+    json's own indenting is ten times slower.
+    """
+    yield "{"
+    before_key = ""
+    for key, value in data.items():
+        yield f'{before_key}\n "{key}": '
+        before_key = ","
         if isinstance(value, list) and value:
-            yield from (f"{',' if index else '['}\n  {json.dumps(item)}" for index, item in enumerate(value))
+            before_item = "["
+            for item in value:
+                yield f"{before_item}\n  {json.dumps(item)}"
+                before_item = ","
             yield "\n ]"
         else:
             yield json.dumps(value)

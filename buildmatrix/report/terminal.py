@@ -2,44 +2,58 @@
 
 import textwrap
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from buildmatrix.report import document as doc
 
-_BOLD, _RESET = "\x1b[1m", "\x1b[0m"
-_GAP = 2
-_NARROWEST = 12
+_BOLD = "\x1b[1m"
+_RESET = "\x1b[0m"
+_GAP = "  "  # between columns
+_NARROWEST = 12  # no column is wrapped to less
 
 
 def _wrap(text: str, width: int, first: str = "") -> list[str]:
-    options = {"initial_indent": first, "subsequent_indent": " " * len(first)}
-    return textwrap.wrap(text, width, break_on_hyphens=False, break_long_words=False, **options) or [""]  # type: ignore[arg-type]
+    lines = textwrap.wrap(
+        text,
+        width,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
+    return lines or [""]
+
+
+def _column_widths(columns: list[set[str]], width: int) -> list[int]:
+    """Return widths for columns that hold these texts, which fit `width` if that breaks no word."""
+    widths = [max(map(len, column)) for column in columns]
+    floors = [max(_NARROWEST, *(len(word) for text in column for word in text.split(" "))) for column in columns]
+    gaps = len(_GAP) * (len(columns) - 1)
+    # The column with the most to spare gives way, until the table fits.
+    while sum(widths) + gaps > width:
+        spare = [size - floor for size, floor in zip(widths, floors, strict=True)]
+        if max(spare) <= 0:
+            break
+        widths[spare.index(max(spare))] -= 1
+    return widths
 
 
 def _table(table: doc.Table, width: int) -> list[str]:
-    rows = [[doc.plain(cell) for cell in row] for row in (table.header, *table.rows)]
-    columns = list(zip(*rows, strict=True))
-    widths = [max(map(len, column)) for column in columns]
-    floors = [max(_NARROWEST, *(len(word) for cell in set(column) for word in cell.split(" "))) for column in columns]
-    # The widest column that can wrap gives way, until the table fits.
-    while sum(widths) + _GAP * (len(widths) - 1) > width:
-        spare = [index for index in range(len(widths)) if widths[index] > floors[index]]
-        if not spare:
-            break
-        widths[max(spare, key=lambda index: widths[index] - floors[index])] -= 1
+    rows = [[doc.plain(text) for text in row] for row in (table.header, *table.rows)]
+    # A long table repeats its texts, so each is measured and wrapped once.
+    columns = [set(column) for column in zip(*rows, strict=True)]
+    widths = _column_widths(columns, width)
     wrapped = [
-        {cell: [cell] if len(cell) <= size else _wrap(cell, size) for cell in set(column)}
+        {text: [text] if len(text) <= size else _wrap(text, size) for text in column}
         for column, size in zip(columns, widths, strict=True)
     ]
     lines = []
     for number, row in enumerate(rows):
-        cells = [wrapped[index][cell] for index, cell in enumerate(row)]
-        for depth in range(max(map(len, cells))):
-            pieces = (
-                (cell[depth] if depth < len(cell) else "").ljust(n) for cell, n in zip(cells, widths, strict=True)
-            )
-            lines.append((" " * _GAP).join(pieces).rstrip())
+        texts = [wrapped[index][text] for index, text in enumerate(row)]
+        for pieces in zip_longest(*texts, fillvalue=""):
+            lines.append(_GAP.join(piece.ljust(size) for piece, size in zip(pieces, widths, strict=True)).rstrip())
         if number == 0:
-            lines.append((" " * _GAP).join("-" * size for size in widths))
+            lines.append(_GAP.join("-" * size for size in widths))
     return lines
 
 
@@ -60,13 +74,16 @@ def _block(block: doc.Block, width: int, styled: bool) -> list[str]:
 
 
 def to_terminal(blocks: Sequence[doc.Block], width: int = 120, styled: bool = False) -> str:
-    """Folded detail is left to the markdown."""
+    """Return the blocks as text, with bold headings if `styled`. Folded detail is left to the markdown."""
     return "\n\n".join("\n".join(lines) for block in blocks if (lines := _block(block, width, styled))) + "\n"
 
 
 def unfolded(blocks: Sequence[doc.Block]) -> list[doc.Block]:
-    return [
-        inner
-        for block in blocks
-        for inner in ([doc.Heading(block.title), *block.blocks] if isinstance(block, doc.Folded) else [block])
-    ]
+    """Return the blocks with each folded section opened under a heading, so that a terminal shows it."""
+    opened: list[doc.Block] = []
+    for block in blocks:
+        if isinstance(block, doc.Folded):
+            opened += [doc.Heading(block.title), *block.blocks]
+        else:
+            opened.append(block)
+    return opened

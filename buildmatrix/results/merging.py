@@ -24,7 +24,9 @@ _AGREED = {
 
 
 def check_agreement(folders: Sequence[Path]) -> Manifest:
-    first, *others = manifests = [RunFolder(folder).read_manifest() for folder in folders]
+    """Return the manifest of the shard that started first. Raises InputError unless all follow one plan."""
+    manifests = [RunFolder(folder).read_manifest() for folder in folders]
+    first, *others = manifests
     for folder, other in zip(folders[1:], others, strict=True):
         for name, cause in _AGREED.items():
             if getattr(first, name) != getattr(other, name):
@@ -36,9 +38,12 @@ def check_agreement(folders: Sequence[Path]) -> Manifest:
 
 
 def merge(folders: Sequence[Path], out: Path) -> Run:
-    """A variant that several folders hold comes whole from the first of them, and what is in `out` stays."""
+    """Join run folders into `out`, and return the whole run.
+
+    A variant that several folders hold comes whole from the first of them, and what is in `out` stays.
+    """
     target = RunFolder(out)
-    manifest = check_agreement([*folders, *([out] if target.exists else [])])
+    manifest = check_agreement([*folders, out] if target.exists else folders)
     run = target.read() if target.exists else Run(manifest)
     target.write_manifest(run.manifest)
     for folder in folders:
@@ -47,6 +52,7 @@ def merge(folders: Sequence[Path], out: Path) -> Run:
 
 
 def _absorb(folder: Path, target: RunFolder, run: Run) -> None:
+    """Add the variants of one folder that `run` lacks, or has not finished, to both `run` and `target`."""
     shard = RunFolder(folder).read()
     new = {key for key in shard.builds if (known := run.build_of(key)) is None or not known.is_final}
     for part in ("sources", "locks", "wheels", "suite.json"):
@@ -74,6 +80,7 @@ def _absorb(folder: Path, target: RunFolder, run: Run) -> None:
 
 
 def _copy(origin: Path, destination: Path, name: str, replace: bool = False) -> None:
+    """Link or copy a file or folder of one run folder into another. What is there stays, unless `replace`."""
     path = origin / name
     for file in path.rglob("*") if path.is_dir() else [path]:
         copy = destination / file.relative_to(origin)

@@ -11,19 +11,25 @@ from buildmatrix.errors import InputError
 from buildmatrix.results.formats import google_benchmark, junit, nvbench, pytest_benchmark, torchbench
 from buildmatrix.results.formats.sheet import FormatError, Sheet
 
-MAX_BYTES = 512 << 20
+_MIB = 2**20
+MAX_BYTES = 512 * _MIB
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh")  # gzip, zstd, xz and bzip2
+_PADDING = "\0\x1a \t\r\n"  # NUL, Ctrl-Z and white space
+_MOST_ERROR_CHARACTERS = 120
 _UNKNOWN = (
     "it is of no known format. Name a library, a wheel, a run folder, JUnit XML, "
     "or the JSON of pytest-benchmark, Google Benchmark, NVBench or TorchBench."
 )
 _AGAIN = "Run the benchmarks again, or fetch it again."
-# A redirected standard output may have a program's own lines around the document.
+# A redirected standard output may have a program's own lines around the document, whose byte order mark then
+# stands in the middle of the text.
 _START = re.compile(r'^[ \t\ufeff]*(\{\s*(?:"|\}|\Z)|<\?xml|<!DOCTYPE|<!--|<(?:\w+:)?testsuite)', re.MULTILINE)
 # As C's printf spells them.
 _NOT_A_NUMBER = re.compile(r'(?<=":)\s*(?:-NaN|-?nan(?:\(ind\))?|-?inf)(?=\s*[,}])')
 
 
 def read_sheet(path: Path) -> Sheet:
+    """Return the results in a file of any known format. Raises InputError, naming the file and the fix."""
     try:
         sheet = _recognise(_text_of(path))
         if not sheet.cells:
@@ -38,18 +44,20 @@ def _text_of(path: Path) -> str:
         # A pipe has no size to ask for.
         raw = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
     if max(len(raw), path.stat().st_size) > MAX_BYTES:
-        raise FormatError(f"it is past the limit of {MAX_BYTES >> 20} MiB. Split it, or save it without raw samples.")
-    if raw.startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh")):
+        raise FormatError(f"it is past the limit of {MAX_BYTES // _MIB} MiB. Split it, or save it without raw samples.")
+    if raw.startswith(_COMPRESSED):
         raise FormatError("it is compressed. Unpack it first.")
-    if text := decode(raw).strip("\0\x1a \t\r\n"):
+    if text := decode(raw).strip(_PADDING):
         return text
     raise FormatError(f"it is empty, as when a run is stopped early. {_AGAIN}")
 
 
 def _recognise(text: str) -> Sheet:
+    if text.startswith("<"):
+        return junit.read(text)
     start = _START.search(text)
-    if text.startswith("<") or (start and start[1].startswith("<")):
-        return junit.read(text[start.start(1) if start and not text.startswith("<") else 0 :])
+    if start and start[1].startswith("<"):
+        return junit.read(text[start.start(1) :])
     if not start or re.match(r'\[\s*[{"\]]', text):
         raise FormatError(_UNKNOWN)
     data = _parse_json(text, 0 if text.startswith("{") else start.start(1))
@@ -62,7 +70,7 @@ def _recognise(text: str) -> Sheet:
 
 
 def _without_samples(found: dict[str, Any]) -> dict[str, Any]:
-    """pytest-benchmark's raw samples can be nearly all of a file."""
+    """Return a JSON object without pytest-benchmark's raw samples, which can be nearly all of a file."""
     if "median" in found:
         found.pop("data", None)
     return found
@@ -77,7 +85,7 @@ def _parse_json(text: str, start: int) -> dict[str, Any]:
             text = _NOT_A_NUMBER.sub(" NaN", text)
             data, end = decoder.raw_decode(text, start)
     except (ValueError, RecursionError) as error:
-        raise FormatError(f"the JSON is cut or damaged ({str(error)[:120]}). {_AGAIN}") from None
+        raise FormatError(f"the JSON is cut or damaged ({str(error)[:_MOST_ERROR_CHARACTERS]}). {_AGAIN}") from None
     if re.match(r"\s*[,}\]]", text[end:]):
         raise FormatError(f"the JSON is damaged: there is more after its end. {_AGAIN}")
     if _START.search(text[end:]):

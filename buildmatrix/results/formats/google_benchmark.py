@@ -10,6 +10,7 @@ _AGGREGATES = ("mean", "median", "stddev", "cv", "BigO", "RMS")
 
 
 def read(data: dict[str, Any]) -> Sheet:
+    """Return each benchmark's time: the median of its repetitions, or an aggregate where it has no others."""
     names = {row["name"] for row in data["benchmarks"]}
     rows = [(*_name_and_aggregate(row, names), row) for row in data["benchmarks"]]
     cells = folded((name, _cell(row)) for name, aggregate, row in rows if not aggregate)
@@ -21,15 +22,19 @@ def read(data: dict[str, Any]) -> Sheet:
 
 
 def _name_and_aggregate(row: dict[str, Any], names: set[str]) -> tuple[str, str | None]:
+    """Return the benchmark that a row belongs to, and which aggregate it is, or None for a repetition."""
     stem, _, suffix = row["name"].rpartition("_")
     if row.get("run_type") == "aggregate":
         return row.get("run_name") or stem, row.get("aggregate_name") or suffix
     if "run_type" in row or suffix not in _AGGREGATES:
         return row["name"], None
     # Old files mark an aggregate by its suffix alone, which a benchmark such as BM_mean may have too.
-    is_aggregate = suffix in ("BigO", "RMS") or {f"{stem}_mean", f"{stem}_stddev"} <= names
-    is_aggregate |= stem in names and row.get("iterations") in (0, 1, None)
-    return (stem, suffix) if is_aggregate else (row["name"], None)
+    is_complexity = suffix in ("BigO", "RMS")
+    has_siblings = {f"{stem}_mean", f"{stem}_stddev"} <= names
+    sums_up_another = stem in names and row.get("iterations") in (0, 1, None)
+    if is_complexity or has_siblings or sums_up_another:
+        return stem, suffix
+    return row["name"], None
 
 
 def _cell(row: dict[str, Any]) -> Cell:

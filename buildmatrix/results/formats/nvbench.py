@@ -10,6 +10,7 @@ _TIMES = ("nv/cold/time/gpu/mean", "nv/batch/time/gpu/mean", "nv/cold/time/cpu/m
 
 
 def read(data: dict[str, Any]) -> Sheet:
+    """Return the mean time of each state of each benchmark."""
     if "meta" not in data:
         raise FormatError("it has NVBench's 2021 layout, which is not read. Run the benchmarks with a newer NVBench.")
     major = data["meta"].get("version", {}).get("json", {}).get("major", 1)
@@ -27,6 +28,7 @@ def read(data: dict[str, Any]) -> Sheet:
 def _cell(state: dict[str, Any]) -> Cell:
     if state.get("is_skipped"):
         reason = str(state.get("skip_reason") or "skipped")
+        # NVBench records an exception as a skip, and only its reason tells the two apart.
         return failed(reason) if reason.startswith("Unexpected error") else Cell("skipped", reason)
     summaries = {summary["tag"]: summary for summary in state["summaries"] or []}
     for tag in _TIMES:

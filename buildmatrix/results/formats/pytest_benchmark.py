@@ -6,6 +6,7 @@ from buildmatrix.results.formats.sheet import Sheet, cell_of, folded, machine_na
 
 
 def read(data: dict[str, Any]) -> Sheet:
+    """Return the median time of each benchmark, by its full name."""
     rows = ((row.get("fullname") or row["name"], cell_of(row["stats"]["median"])) for row in data["benchmarks"])
     info = data.get("machine_info") or {}
     cpu = info.get("cpu") or {}

@@ -8,15 +8,19 @@ from typing import Any
 
 from buildmatrix.results.records import Cell, Gpu, Machine
 
+MAX_REASON_CHARACTERS = 300
+_TOO_LARGE = 1e100  # sums and ratios of smaller numbers stay finite
 _NUMBERS = ("runtime", "throughput", "cpu_memory", "gpu_memory")
 
 
 class FormatError(Exception):
-    """The message says what is wrong with the file, and what to do."""
+    """A result file cannot be read. The message says what is wrong with it, and what to do."""
 
 
 @dataclass
 class Sheet:
+    """The results in one file, by name, and the machine that they were measured on."""
+
     format: str
     cells: dict[str, Cell]
     machine: Machine
@@ -25,15 +29,16 @@ class Sheet:
 
 
 def number(value: Any) -> float | None:
-    """None for whatever no measurement can be: text, NaN, infinity or less than zero."""
+    """Return a value as a float, or None for what no measurement can be: text, NaN, infinity or less than zero."""
     try:
         found = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
-    return found if math.isfinite(found) and 0 <= found < 1e100 and not isinstance(value, bool) else None
+    return found if math.isfinite(found) and 0 <= found < _TOO_LARGE and not isinstance(value, bool) else None
 
 
 def cell_of(value: Any, scale: float = 1.0, metric: str = "runtime") -> Cell:
+    """Return a cell whose `metric` is the value times `scale`, or a failed cell if the value is no number."""
     found = number(value)
     if found is None:
         return failed("no value" if value is None else value)
@@ -43,12 +48,13 @@ def cell_of(value: Any, scale: float = 1.0, metric: str = "runtime") -> Cell:
 
 
 def failed(reason: Any) -> Cell:
-    text = " ".join(str(reason or "").split())[:300]
+    """Return the cell of a result that failed, with the other tool's reason on one short line."""
+    text = " ".join(str(reason or "").split())[:MAX_REASON_CHARACTERS]
     return Cell("oom" if "OOM" in text or "out of memory" in text.lower() else "error", text or None)
 
 
 def folded(rows: Iterable[tuple[Any, Cell]]) -> dict[str, Cell]:
-    """A name that repeats gets the median of its rows, or the first error among them."""
+    """Return one cell for each name. A name that repeats gets the median of its rows, or their first error."""
     repeats: dict[str, list[Cell]] = {}
     for name, cell in rows:
         if not isinstance(name, str) or not name:
@@ -58,16 +64,19 @@ def folded(rows: Iterable[tuple[Any, Cell]]) -> dict[str, Cell]:
 
 
 def _median_cell(cells: list[Cell]) -> Cell:
+    # A failure comes before a success, and a success before a skip.
     cell = replace(min(cells, key=lambda c: (c.status == "skipped", c.status == "ok")))
     cell.duration = sum(c.duration for c in cells)
-    for metric in _NUMBERS if cell.status == "ok" else ():
+    if cell.status != "ok":
+        return cell
+    for metric in _NUMBERS:
         values = [value for c in cells if (value := getattr(c, metric)) is not None]
         setattr(cell, metric, median(values) if values else None)
     return cell
 
 
 def machine_named(host: Any = None, cpu: Any = None, cores: Any = None, gpu: Any = None) -> Machine:
-    """What a file leaves out is empty, and is never taken for a difference."""
+    """Return the machine that a file describes. What it leaves out is empty, and never counts as a difference."""
     host, cpu, gpu = (" ".join(str(text or "").split()) for text in (host, cpu, gpu))
     device = Gpu(uuid="", name=gpu, capability="", driver="") if gpu else None
     count = int(number(cores) or 0)

@@ -8,10 +8,13 @@ from buildmatrix.results.formats.sheet import Sheet, cell_of, machine_named, num
 from buildmatrix.results.records import Cell
 
 _GIB = 2**30
+_MILLISECOND = 1e-3
+_TAIL_CHARACTERS = 24  # enough for the longest unit
+# How a key ends, the metric that it then is, and the size of its unit.
 _KINDS = [
     (re.compile(rf"(?:^|[\W_])(?:{words})$"), metric, scale)
     for words, metric, scale in (
-        (r"latency|latencies|ms", "runtime", 1e-3),
+        (r"latency|latencies|ms", "runtime", _MILLISECOND),
         (r"cmem|cpu_peak_mem", "cpu_memory", _GIB),
         (r"gmem|gpu_peak_mem", "gpu_memory", _GIB),
         (r"throughputs?|[tg]?flops|speedup|qps|gbps|bandwidth|per_s(?:ec(?:ond)?)?", "throughput", 1.0),
@@ -20,12 +23,13 @@ _KINDS = [
 
 
 def read(data: dict[str, Any]) -> Sheet:
+    """Return a cell for each key, as the time, memory or rate that the key's ending names."""
     sheet = Sheet("TorchBench", {}, machine_named(gpu=(data.get("environ") or {}).get("device")))
     for key, value in data["metrics"].items():
         word = key.rpartition("metric=")[2].partition(",")[0] if "metric=" in key else key
-        tail = word.strip().lower()[-24:]
-        kind = next((kind[1:] for kind in _KINDS if kind[0].search(tail)), None)
-        metric, scale = kind or ("runtime", 1e-3)
+        tail = word.strip().lower()[-_TAIL_CHARACTERS:]
+        kind = next(((metric, scale) for ending, metric, scale in _KINDS if ending.search(tail)), None)
+        metric, scale = kind or ("runtime", _MILLISECOND)
         sheet.cells[key] = _cell(value, scale, metric)
         if metric != "runtime":
             sheet.metrics[key] = metric
