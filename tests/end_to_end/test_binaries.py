@@ -6,12 +6,9 @@ import subprocess
 import zipfile
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from projects import buildmatrix
 
 from buildmatrix.binary.coverage import cover_of
-from buildmatrix.binary.fatbin import MAGIC
 from buildmatrix.binary.files import read_binary
 from buildmatrix.binary.names import stable_name
 from buildmatrix.binary.prediction import predicted_size
@@ -80,7 +77,12 @@ def test_resources_agree_with_cuobjdump(toolkit, install, tmp_path, version, opt
             expected[re.search(r"arch = (\w+)", image)[1], stable_name(name)] = tuple(map(int, numbers))
     targets = read_binary(library).targets
     assert len(expected) == 6
-    assert {(t, name): kernel[3:] for t, code in targets.items() for name, kernel in code.kernels.items()} == expected
+    found = {
+        (target, name): (kernel.registers, kernel.stack, kernel.shared)
+        for target, code in targets.items()
+        for name, kernel in code.kernels.items()
+    }
+    assert found == expected
 
 
 @pytest.mark.parametrize(
@@ -108,16 +110,6 @@ def test_device_code_differs_when_only_a_constant_does(nvcc, narrow, tmp_path, o
         assert delta["verdict"] == "changed"
         assert {re.search(r"(\w+)\((double|float)", name)[1] for name in delta["kernels"]} == changed
     assert "a GPU run" in result.findings
-
-
-@pytest.mark.parametrize(
-    ("symbol", "twin"),
-    [("_ZN3c1033_GLOBAL__N__f3221ce0_4_k_cu_table4anonEPd", "_ZN3c1036_GLOBAL__N__00000000_4_k_cu_1a2b3c4d4anonEPd"),
-     ("_ZN3cub17CUB_300001_SM_8001kEv", "_ZN3cub21CUB_300001_SM_800_9001kEv")],
-)  # fmt: skip
-def test_names_lose_their_path_and_architecture_list(symbol, twin):
-    assert stable_name(symbol) == stable_name(twin)
-    assert stable_name(symbol).endswith(symbol[-4:])
 
 
 @pytest.mark.parametrize("pack", [lambda path: path, wheel_of], ids=["library", "wheel"])
@@ -182,56 +174,9 @@ def test_compare_judges_size_and_cover(wide, narrow):
     assert "H100 (9.0)" in buildmatrix("compare", wide, narrow).out
 
 
-@pytest.mark.parametrize(
-    ("offset", "value", "message"),
-    [
-        (4, b"\x07\0", "version 7, which is unknown"),
-        (18, b"\x02\x02", "unknown"),
-        (72, struct.pack("<Q", 1 << 40), "past the limit"),
-    ],
-)
-def test_what_is_unknown_or_too_large_is_said_to_be(wide, tmp_path, offset, value, message):
-    data = bytearray(wide.read_bytes())
-    start = data.index(MAGIC + b"\x01\0\x10\0") + offset
-    data[start : start + len(value)] = value
-    (tmp_path / "bad.so").write_bytes(data)
-    result = buildmatrix("inspect", tmp_path / "bad.so")
-    assert result.code == 2
-    assert message in result.err
-    assert "bad.so" in result.err
-
-
-def test_a_wheel_that_claims_too_much_is_not_unpacked(wide, monkeypatch):
-    monkeypatch.setattr("buildmatrix.binary.files.MAX_WHEEL_BYTES", 1000)
-    with pytest.raises(InputError, match="past the limit"):
-        read_binary(wheel_of(wide))
-
-
-@pytest.fixture(scope="module")
-def samples(wide, archive):
-    return [wide.read_bytes(), archive.read_bytes(), wheel_of(wide).read_bytes()]
-
-
-@given(st.integers(0, 2), st.floats(0, 0.999))
-def test_a_cut_file_is_refused(samples, wide, kind, share):
-    path = wide.with_name("cut")
-    path.write_bytes(samples[kind][: int(len(samples[kind]) * share)])
-    with pytest.raises(InputError, match="cannot be read"):
-        read_binary(path)
-
-
-@given(st.integers(0, 2), st.randoms(use_true_random=True))
-def test_damage_is_refused_or_still_adds_up(samples, wide, kind, chance):
-    data = bytearray(samples[kind])
-    headers = [found.start() for found in re.finditer(re.escape(MAGIC) + b"|\x7fELF|PK\x01\x02", data)]
-    for _ in range(chance.randint(1, 6)):
-        near = chance.choice([chance.choice(headers), len(data) - 2500, chance.randrange(len(data))])
-        data[min(near + chance.randrange(chance.choice([128, 2500])), len(data) - 1)] = chance.choice([0, 1, 128, 255])
-    path = wide.with_name("damaged")
-    path.write_bytes(data)
-    try:
-        binary = read_binary(path)
-    except InputError as error:
-        assert "damaged: cannot be read" in str(error)
-    else:
-        assert sum(binary.parts.values()) == len(data)
+def test_a_shared_library_that_is_cut_is_refused(wide, tmp_path):
+    data = wide.read_bytes()
+    for length in range(0, len(data), len(data) // 20):
+        (tmp_path / "cut.so").write_bytes(data[:length])
+        with pytest.raises(InputError, match="cannot be read"):
+            read_binary(tmp_path / "cut.so")

@@ -159,6 +159,24 @@ def test_bad_files_are_refused(plan, text, advice):
         plan(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("jbos = 2", 'Perhaps you meant "jobs".'),
+        ('suite = "."', r"It belongs under \[bench\]."),
+        ("schema = 1", "It belongs at the top"),
+        ("zzz = 1", "Choose from: name, source"),
+        ("[matrix.flags.fast]\nnvc = []", 'Perhaps you meant "nvcc".'),
+        ('[matrix]\narchs = "hoper"', 'Perhaps you meant "hopper".'),
+        ('[matrix]\narchs = "x9"', "Write it like"),
+        ('[matrix]\narchs = { a = "8.0", a-b = "9.0" }\nflags = { b-c = {}, c = {} }', 'would be called "a-b-c"'),
+    ],
+)
+def test_a_fault_gets_the_advice_that_fits_it(plan, text, advice):
+    with pytest.raises(InputError, match=advice):
+        plan(text)
+
+
 def test_a_matrix_past_the_limit_is_refused_before_it_is_expanded(plan):
     labels = "".join(f'a{n} = "8.0"\n' for n in range(5000)), "".join(f"f{n} = {{}}\n" for n in range(5000))
     with pytest.raises(InputError, match="25,000,000 variants, and the limit is 20,000"):

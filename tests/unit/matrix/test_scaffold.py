@@ -57,3 +57,10 @@ def test_nothing_is_overwritten_or_guessed(project, capsys):
     project.write({"Makefile": "all:", "buildmatrix.toml": "mine"})
     assert main(["init", str(project.path)]) == 2
     assert (project.path / "buildmatrix.toml").read_text() == "mine"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_build_files_saved_on_windows(init, project, encoding):
+    makefile = "# caf\xe9\r\nFLAGS = -O2 \\\r\n  -arch=sm_70\r\n"
+    (project.path / "Makefile").write_bytes(makefile.encode(encoding))
+    assert init({}).project.args == ["FLAGS=-O2"]

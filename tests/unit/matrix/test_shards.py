@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from projects import buildmatrix
+from projects import in_process
 
 from buildmatrix.matrix.archs import Target
 from buildmatrix.matrix.recipe import FlagSet
@@ -45,17 +45,17 @@ def test_long_architecture_lists_are_shared_out():
 @pytest.mark.parametrize(("variants", "options", "jobs"), [(3, [], 3), (300, [], 256), (300, ["--shards", "8"], 8)])
 def test_the_github_matrix_is_one_line_within_githubs_limit(project, variants, options, jobs):
     project.host("[matrix.flags]\n" + "".join(f'f{n} = {{ cxx = "-DN={n}" }}\n' for n in range(variants)))
-    (line,) = buildmatrix("plan", "--format", "github", *options, cwd=project.path).out.splitlines()
+    (line,) = in_process("plan", "--format", "github", *options, cwd=project.path).out.splitlines()
     assert [job["shard"] for job in json.loads(line)["include"]] == [f"{n}/{jobs}" for n in range(1, jobs + 1)]
 
 
 @pytest.mark.parametrize("shard", ["0/2", "3/2", "1", "a/b", "1/0"])
 def test_a_shard_that_cannot_be_is_refused(project, shard):
-    result = project.host()("build", "--shard", shard)
+    result = in_process("build", "--backend", "local", "--out", project.out, "--shard", shard, cwd=project.host().path)
     assert (result.code, "1/4" in result.err) == (2, True)
 
 
 @pytest.mark.parametrize("line", ["time = 60", "memory = 4000", 'partition = "a\\n#SBATCH --x"'])
 def test_slurm_settings_that_could_be_misread_are_refused(project, line):
-    result = buildmatrix("plan", cwd=project.host(f"[slurm]\n{line}").path)
+    result = in_process("plan", cwd=project.host(f"[slurm]\n{line}").path)
     assert (result.code, f"slurm.{line.split()[0]}" in result.err) == (2, True)

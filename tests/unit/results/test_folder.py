@@ -33,3 +33,11 @@ def test_file_names_are_safe_and_distinct():
     names = [file_name(key) for key in ("a/../b", "a_.._b", "\xe9", "\xe8", "base/v", "base--v", "x" * 400)]
     assert len(set(names)) == len(names)
     assert all("/" not in name and len(name) < 200 for name in names)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_record_that_an_editor_saved_is_read(stored, encoding):
+    run, folder = stored
+    path = folder.path / MANIFEST
+    path.write_bytes(path.read_text().encode(encoding))
+    assert folder.read() == run

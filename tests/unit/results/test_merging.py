@@ -1,3 +1,5 @@
+import errno
+
 import pytest
 from runs import MACHINE, TEST, build, made_run, measure
 
@@ -53,3 +55,13 @@ def test_shards_that_were_timed_apart_are_not_taken_for_pairs(shard, tmp_path):
     assert len({process.block for process in run.processes}) == 6
     assert RunFolder(tmp_path / "out").read() == run
     assert Measurements(run).open_tests("a", "b") == {TEST}
+
+
+def test_shards_on_another_file_system_are_copied(shard, tmp_path, monkeypatch):
+    def refuse_to_link(*paths):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    monkeypatch.setattr("os.link", refuse_to_link)
+    merge([shard("a"), shard("b")], tmp_path / "out")
+    assert set(RunFolder(tmp_path / "out").read().builds) == {"a", "b"}
+    assert not list((tmp_path / "out").rglob("*.part"))

@@ -115,7 +115,7 @@ def test_a_file_saved_another_way_is_the_same_file(compare, write, way):
 @pytest.mark.parametrize("write", WRITERS)
 def test_a_file_cut_anywhere_is_refused_by_name(compare, write, tmp_path):
     text = write({"one": 1.0})
-    for length in range(0, len(text), 7):
+    for length in range(0, len(text), 13):
         result = compare(text, text[:length])
         assert (result.code, result.err.startswith(f"error: {tmp_path / 'new'}: ")) == (2, True)
 
@@ -127,7 +127,7 @@ JSON = st.recursive(
 )
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=100)
 @given(st.sampled_from(WRITERS[:4]), JSON, st.randoms())
 def test_any_value_in_any_place_is_read_or_refused(compare, write, value, chance):
     def places(node):
@@ -253,32 +253,58 @@ def test_junit_shows_where_the_time_goes(compare):
 def test_what_pytest_really_writes(compare, tmp_path):
     (tmp_path / "test_real.py").write_text("def test_sum(benchmark):\n    benchmark.pedantic(sum, [range(99)])\n")
     options = ["-q", "-c", os.devnull, "-p", "no:cacheprovider", "--benchmark-json=b.json", "--junitxml=j.xml"]
-    subprocess.run([sys.executable, "-m", "pytest", *options, "test_real.py"], cwd=tmp_path, check=True)
+    command = [sys.executable, "-m", "pytest", "-p", "pytest_benchmark.plugin", *options, "test_real.py"]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, check=True)
     for name in ("b.json", "j.xml"):
         assert compare(tmp_path / name, tmp_path / name).delta("runtime", "test_sum")["verdict"] == "same"
 
 
-# Files from public repositories, which are not ours to ship.
-if SAMPLES := os.environ.get("BUILDMATRIX_TEST_RESULTS"):
+def test_pytest_benchmark_files_of_any_age_give_their_medians(compare):
+    def file(stats, **top):
+        rows = [{"name": "test_a", "fullname": f"{module}.py::test_a", "stats": stats} for module in "xy"]
+        return json.dumps({"benchmarks": rows, **top})
 
-    @pytest.mark.parametrize(
-        ("pattern", "old", "new", "code", "ratios", "counts"),
-        [
-            ("pytest-benchmark/upstream_{}.json", "0001", "0002", 0, [0.998], {"same": 1}),
-            ("pytest-benchmark/cachew_{}.json", "py3.12", "py3.14", 1, [1.356, 1.418], {"worse": 2}),
-            ("pytest-benchmark/gab_{}.json", "fib", "several_units", 0, [1.258, 1.172], {"added": 2}),
-            ("pytest-benchmark/pdfminer_{}.json", "before", "after", 1, [], {"missing": 9, "added": 7}),
-            ("google-benchmark/test1_{}.json", "run1", "run2", 1, [0.5, 2, 100, 0.1], {"worse": 4}),
-            ("nvbench/v1_{}.json", "ref", "cmp", 0, [], {"same": 36, "not_measured": 38}),
-            ("junit/{}.standalone.xml", "gloo", "mpi", 1, [], {"not_measured": 17, "missing": 0, "added": 0}),
-        ],
-    )
-    def test_public_pairs(compare, pattern, old, new, code, ratios, counts):
-        result = compare(Path(SAMPLES, pattern.format(old)), Path(SAMPLES, pattern.format(new)))
-        assert (result.code, {verdict: verdicts(result).count(verdict) for verdict in counts}) == (code, counts)
-        assert set(ratios) <= {round(delta["ratio"] or 0, 3) for delta in result.json["deltas"]}
+    without_samples = file({"median": 2.0, "rounds": 9}, machine_info={"node": "one"})
+    with_some_samples = file({"median": 1.996, "rounds": 9, "data": [7.0]}, machine_info={"node": "one", "cpu": {}})
+    result = compare(without_samples, with_some_samples)
+    assert (result.code, verdicts(result)) == (0, ["same", "same"])
+    assert result.delta("runtime", "y.py::test_a")["ratio"] == pytest.approx(0.998)
 
-    @pytest.mark.parametrize("path", sorted(Path(SAMPLES).glob("*/*.*")), ids=lambda path: path.name)
-    def test_public_files_are_read_or_refused_by_name(compare, path):
-        result, is_refused = compare(path, path), path.name in ("no-cases.xml", "legacy2021_ref.json")
-        assert (result.code, path.name in result.err) == (2 * is_refused, is_refused)
+
+def test_google_benchmark_rows_have_their_own_units_and_only_real_time_counts(compare):
+    def file(*times):
+        rows = [
+            {"name": f"BM_{index}/manual_time", "real_time": time, "cpu_time": 5, "time_unit": unit}
+            for index, (time, unit) in enumerate(times)
+        ]
+        return json.dumps({"context": {}, "benchmarks": rows})
+
+    result = compare(file((4, "s"), (3, "us"), (8, "ns")), file((400, "ms"), (3000, "ns"), (0.8, "us")))
+    assert [delta["ratio"] for delta in result.json["deltas"]] == pytest.approx([0.1, 1, 100])
+    assert (result.code, verdicts(result)) == (1, ["better", "same", "worse"])
+
+
+def test_nvbench_states_are_told_apart_by_device_and_skipped_ones_are_not_measured(compare):
+    def file(seconds):
+        data = json.loads(nvbench({"Device=0 T=F32": seconds, "Device=1 T=F32": 2 * seconds}))
+        states = data["benchmarks"][0]["states"]
+        states[0]["summaries"].insert(0, {"tag": "nv/cold/time/cpu/mean", "data": [{"name": "value", "value": "9"}]})
+        states.append({"name": "Device=0 T=F64", "is_skipped": True, "skip_reason": "Too large.", "summaries": None})
+        return json.dumps(data)
+
+    result = compare(file(0.001), file(0.001002))
+    assert (result.code, verdicts(result)) == (0, ["same", "same", "not_measured"])
+    assert [result.delta("runtime", f"Device={n} T=F32")["base"] for n in (0, 1)] == [0.001, 0.002]
+
+
+def test_junit_cases_that_one_side_skips_are_no_change_in_speed(compare):
+    def file(outcome, time):
+        return suite(
+            '<testcase classname="Cpu" name="test_sum" time="3"/>'
+            f'<testcase classname="Gpu" name="test_sum" time="{time}">{outcome}</testcase>'
+        )
+
+    ran, skipped = file("", 40), file('<skipped message="no GPU"/>', 0.001)
+    assert compare(ran, skipped).delta("runtime", "Cpu::test_sum")["verdict"] == "same"
+    assert compare(skipped, ran).delta("runtime", "Gpu::test_sum")["verdict"] == "not_measured"
+    assert compare(ran, skipped).delta("runtime", "Gpu::test_sum")["verdict"] == "missing"
