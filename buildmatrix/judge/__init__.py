@@ -2,6 +2,6 @@
 
 Start at `comparison.compare(run)`. It finds what became of each variant (`outcomes`), and compares each planned pair
 (`pairs`): its files (`binaries`, `flags`), what it cost to build (`build_cost`) and its benchmarks
-(`benchmark_deltas`, by the rules in `sequential` and `unpaired`). Each result is a `Delta`, which `budgets` holds
+(`timings`, by the statistical `rules`). Each result is a `Delta`, which `budgets` holds
 against its limit. `changes` and `causes` pick the deltas worth telling, and explain them.
 """

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from buildmatrix import metrics
 from buildmatrix.errors import Exit
-from buildmatrix.judge.benchmark_deltas import BenchmarkJudge
 from buildmatrix.judge.budgets import held_to_budget
 from buildmatrix.judge.causes import attribute_to_axes
 from buildmatrix.judge.cells import CellIndex, describe_problem
@@ -15,6 +14,7 @@ from buildmatrix.judge.conditions import condition_warnings, result_file_warning
 from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.judge.outcomes import Outcome, outcome_of
 from buildmatrix.judge.pairs import Pair, compare_builds, compare_results
+from buildmatrix.judge.timings.deltas import BenchmarkJudge
 from buildmatrix.results.folder import Run
 
 

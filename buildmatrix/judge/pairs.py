@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from buildmatrix.judge import binaries
-from buildmatrix.judge.benchmark_deltas import BenchmarkJudge
 from buildmatrix.judge.build_cost import cost_deltas, were_built_apart
 from buildmatrix.judge.conditions import are_different_machines
 from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.judge.flags import FlagChange, flag_changes
 from buildmatrix.judge.outcomes import Outcome
+from buildmatrix.judge.timings.deltas import BenchmarkJudge
 from buildmatrix.metrics import METRICS, Scope, Unit
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Build

@@ -12,8 +12,8 @@ from buildmatrix.judge.conditions import machine_of
 from buildmatrix.judge.delta import Delta, Verdict
 from buildmatrix.judge.outcomes import Outcome
 from buildmatrix.judge.pairs import Pair
-from buildmatrix.judge.references import AgainstReference, against_references
-from buildmatrix.judge.time_spent import time_spent
+from buildmatrix.judge.timings.references import AgainstReference, against_references
+from buildmatrix.judge.timings.time_spent import time_spent
 from buildmatrix.report.document import plain
 from buildmatrix.report.findings import findings
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from buildmatrix.atomic import write_atomically
 from buildmatrix.binary.names import brief
+from buildmatrix.judge.bisect.culprits import Bisection, Commit, Culprit, Step
 from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.conditions import machine_of
-from buildmatrix.judge.culprits import Bisection, Commit, Culprit, Step
 from buildmatrix.judge.delta import TOTAL, Delta
 from buildmatrix.report import phrases
 from buildmatrix.report.document import (

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from buildmatrix.judge.changes import worst_first
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Delta, Verdict
-from buildmatrix.judge.time_spent import Spent, time_spent, total
+from buildmatrix.judge.timings.time_spent import Spent, time_spent, total
 from buildmatrix.report import phrases
 from buildmatrix.report.document import Block, Heading, Paragraph, Table, capped, code, counted, folded, listing
 from buildmatrix.report.phrases import Finding, Weight

@@ -9,7 +9,7 @@ from buildmatrix.judge.cells import describe_problem
 from buildmatrix.judge.changes import AFTER_EVERY_DELTA, worst_first
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Verdict
-from buildmatrix.judge.references import against_references
+from buildmatrix.judge.timings.references import against_references
 from buildmatrix.report import phrases
 from buildmatrix.report.document import Block, Heading, Paragraph, Table, capped, code, folded
 from buildmatrix.report.phrases import side_label

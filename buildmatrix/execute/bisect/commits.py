@@ -13,8 +13,8 @@ from buildmatrix.execute.experiments.gate import recipe_at, repository_for
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.progress import say
-from buildmatrix.judge.bisection import Signal, find_suspects, is_worth_following
-from buildmatrix.judge.culprits import Bisection, Commit, Culprit
+from buildmatrix.judge.bisect.culprits import Bisection, Commit, Culprit
+from buildmatrix.judge.bisect.searches import Signal, find_suspects, is_worth_following
 from buildmatrix.judge.pairing import pair_entries
 from buildmatrix.matrix.plan import Host, Plan, make_plan
 from buildmatrix.matrix.recipe_file import RecipeFile

@@ -17,7 +17,7 @@ from buildmatrix.execute.experiments.request import Request
 from buildmatrix.execute.experiments.workspace import open_workspace
 from buildmatrix.execute.host import THIS_MACHINE
 from buildmatrix.execute.planning import load_plan
-from buildmatrix.judge.culprits import Bisection
+from buildmatrix.judge.bisect.culprits import Bisection
 
 
 @contextmanager

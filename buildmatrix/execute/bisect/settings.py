@@ -9,8 +9,8 @@ from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import make_job
 from buildmatrix.execute.progress import say
-from buildmatrix.judge.bisection import Deltas, Signal, shows_effect, smallest_set
-from buildmatrix.judge.culprits import Bisection
+from buildmatrix.judge.bisect.culprits import Bisection
+from buildmatrix.judge.bisect.searches import Deltas, Signal, shows_effect, smallest_set
 from buildmatrix.matrix.plan import Host, Plan, VariantMaker, make_plan
 from buildmatrix.matrix.settings import Setting, apply, differences, prerequisites
 from buildmatrix.matrix.variant import Variant

@@ -10,10 +10,10 @@ from buildmatrix.execute.experiments.runner import Runner
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.timing.suite import suite_of
-from buildmatrix.judge.bisection import Deltas, Signal, has_moved
+from buildmatrix.judge.bisect.culprits import Bisection, Culprit, Step
+from buildmatrix.judge.bisect.searches import Deltas, Signal, has_moved
 from buildmatrix.judge.budgets import budgets_of, threshold_for
 from buildmatrix.judge.comparison import compare
-from buildmatrix.judge.culprits import Bisection, Culprit, Step
 from buildmatrix.judge.delta import Verdict
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.matrix.recipe_file import RecipeFile

@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from buildmatrix.atomic import replacing
+from buildmatrix.decoding import read_text
 from buildmatrix.errors import InputError
 from buildmatrix.execute import archives
 from buildmatrix.execute.backends.channel import Channel
-from buildmatrix.execute.backends.docker.dockerfile import read_template
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import file_digest, key_of
@@ -164,7 +164,7 @@ def _stored(job: Job, locks: dict[str, str], wheels: list[str]) -> StoredJob:
         variant=replace(job.variant, flags=FlagSet()),  # the spec has them
         spec=job.spec,
         environment=given.model_copy(update={**secret, **portable, "ca_bundle": None, "template": None}),
-        template=read_template(Path(given.template)) if given.template else None,
+        template=read_text(Path(given.template)) if given.template else None,
         source_digest=job.source.digest,
         source_has_cuda=job.source.has_cuda,
         locks=locks,

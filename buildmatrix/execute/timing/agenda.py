@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from buildmatrix.execute.timing.driver import WHOLE_SUITE
-from buildmatrix.judge.benchmarks import Measurements
+from buildmatrix.judge.timings.open_tests import OpenTests
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Process
 
@@ -32,7 +32,7 @@ class Agenda:
         self._variants = list(variants)
         self._time_budget = time_budget
         self._first_tests = frozenset(only) if only else None
-        self._seen = Measurements(run)
+        self._seen = OpenTests(run)
 
     def add(self, process: Process) -> None:
         """Add a finished process to the run, and take it into account."""

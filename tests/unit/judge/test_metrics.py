@@ -5,8 +5,8 @@ from runs import TEST, build, made_run, measure
 
 from buildmatrix import metrics
 from buildmatrix.judge import delta as deltas
-from buildmatrix.judge.benchmarks import Measurements
 from buildmatrix.judge.comparison import compare
+from buildmatrix.judge.timings.open_tests import OpenTests
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.metrics import METRICS, Metric, Scope, Unit, Verbs
 from buildmatrix.report.markdown import to_markdown
@@ -47,9 +47,9 @@ def test_a_benchmarks_metric_needs_only_its_row_and_its_field(add_metric):
 
 
 def test_a_new_metric_keeps_its_benchmark_open_until_it_is_decided(add_metric):
-    assert Measurements(waiting_gate(blocks=8)).open_tests("base/v", "v") == set()
+    assert OpenTests(waiting_gate(blocks=8)).open_tests("base/v", "v") == set()
     add_metric(Scope.BENCHMARK)
-    assert Measurements(waiting_gate(blocks=8)).open_tests("base/v", "v") == {TEST}
+    assert OpenTests(waiting_gate(blocks=8)).open_tests("base/v", "v") == {TEST}
 
 
 def test_a_builds_metric_needs_only_its_row_and_its_field(add_metric):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from buildmatrix.judge.sequential import Series, decide, first_verdicts
-from buildmatrix.judge.unpaired import decide_unpaired
+from buildmatrix.judge.rules.sequential import Series, decide, first_verdicts
+from buildmatrix.judge.rules.unpaired import decide_unpaired
 
 BLOCKS = 60
 

@@ -8,7 +8,7 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from buildmatrix import bundle
-from buildmatrix.decoding import decode
+from buildmatrix.decoding import read_text
 from buildmatrix.errors import InputError
 from buildmatrix.matrix.recipe import Environment
 from buildmatrix.matrix.variant import Variant
@@ -35,11 +35,6 @@ class Stage:
 def worker_command(spec: BuildSpec, *arguments: str) -> list[str]:
     """Return the command that runs the worker inside a variant's image."""
     return [f"{ROOT}/venv/bin/python" if spec.managed else "python3", f"{HOME}/worker", *arguments]
-
-
-def read_template(path: Path) -> str:
-    """Return a template's text, with Unix line ends."""
-    return "".join(f"{line}\n" for line in decode(path.read_bytes()).splitlines())
 
 
 def render_dockerfile(variant: Variant, spec: BuildSpec, environment: Environment) -> str:
@@ -71,7 +66,7 @@ def render_dockerfile(variant: Variant, spec: BuildSpec, environment: Environmen
         keep_trailing_newline=True,
     )
     try:
-        return jinja.from_string(read_template(path)).render(variables)
+        return jinja.from_string(read_text(path)).render(variables)
     except jinja2.TemplateError as error:
         line = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
         raise InputError(f"{path}{line}: {error.message}. A template may use: {', '.join(variables)}.") from None

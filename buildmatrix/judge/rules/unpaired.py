@@ -11,7 +11,7 @@ from functools import cache
 from statistics import median
 
 from buildmatrix.judge.delta import Verdict, verdict_beyond
-from buildmatrix.judge.sequential import FALSE_ALARM_RATE, SURE, Decision, margin_of
+from buildmatrix.judge.rules.sequential import FALSE_ALARM_RATE, SURE, Decision, margin_of
 
 # A few processes can agree by luck. None is taken to be steadier than this.
 _LEAST_SPREAD = 0.005

@@ -3,16 +3,16 @@
 from statistics import median
 
 from buildmatrix import metrics
-from buildmatrix.judge.benchmark_deltas import count_comparisons, log_ratios
 from buildmatrix.judge.budgets import budget_for, threshold_for
 from buildmatrix.judge.cells import CellIndex
 from buildmatrix.judge.delta import Verdict
-from buildmatrix.judge.sequential import Series, first_verdicts
+from buildmatrix.judge.rules.sequential import Series, first_verdicts
+from buildmatrix.judge.timings.deltas import count_comparisons, log_ratios
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Process
 
 
-class Measurements(CellIndex):
+class OpenTests(CellIndex):
     """The cells of a run that is still being measured."""
 
     def __init__(self, run: Run) -> None:

@@ -7,8 +7,8 @@ from statistics import median
 from buildmatrix.judge.budgets import budget_for, threshold_for
 from buildmatrix.judge.cells import CellIndex
 from buildmatrix.judge.delta import Delta, Reason, Verdict
-from buildmatrix.judge.sequential import Decision, Series, decide
-from buildmatrix.judge.unpaired import decide_by_threshold, decide_unpaired
+from buildmatrix.judge.rules.sequential import Decision, Series, decide
+from buildmatrix.judge.rules.unpaired import decide_by_threshold, decide_unpaired
 from buildmatrix.metrics import METRICS
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Cell

@@ -1,0 +1,1 @@
+"""The logic of `bisect`, over a function that measures, and what it finds."""

@@ -1,0 +1,1 @@
+"""Judges what the suite measured: deltas, what is still open, references, and where the time goes."""
