@@ -6,69 +6,77 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from buildmatrix.results.records import Command
-from buildmatrix.worker.building.shim import SOURCE_SUFFIXES, split_arch_flags
+from buildmatrix.worker.compiler_command import (
+    SOURCE_SUFFIXES,
+    Argument,
+    Kind,
+    Meaning,
+    Tool,
+    in_effect,
+    read,
+    rpath_folders,
+    tool_of,
+)
 
 LINK = "the link"
-# Options that say where files are, or that the report covers elsewhere, and whether a value follows.
-_IGNORED_WITH_VALUE = {"-o", "-MF", "-MT", "-MQ", "-I", "-isystem", "-L", "-B", "-x", "-ccbin", "--compiler-bindir",
-                       "--dependency-output", "--output-file", "-iquote", "-idirafter"}  # fmt: skip
-_IGNORED = {"-c", "-MD", "-MMD", "-MP", "--generate-dependencies-with-compile", "-forward-unknown-to-host-compiler"}
-_IGNORED_PREFIXES = ("-I", "-L", "-ccbin=", "--compiler-bindir=", "-isystem", "-fdebug-prefix-map", "-Wl,-rpath",
-                     "-Wl,--dependency-file", "-Wl,-soname")  # fmt: skip
-_JOINED = {"-D": "-D", "-U": "-U", "--define-macro": "-D", "-l": "-l"}
-_WITH_VALUE = {"-Xcompiler", "--compiler-options", "-Xptxas", "--ptxas-options", "-Xlinker", "-Xfatbin", "-Xcudafe",
-               "-include", "-maxrregcount", "--maxrregcount", "-std", "--std", "--threads", "-t", "-mllvm"}  # fmt: skip
+# These say where files are, or are covered elsewhere in the report.
+_NOT_SHOWN = (Kind.INPUT, Kind.PATH, Kind.OUTPUT, Kind.TARGET, Kind.RESPONSE_FILE)
+
+# What each flag means, and how it was spelled. A forwarder has one meaning for each option that it hands on.
+_Flags = dict[tuple[Meaning, ...], str]
 
 
 @dataclass(frozen=True)
 class FlagChange:
+    """A flag that head's commands gained or lost, and the files that it concerns; `LINK` stands for the link."""
+
     flag: str
     is_gained: bool
     files: tuple[str, ...]
 
 
-def effective_flags(command: Command) -> set[str]:
-    """Of several -O levels, standards or values of one macro, only the last counts."""
-    last: dict[str, str] = {}
-    for flag in _flags(split_arch_flags(command.arguments)[1] if command.role == "nvcc" else command.arguments):
-        if flag.startswith(("-D", "-U")):
-            slot = "-D" + flag[2:].partition("=")[0]
-        else:
-            slot = next((prefix for prefix in ("-O", "-std=", "-march=") if flag.startswith(prefix)), flag)
-        last["-g" if flag in ("-g", "-g0", "-g1", "-g2", "-g3") else slot] = flag
-    return set(last.values())
+def flag_changes(base: list[Command], head: list[Command]) -> list[FlagChange]:
+    """Return the flags that differ for the files that both builds compiled. Another spelling is no difference."""
+    old = _flags_by_file(base)
+    new = _flags_by_file(head)
+    # A file that moved to another folder is still the same file.
+    moved = {PurePosixPath(file).name: old[file] for file in sorted(old.keys() - new) if file.endswith(SOURCE_SUFFIXES)}
+    files: dict[tuple[bool, str], list[str]] = defaultdict(list)
+    for file, after in sorted(new.items()):
+        before = old.get(file, moved.get(PurePosixPath(file).name))
+        if before is None:
+            continue
+        for meaning in before.keys() - after:
+            files[False, before[meaning]].append(file)
+        for meaning in after.keys() - before:
+            files[True, after[meaning]].append(file)
+    changes = [FlagChange(flag, is_gained, tuple(names)) for (is_gained, flag), names in files.items()]
+    # Lost defines and optimisation levels are the usual causes, so they come first.
+    return sorted(changes, key=lambda change: (not change.flag.startswith(("-D", "-O")), change.is_gained, change.flag))
 
 
-def _flags(arguments: list[str]) -> Iterator[str]:
-    words = iter(arguments)
-    for word in words:
-        if word in _IGNORED_WITH_VALUE:
-            next(words, None)
-        elif word in _JOINED:
-            yield _JOINED[word] + next(words, "")
-        elif word in _WITH_VALUE:
-            yield f"{word}={next(words, '')}".replace("--compiler-options", "-Xcompiler")
-        elif word.startswith("-") and word not in _IGNORED and not word.startswith(_IGNORED_PREFIXES):
-            yield word
-
-
-def _by_file(commands: list[Command]) -> dict[str, set[str]]:
-    flags: dict[str, set[str]] = defaultdict(set)
+def _flags_by_file(commands: list[Command]) -> dict[str, _Flags]:
+    flags: dict[str, _Flags] = defaultdict(dict)
     for command in commands:
+        arguments = in_effect(read(command.arguments, tool_of(command.role)))
+        shown = dict(flag for argument in arguments for flag in _shown(argument))
         for source in command.sources or [LINK]:
-            flags[source] |= effective_flags(command)
+            flags[source] |= shown
     return flags
 
 
-def flag_changes(base: list[Command], head: list[Command]) -> list[FlagChange]:
-    old, new = _by_file(base), _by_file(head)
-    # A file that moved to another folder is still the same file.
-    moved = {PurePosixPath(file).name: file for file in old.keys() - new.keys() if file.endswith(SOURCE_SUFFIXES)}
-    files: dict[tuple[bool, str], list[str]] = defaultdict(list)
-    for file, flags in sorted(new.items()):
-        before = old.get(file if file in old else moved.get(PurePosixPath(file).name, ""))
-        for flag in flags ^ before if before is not None else ():
-            files[flag in flags, flag].append(file)
-    # Lost defines and optimisation levels are the usual causes, so they come first.
-    order = sorted(files, key=lambda change: (not change[1].startswith(("-D", "-O")), change))
-    return [FlagChange(flag, is_gained, tuple(files[is_gained, flag])) for is_gained, flag in order]
+def _shown(argument: Argument) -> Iterator[tuple[tuple[Meaning, ...], str]]:
+    """Yield the meaning and the spelling of each flag that the diff shows for this argument."""
+    leaves = argument.leaves()
+    settings = [leaf for leaf in leaves if leaf.kind not in (*_NOT_SHOWN, Kind.RPATH) and leaf.option.name != "-c"]
+    # A forwarded file, such as a whole archive, is part of what the forwarder says.
+    has_paths = any(leaf not in settings and leaf.kind is not Kind.INPUT for leaf in leaves)
+    if settings and not has_paths:
+        spelling = argument.spelling.replace("--compiler-options=", "-Xcompiler=")
+        yield tuple(leaf.meaning for leaf in leaves), spelling
+        return
+    for leaf in settings:
+        forwarder = "-Wl," if leaf.tool is Tool.LINKER else f"{argument.option.name}="
+        yield (leaf.meaning,), forwarder + ",".join(leaf.words)
+    for folder in (folder for leaf in leaves if leaf.kind is Kind.RPATH for folder in rpath_folders(leaf)):
+        yield ((Tool.LINKER, "-rpath", folder),), f"-Wl,-rpath={folder}"

@@ -7,37 +7,33 @@ from typing import NamedTuple
 from buildmatrix.matrix.plan import VariantMaker
 from buildmatrix.matrix.recipe import FlagSet
 from buildmatrix.matrix.variant import Variant
+from buildmatrix.worker.compiler_command import read, tool_of
 
 _FLAG_LISTS = ("nvcc", "cxx", "link")
-# Options whose value starts with a dash, and so would pass for an option of its own.
-_FORWARDERS = ("-X", "--compiler-options", "--ptxas-options", "--linker-options", "-mllvm")
 
 
 class Setting(NamedTuple):
+    """One step from the base towards head: an axis's label, a variable, or a compiler option with its value."""
+
     name: str
     kind: str  # "axis", "env", "nvcc", "cxx" or "link"
-    words: tuple[str, ...]
+    words: tuple[str, ...]  # an axis and its label, a variable and its value, or an option as typed
     is_removal: bool = False
 
 
-def _options(flags: list[str]) -> list[tuple[str, ...]]:
-    """Each option with its value."""
-    options: list[tuple[str, ...]] = []
-    for word in flags:
-        wants_value = bool(options) and len(options[-1]) == 1 and "=" not in options[-1][0]
-        if wants_value and (options[-1][0].startswith(_FORWARDERS) or not word.startswith("-")):
-            options[-1] += (word,)
-        else:
-            options.append((word,))
-    return options
+def _options(variant: Variant, flag_list: str) -> list[tuple[str, ...]]:
+    """Return the words of each option in one of a variant's flag lists, with its value."""
+    return [argument.words for argument in read(getattr(variant.flags, flag_list), tool_of(flag_list))]
 
 
 def differences(base: Variant, head: Variant) -> Iterator[Setting]:
+    """Yield the settings that together turn the base into head."""
     for axis, label in head.axes.items():
         if axis != "flags" and base.axes[axis] != label:
             yield Setting(f"{axis}={label}", "axis", (axis, label))
     for kind in _FLAG_LISTS:
-        old, new = (dict.fromkeys(_options(getattr(variant.flags, kind))) for variant in (base, head))
+        old = dict.fromkeys(_options(base, kind))
+        new = dict.fromkeys(_options(head, kind))
         yield from (Setting(" ".join(option), kind, option, is_removal=True) for option in old if option not in new)
         yield from (Setting(" ".join(option), kind, option) for option in new if option not in old)
     for name, value in (base.flags.env | head.flags.env).items():
@@ -46,23 +42,26 @@ def differences(base: Variant, head: Variant) -> Iterator[Setting]:
 
 
 def apply(maker: VariantMaker, base: Variant, head: Variant, settings: Collection[Setting]) -> Variant:
+    """Return the base variant with these of head's settings applied."""
     axes = base.axes | {setting.words[0]: setting.words[1] for setting in settings if setting.kind == "axis"}
     flags = {}
     for kind in _FLAG_LISTS:
-        old, new = (_options(getattr(variant.flags, kind)) for variant in (base, head))
         chosen = {setting.words for setting in settings if setting.kind == kind}
-        kept = [option for option in old if option not in chosen] + [option for option in new if option in chosen]
-        flags[kind] = [word for option in kept for word in option]
+        kept = [option for option in _options(base, kind) if option not in chosen]
+        gained = [option for option in _options(head, kind) if option in chosen]
+        flags[kind] = [word for option in kept + gained for word in option]
     env = dict(base.flags.env)
     for setting in (setting for setting in settings if setting.kind == "env"):
-        env[setting.words[0]] = setting.words[1]
+        name, value = setting.words
         if setting.is_removal:
-            del env[setting.words[0]]
+            env.pop(name, None)
+        else:
+            env[name] = value
     return maker.make(axes, FlagSet.model_construct(None, env=env, **flags))
 
 
 def prerequisites(maker: VariantMaker, base: Variant, head: Variant, settings: list[Setting]) -> list[Setting]:
-    """The fewest other settings that make these buildable, as libc++ needs clang."""
+    """Return the fewest other settings that make these buildable, as libc++ needs clang."""
     others = [
         setting
         for setting in differences(base, head)

@@ -7,7 +7,10 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class BuildSpec:
-    """The same on every backend, and free of this machine's paths."""
+    """All that the worker needs to build one variant.
+
+    It is the same on every backend, and free of this machine's paths. Shards store it, so its fields must stay.
+    """
 
     system: str
     command: str | None
@@ -25,7 +28,7 @@ class BuildSpec:
     cuda: str | None
     torch: str | None
     gencode: list[str]
-    stand_in_targets: list[str]  # what the build system is told; see shim.py
+    stand_in_targets: list[str]  # what the build system is told; see building/shim.py
     torch_archs: str
     cmake_archs: str
     nvcc_flags: list[str]
@@ -35,31 +38,40 @@ class BuildSpec:
 
 @dataclass(frozen=True)
 class Home:
-    """One variant's folder: a cache entry on the local backend, the last layer of its image on Docker."""
+    """One build's folder: in the cache on the local backend, the last layer of its image on Docker."""
 
     root: Path
 
     @property
     def source(self) -> Path:
+        """Return the copy of the project, in which the build runs."""
         return self.root / "src"
 
     @property
     def tools(self) -> Path:
+        """Return the folder of the wrappers, the CUDA_HOME and the runtime libraries."""
         return self.root / "tools"
 
     @property
     def unpacked_wheels(self) -> Path:
+        """Return the folder into which the build's wheels are unpacked, to be imported."""
         return self.root / "site"
 
     @property
     def out(self) -> Path:
-        """All that the host reads: result.json, build.log and a link to each artifact."""
+        """Return the folder of all that the host reads: result.json, build.log and a link to each artifact."""
         return self.root / "out"
 
     @property
+    def result(self) -> Path:
+        """Return the file that holds the build's `BuildResult`."""
+        return self.out / "result.json"
+
+    @property
     def prebuilt(self) -> Path:
-        """Lists the artifacts, if they were built on another machine."""
+        """Return the file that lists the artifacts, which exists if they were built on another machine."""
         return self.root / "prebuilt.json"
 
     def spec(self) -> BuildSpec:
+        """Read what the host asked of this build."""
         return BuildSpec(**json.loads((self.root / "spec.json").read_text()))

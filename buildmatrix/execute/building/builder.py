@@ -1,18 +1,18 @@
 """Builds a job, or reuses its build, and turns the worker's result into a verified record."""
 
 import errno
-import json
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from buildmatrix import __version__
 from buildmatrix.atomic import write_atomically
 from buildmatrix.binary.facts import Binary
 from buildmatrix.binary.files import is_binary, read_binary
-from buildmatrix.errors import InputError
+from buildmatrix.errors import BuildmatrixError, InputError
 from buildmatrix.execute.backends.backend import Backend
 from buildmatrix.execute.building.diagnosis import diagnose_build, diagnose_load, first_error
 from buildmatrix.execute.building.verification import mismatches
@@ -24,6 +24,8 @@ from buildmatrix.execute.progress import step
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.results.records import Build, Command, Machine
 from buildmatrix.units import format_seconds
+from buildmatrix.worker.build_result import Attempt, BuildResult, CompilerCall, MissingTool, Products
+from buildmatrix.worker.spec import Home
 
 _RECORD = "record.json"
 _TAKEN_UP = "taken-up"
@@ -31,48 +33,56 @@ _TAKEN_UP = "taken-up"
 
 @dataclass(frozen=True)
 class Built:
+    """A build's record, its log, and its home in the cache."""
+
     record: Build
     log: str
-    entry: Path | None
+    home: Path | None  # None if the build was not kept
 
 
 class Builder:
+    """Builds jobs on one backend, through the cache. `compiled` counts the builds that really ran."""
+
     def __init__(self, cache: Cache, backend: Backend) -> None:
-        self._cache, self._backend = cache, backend
+        self._cache = cache
+        self._backend = backend
         self._unavailable: dict[str, str] = {}
         self.compiled = 0
 
     def obtain(self, job: Job, title: str, repeat: bool = False) -> Built:
-        """A repeat is always cold, and is thrown away once it has been timed."""
+        """Return the job's build: from the cache if it is there, or else newly made.
+
+        A repeat is always cold, and is thrown away once it has been timed.
+        """
         with self._cache.locks.building():
             try:
                 key = key_of(self._backend.name, __version__, job.identity, self._prepare(job), repeat)
-                entry = self._cache.folder("builds") / key
+                home = self._cache.folder("builds") / key
                 with self._cache.locks.exclusive(key, f"another run to build {title}"):
-                    if (entry / _RECORD).exists() and self._backend.holds(entry):
-                        record = Build.model_validate_json((entry / _RECORD).read_bytes())
-                        return Built(record.model_copy(update={"reused": True}), _read_log(entry), entry)
-                    return self._build(job, entry, title, keep=not repeat)
+                    if (home / _RECORD).exists() and self._backend.holds(home):
+                        record = Build.model_validate_json((home / _RECORD).read_bytes())
+                        return Built(record.model_copy(update={"reused": True}), _read_log(home), home)
+                    return self._build(job, home, title, keep=not repeat)
             except ToolchainError as error:
                 return Built(
                     Build(variant="", status="failed", reason=str(error), tool_missing=True), f"{error}\n", None
                 )
 
     def take_up(self, job: Job, title: str) -> Path:
-        """Sets another machine's build up to run here."""
+        """Set another machine's build up to run here, and return its home."""
         with self._cache.locks.building():
             key = key_of(self._backend.name, __version__, job.identity, self._prepare(job))
-            entry = self._cache.folder("builds") / key
+            home = self._cache.folder("builds") / key
             with self._cache.locks.exclusive(key, f"another run to set up {title}"):
-                if not ((entry / _TAKEN_UP).exists() and self._backend.holds(entry)):
-                    self._discard(entry)
+                if not ((home / _TAKEN_UP).exists() and self._backend.holds(home)):
+                    self._discard(home)
                     with step(f"Setting up {title}"):
-                        self._backend.build(job, entry)
-                    (entry / _TAKEN_UP).touch()
-        return entry
+                        self._backend.build(job, home)
+                    (home / _TAKEN_UP).touch()
+        return home
 
     def _prepare(self, job: Job) -> str:
-        """An install that failed is not tried again for each variant that needs it."""
+        """Install the job's tools, and return their identity. A failed install is not tried again for each variant."""
         tools = job.tools_key
         if tools in self._unavailable:
             raise ToolchainError(self._unavailable[tools])
@@ -82,57 +92,80 @@ class Builder:
             self._unavailable[tools] = str(error)
             raise
 
-    def _build(self, job: Job, entry: Path, title: str, keep: bool) -> Built:
-        self._discard(entry)
+    def _build(self, job: Job, home: Path, title: str, keep: bool) -> Built:
+        self._discard(home)
         with step(f"Building {title}"):
-            self._backend.build(job, entry)
+            self._backend.build(job, home)
         self.compiled += 1
-        log = _read_log(entry)
-        result = json.loads((entry / "out/result.json").read_text())
-        if result.get("exit_code") and os.strerror(errno.ENOSPC) in log:
-            self._discard(entry)
+        log = _read_log(home)
+        result = read_result(Home(home).result)
+        has_failed = isinstance(result.outcome, Attempt) and result.outcome.ending.exit_code != 0
+        if has_failed and os.strerror(errno.ENOSPC) in log:
+            self._discard(home)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._cache.root))
-        record = _interpret(job, result, log, entry / "out/artifacts")
+        record = _interpret(job, result, log, home / "out/artifacts")
         # Other failures may pass with the machine's state, so the next run tries them again.
         if keep and record.status in ("ok", "mismatch"):
-            record.image = self._backend.image_of(entry)
-            write_atomically(entry / _RECORD, record.model_dump_json())
-            return Built(record, log, entry)
-        self._discard(entry)
+            record.image = self._backend.image_of(home)
+            write_atomically(home / _RECORD, record.model_dump_json())
+            return Built(record, log, home)
+        self._discard(home)
         return Built(record, log, None)
 
-    def _discard(self, entry: Path) -> None:
-        self._backend.discard(entry)
-        shutil.rmtree(entry, ignore_errors=True)
+    def _discard(self, home: Path) -> None:
+        self._backend.discard(home)
+        shutil.rmtree(home, ignore_errors=True)
 
 
-def _read_log(entry: Path) -> str:
-    return redact((entry / "out/build.log").read_text(errors="replace"))
+def _read_log(home: Path) -> str:
+    return redact((home / "out/build.log").read_text(errors="replace"))
 
 
-def _interpret(job: Job, result: dict[str, Any], log: str, artifacts: Path) -> Build:
-    build = Build(variant="", status="failed", machine=Machine(**result["machine"], identity=machine_identity()))
-    if "missing_tool" in result:
-        return build.model_copy(update={"reason": result["missing_tool"], "tool_missing": True})
-    build.commands = [Command.model_validate_json(redact(json.dumps(command))) for command in result["commands"]]
-    build.wall, build.cpu, build.jobs, build.tools = result["wall"], result["cpu"], result["jobs"], result["tools"]
+def read_result(path: Path) -> BuildResult:
+    """Return the result that a build's worker wrote, checked against its type."""
+    try:
+        return TypeAdapter(BuildResult).validate_json(path.read_bytes(), strict=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        field = ".".join(map(str, fault["loc"])) or "the whole file"
+        raise BuildmatrixError(
+            f"{path}: the build's result cannot be read ({field}: {fault['msg']}). "
+            "Run the same command again; if it happens again, report it as a bug in buildmatrix."
+        ) from None
+
+
+def _interpret(job: Job, result: BuildResult, log: str, artifacts: Path) -> Build:
+    build = Build(variant="", status="failed", machine=Machine(**asdict(result.machine), identity=machine_identity()))
+    if isinstance(result.outcome, MissingTool):
+        return build.model_copy(update={"reason": result.outcome.reason, "tool_missing": True})
+    attempt = result.outcome
+    build.commands = [_redacted(call) for call in attempt.commands]
+    build.wall = attempt.ending.wall
+    build.cpu = attempt.ending.cpu
+    build.jobs = attempt.jobs
+    build.tools = dict(attempt.tools)
     # The largest compiler, not the whole build: importing torch's build helper alone takes 600 MB.
-    build.peak_memory = max((command.peak_memory for command in build.commands), default=result["peak_memory"])
-    if result["timed_out"]:
-        limit = format_seconds(job.spec.timeout or 0)
-        build.status, build.reason = "timeout", f"The build passed its limit of {limit}; raise project.timeout."
-    elif result["exit_code"]:
+    build.peak_memory = max((command.peak_memory for command in build.commands), default=attempt.ending.peak_memory)
+    if attempt.ending.timed_out:
+        build.status = "timeout"
+        build.reason = f"The build passed its limit of {format_seconds(job.spec.timeout or 0)}; raise project.timeout."
+    elif attempt.products is None:
         build.status, build.reason = diagnose_build(build, log)
         build.first_error = first_error(log)
     else:
-        _verify(job, build, result, artifacts)
+        _verify(job, build, attempt.products, artifacts)
     return build
 
 
-def _verify(job: Job, build: Build, result: dict[str, Any], folder: Path) -> None:
-    load = result["load"]
-    build.tools |= {"torch": load["torch"]} if "torch" in load else {}
-    if not result["artifacts"]:
+def _redacted(call: CompilerCall) -> Command:
+    return Command.model_validate(asdict(call) | {"arguments": [redact(word) for word in call.arguments]})
+
+
+def _verify(job: Job, build: Build, products: Products, folder: Path) -> None:
+    load_error = products.loading.error
+    if products.loading.torch:
+        build.tools["torch"] = products.loading.torch
+    if not products.artifacts:
         wanted = f"file that matches {', '.join(job.spec.artifacts)}" if job.spec.artifacts else "library or program"
         build.reason = f"The build wrote no {wanted}; name what it does write in project.artifacts."
         if job.variant.targets and not any(command.role == "nvcc" for command in build.commands):
@@ -142,17 +175,20 @@ def _verify(job: Job, build: Build, result: dict[str, Any], folder: Path) -> Non
             )
         return
     try:
-        build.artifacts = [_read_artifact(folder / name, name) for name in result["artifacts"]]
+        build.artifacts = [_read_artifact(folder / name, name) for name in products.artifacts]
     except InputError as error:
         build.reason = str(error).replace(f"{folder}/", "")
         return
-    if found := list(mismatches(job, build, result["object_compilers"])):
-        build.status, build.reason = "mismatch", " ".join(found)
-    elif "error" in load and "libcuda.so.1: cannot open" not in load["error"]:
-        build.status, build.reason = "unloadable", diagnose_load(job.spec, load["error"])
+    if found := list(mismatches(job, build, products.object_compilers)):
+        build.status = "mismatch"
+        build.reason = " ".join(found)
+    elif load_error and "libcuda.so.1: cannot open" not in load_error:
+        build.status = "unloadable"
+        build.reason = diagnose_load(job.spec, load_error)
     else:
         build.status = "ok"
-        build.notes += ["Loading was not checked: it needs the NVIDIA driver."] if "error" in load else []
+        if load_error:
+            build.notes.append("Loading was not checked: it needs the NVIDIA driver.")
 
 
 def _read_artifact(path: Path, name: str) -> Binary:

@@ -1,6 +1,7 @@
 """Says in one sentence why a build failed or will not load, and what to try next."""
 
 import re
+import signal
 
 from buildmatrix.binary.names import brief, demangle
 from buildmatrix.judge.build_cost import job_count_that_fits
@@ -9,6 +10,14 @@ from buildmatrix.results.records import Build, Status
 from buildmatrix.units import format_bytes
 from buildmatrix.worker.spec import BuildSpec
 
+_LONGEST_SHOWN_LINE = 400
+_LONGEST_SEARCHED_LINE = 2000
+_LONGEST_SYMBOL = 200
+_LONGEST_LOAD_ERROR = 300
+_CONTEXT_LINES = 2
+_LAST_LINES = 4
+# As Python reports a process that the kernel killed, and as a shell does.
+_KILLED_EXIT_CODES = (-signal.SIGKILL, 128 + signal.SIGKILL)
 _KILLED = re.compile(
     r"died due to signal 9|Killed signal terminated program|unable to execute command: Killed|^(.*\s)?Killed\s*$"
     r"|killed by SIGKILL|out of memory allocating|virtual memory exhausted|LLVM ERROR: out of memory"
@@ -69,6 +78,11 @@ _CAUSES = (
     (r"cannot find -l([\w+.:-]*\w)", "The linker cannot find the library {0}; install it, or add its folder with -L."),
     (r"undefined reference to [`'](.{1,200})'", "Nothing in the link defines {0}; add the missing source or library."),
     (
+        r"(?:option|argument:?) .--buildmatrix-flag-",
+        "A flag that needs quoting reached a compiler that the project calls by its own path; "
+        "make the command use $CXX and $CUDACXX.",
+    ),
+    (
         r"(?:Unknown option|unrecognized command.line option|unknown argument:?) ['‘](\S+)['’]",  # noqa: RUF001
         "A compiler does not know the flag {0}; correct it, or move it between the nvcc, cxx and link lists.",
     ),
@@ -84,32 +98,26 @@ _CAUSES = (
 
 
 def first_error(log: str) -> str | None:
-    """The compiler's own first complaint, with the lines that point into the source."""
-    lines = [line[:400] for line in log.splitlines()]
+    """Return the compiler's own first complaint, with the lines that point into the source."""
+    lines = [line[:_LONGEST_SHOWN_LINE] for line in log.splitlines()]
     for pattern in map(re.compile, _ERROR_LINES):
         for index, line in enumerate(lines):
             if pattern.match(line.strip()) and not _NOT_THE_CAUSE.search(line):
-                context = [later for later in lines[index + 1 : index + 3] if later.startswith(" ")]
+                context = [later for later in lines[index + 1 :][:_CONTEXT_LINES] if later.startswith(" ")]
                 return "\n".join([line, *context])
-    return "\n".join(lines[-4:]) or None
+    return "\n".join(lines[-_LAST_LINES:]) or None
 
 
 def diagnose_build(build: Build, log: str) -> tuple[Status, str]:
-    log = "\n".join(line[:2000] for line in log.splitlines() if not line.startswith("$ "))
-    if _KILLED.search(log) or any(command.exit_code in (-9, 137) for command in build.commands):
-        peak, jobs = build.peak_memory or 0, build.jobs or 1
-        fits = min(job_count_that_fits(peak, build.machine.memory if build.machine else 0), max(1, jobs // 2))
-        advice = (
-            f"set project.jobs = {fits}" if jobs > 1 else "one job is the least, so build fewer targets or add memory"
-        )
-        return "oom", (
-            f"A compiler was killed, which means out of memory: with {jobs} job{'s' * (jobs > 1)}, "
-            f"the largest had reached a peak of {format_bytes(peak)}; {advice}."
-        )
+    """Return a failed build's status, and a sentence with the cause and the next step."""
+    log = "\n".join(line[:_LONGEST_SEARCHED_LINE] for line in log.splitlines() if not line.startswith("$ "))
+    if _KILLED.search(log) or any(command.exit_code in _KILLED_EXIT_CODES for command in build.commands):
+        return "oom", _out_of_memory(build)
     absent = re.findall(
         r"^.*(?:No such file|file not found|cannot find -l|CUDA::\w+$|_LIBRARY \(ADV).*", log, re.MULTILINE
     )
-    for library in libraries_named_in("\n".join(absent))[::-1]:
+    if libraries := libraries_named_in("\n".join(absent)):
+        library = libraries[-1]
         return "failed", f'The toolkit here lacks {library}; add "{library}" to environment.cuda_libraries.'
     for pattern, sentence in _CAUSES:
         if match := re.search(pattern, log):
@@ -117,9 +125,28 @@ def diagnose_build(build: Build, log: str) -> tuple[Status, str]:
     return "failed", "The build command failed; start from the error shown, and then the log."
 
 
+def _out_of_memory(build: Build) -> str:
+    peak = build.peak_memory or 0
+    jobs = build.jobs or 1
+    if jobs > 1:
+        # The peak was cut short by the kill, so the advice is at most half the jobs, whatever seems to fit.
+        fits = min(job_count_that_fits(peak, build.machine.memory if build.machine else 0), jobs // 2)
+        running = f"{jobs} jobs"
+        advice = f"set project.jobs = {fits}"
+    else:
+        running = "1 job"
+        advice = "one job is the least, so build fewer targets or add memory"
+    return (
+        f"A compiler was killed, which means out of memory: with {running}, "
+        f"the largest had reached a peak of {format_bytes(peak)}; {advice}."
+    )
+
+
 def diagnose_load(spec: BuildSpec, error: str) -> str:
+    """Return why the artifacts do not load, and the next step, from the loader's error."""
     if match := re.search(r"undefined symbol: (\w+)", error):
-        return f"It does not load: nothing defines {brief(match[1], 200)}. {_why_undefined(spec, demangle(match[1]))}"
+        symbol = brief(match[1], _LONGEST_SYMBOL)
+        return f"It does not load: nothing defines {symbol}. {_why_undefined(spec, demangle(match[1]))}"
     if match := re.search(r"version `(\w+_[\d.]+)' not found", error):
         return f"It does not load: it needs {match[1]}, which the runtime here lacks; use an older compiler."
     if match := re.search(r"(\S+): cannot open shared object file", error):
@@ -128,7 +155,7 @@ def diagnose_load(spec: BuildSpec, error: str) -> str:
         is_own = f"{spec.load}.".startswith(f"{match[1]}.")
         advice = "check project.load and project.artifacts" if is_own else "add its package to environment.pip"
         return f"It does not load: there is no module {match[1]}; {advice}."
-    return f"It does not load: {' '.join(error.split())[:300]}. See the log."
+    return f"It does not load: {' '.join(error.split())[:_LONGEST_LOAD_ERROR]}. See the log."
 
 
 def _why_undefined(spec: BuildSpec, symbol: str) -> str:

@@ -2,20 +2,41 @@
 
 from collections.abc import Iterator
 
+from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.job import Job
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.results.records import Build, Command
-from buildmatrix.worker.building.shim import split_arch_flags, targets_of
 from buildmatrix.worker.building.toolchain import is_version
+from buildmatrix.worker.compiler_command import (
+    Argument,
+    Kind,
+    Meaning,
+    Takes,
+    Tool,
+    in_effect,
+    leaves,
+    links,
+    read,
+    rpath_folders,
+    target_options,
+    targets_of,
+    tool_of,
+)
+
+_MOST_FLAGS_BLAMED = 4
 
 
 def mismatches(job: Job, build: Build, object_compilers: dict[str, str]) -> Iterator[str]:
-    """Each is a sentence. Doubts that are not faults are added to the build's notes."""
+    """Yield a sentence for each way in which the build is not what was asked for.
+
+    Doubts that are not faults are added to the build's notes.
+    """
     yield from _targets(job, build)
     yield from _compiler(job, build, object_compilers)
     yield from _stdlib(job, build)
     yield from _flags(job, build)
-    asked, found = job.spec.torch, build.tools.get("torch")
+    asked = job.spec.torch
+    found = build.tools.get("torch")
     if asked and found and asked not in ("system", found) and not is_version(found.partition("+")[0], asked):
         yield f'Asked for torch {asked}, but found {found}; ask for that, or for "system".'
 
@@ -25,7 +46,8 @@ def _advice(job: Job, variable: str) -> str:
 
 
 def _targets(job: Job, build: Build) -> Iterator[str]:
-    asked, code = {str(target) for target in job.variant.targets}, build.binary.targets
+    asked = {str(target) for target in job.variant.targets}
+    code = build.binary.targets
     # A link by nvcc adds an empty image for its default target.
     found = {target for target in code if code[target].kernels} or set(code)
     if not found:
@@ -38,13 +60,13 @@ def _targets(job: Job, build: Build) -> Iterator[str]:
     if not asked or found == asked:
         return
     compiles = [command for command in build.commands if command.role == "nvcc" and command.sources]
-    used = [split_arch_flags(command.arguments)[0] for command in compiles]
+    used = [target_options(command.arguments) for command in compiles]
     if asked < found and used and all(targets_of(flags) == asked for flags in used):
         build.notes.append(f"A prebuilt library in the link adds {', '.join(in_order(found - asked))}.")
         return
     blamed = dict.fromkeys(flag for flags in used for flag in flags if not targets_of([flag]) <= asked)
     if blamed:
-        cause = f"the project passes {' '.join(list(blamed)[:4])}"
+        cause = f"the project passes {' '.join(list(blamed)[:_MOST_FLAGS_BLAMED])}"
     elif used and not any(used):
         cause = "nvcc was given no targets, and used its default"
     else:
@@ -74,10 +96,11 @@ def _cxx_compiles(build: Build) -> list[Command]:
 
 def _stdlib(job: Job, build: Build) -> Iterator[str]:
     def stdlib_of(command: Command) -> str:
-        chosen = [word.partition("=")[2] for word in command.arguments if word.startswith("-stdlib=")]
-        return chosen[-1] if chosen else "libstdc++"
+        chosen = [option.value for option in read(command.arguments, Tool.HOST) if option.option.name == "-stdlib"]
+        return str(chosen[-1]) if chosen else "libstdc++"
 
-    asked, compiles = job.spec.stdlib, _cxx_compiles(build)
+    asked = job.spec.stdlib
+    compiles = _cxx_compiles(build)
     wrong = [command for command in compiles if stdlib_of(command) != asked]
     has_libcxx = "libc++" in build.binary.stdlibs
     if wrong:
@@ -95,15 +118,89 @@ def _flags(job: Job, build: Build) -> Iterator[str]:
         if spec.nvcc_flags or spec.cxx_flags or spec.link_flags:
             build.notes.append("No compiler command was seen, so the flags could not be read back.")
         return
-    seen = " ".join(word for command in build.commands for word in command.arguments).replace("\\,", ",")
-    has_nvcc = any(command.role == "nvcc" for command in build.commands)
-    for flags, variable, applies in (
-        (spec.nvcc_flags, "CUDAFLAGS", has_nvcc),
-        (spec.cxx_flags, "CXXFLAGS", bool(_cxx_compiles(build))),
-        (spec.link_flags, "LDFLAGS", True),
-    ):
-        lost = " ".join(flag for flag in flags if flag not in seen)
-        if lost and applies:
-            yield f"Asked for {lost}, but no compiler command had it; {_advice(job, variable)}."
-        elif lost:
-            build.notes.append(f"{lost} had no effect: the build compiles no file of the kind that it is for.")
+    # A command that failed, such as a test of what the compiler accepts, made no part of the artifacts.
+    commands = [command for command in build.commands if command.exit_code == 0]
+    compiles = [command for command in commands if command.sources]
+    nvcc_calls = [command for command in commands if command.role == "nvcc"]
+    nvcc_compiles = [command for command in nvcc_calls if command.sources]
+    cxx_compiles = [command for command in _cxx_compiles(build) if command.exit_code == 0]
+    link_calls = [command for command in commands if links(_arguments(command))]
+
+    nvcc_options = _asked(spec.nvcc_flags, Tool.NVCC)
+    yield from _check(job, build, nvcc_options, nvcc_compiles or nvcc_calls, "CUDAFLAGS", "nvcc compile")
+
+    cxx_options = _asked(spec.cxx_flags, Tool.HOST)
+    if not cxx_compiles:
+        # With no C++ compile of its own, a project may hand these flags to nvcc or to the C compiler.
+        cxx_options = _absent(cxx_options, compiles)
+    yield from _check(job, build, cxx_options, cxx_compiles, "CXXFLAGS", "C++ compile")
+
+    link_options = _asked(spec.link_flags, Tool.HOST)
+    if link_calls or not (lost := _absent(link_options, commands)):
+        yield from _check(job, build, link_options, link_calls, "LDFLAGS", "link")
+    else:
+        # The project may have called the linker itself, which no wrapper sees.
+        yield f"Asked for {_as_typed(lost)}, but no compiler command had it; {_advice(job, 'LDFLAGS')}."
+
+
+def _check(
+    job: Job, build: Build, options: list[Argument], commands: list[Command], variable: str, kind: str
+) -> Iterator[str]:
+    """Yield a mismatch for the options that none of the commands they are meant for had."""
+    lost = _absent(options, commands)
+    if lost and not commands:
+        build.notes.append(f"{_as_typed(lost)} had no effect: the build compiles no file of the kind that it is for.")
+    elif lost:
+        # Name the kind of command where the user would otherwise find the flag in the log.
+        where = kind if len(_absent(lost, build.commands)) < len(lost) else "compiler"
+        yield f"Asked for {_as_typed(lost)}, but no {where} command had it; {_advice(job, variable)}."
+    elif overridden := [option for option in in_effect(options) if _is_overridden(option, commands)]:
+        build.notes.append(f"{_as_typed(overridden)} had no effect: a later flag of the project's overrides it.")
+
+
+def _asked(flags: list[str], tool: Tool) -> list[Argument]:
+    """Return a recipe's flags as options, with credentials hidden as they are in the recorded commands."""
+    return read([redact(flag) for flag in flags], tool)
+
+
+def _arguments(command: Command) -> list[Argument]:
+    return read(command.arguments, tool_of(command.role))
+
+
+def _as_typed(options: list[Argument]) -> str:
+    return " ".join(word for option in options for word in option.words)
+
+
+def _absent(options: list[Argument], commands: list[Command]) -> list[Argument]:
+    """Return the options that no command had, in any spelling and through any forwarder."""
+    for command in commands:
+        if not options:
+            break
+        present = _offered(leaves(_arguments(command)))
+        # Link flags may be written for nvcc or for the host compiler, so each command's own tool reads them.
+        tool = tool_of(command.role)
+        options = [option for option in options if not _meanings(leaves(read(option.words, tool))) <= present]
+    return options
+
+
+def _is_overridden(option: Argument, commands: list[Command]) -> bool:
+    if option.slot is None:
+        return False
+    return not any(option.meaning in _meanings(in_effect(leaves(_arguments(command)))) for command in commands)
+
+
+def _meanings(arguments: list[Argument]) -> set[Meaning]:
+    meanings: set[Meaning] = set()
+    for argument in arguments:
+        if argument.kind is Kind.RPATH:
+            meanings |= {(argument.tool, argument.option.name, folder) for folder in rpath_folders(argument)}
+        else:
+            meanings.add(argument.meaning)
+    return meanings
+
+
+def _offered(arguments: list[Argument]) -> set[Meaning]:
+    """Return all that a command may mean: the word after an unknown option is its value, or else a file."""
+    guessed = [argument for argument in arguments if argument.option.takes is Takes.UNKNOWN]
+    apart = [alone for argument in guessed for word in argument.words for alone in read([word], argument.tool)]
+    return _meanings(arguments + apart)

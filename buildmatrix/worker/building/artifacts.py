@@ -8,11 +8,16 @@ from pathlib import Path
 
 from ..spec import Home
 
-_COMPILER_NOTE = re.compile(rb"\0(?:(GCC): \([^\0]*\) |[^\0]{0,40}(clang) version )(\d+(?:\.\d+)*)")
+_LONGEST_VENDOR = 40  # bytes before "clang version", as in "Debian clang version 14"
+_COMPILER_NOTE = re.compile(rb"\0(?:(GCC): \([^\0]*\) |[^\0]{0,%d}(clang) version )(\d+(?:\.\d+)*)" % _LONGEST_VENDOR)
+_ELF_MAGIC = b"\x7fELF"
 
 
 def find_artifacts(source: Path, patterns: list[str], since_ns: int) -> list[str]:
-    """With no patterns: the shared libraries, or else the programs and archives."""
+    """Return the files written since `since_ns` that match the patterns.
+
+    With no patterns, they are the shared libraries, or else the programs and archives.
+    """
     if patterns:
         return _written(source, patterns, since_ns)
     return _written(source, ["**/*.so"], since_ns) or [
@@ -22,11 +27,11 @@ def find_artifacts(source: Path, patterns: list[str], since_ns: int) -> list[str
 
 def _is_program(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(4) == b"\x7fELF" and os.access(path, os.X_OK)
+        return file.read(len(_ELF_MAGIC)) == _ELF_MAGIC and os.access(path, os.X_OK)
 
 
 def _written(source: Path, patterns: list[str], since_ns: int) -> list[str]:
-    """Files that match and are newer than the copy of the source, each counted once."""
+    """Return the files that match and are newer than the copy of the source, each counted once."""
     matched = {path for pattern in patterns for path in source.glob(pattern)}
     written = [
         path
@@ -46,6 +51,7 @@ def _written(source: Path, patterns: list[str], since_ns: int) -> list[str]:
 
 
 def publish(home: Home, artifacts: list[str]) -> None:
+    """Link each artifact into the folder that the host reads, and unpack the wheels among them."""
     for name in artifacts:
         link = home.out / "artifacts" / name
         link.parent.mkdir(parents=True, exist_ok=True)
@@ -56,14 +62,17 @@ def publish(home: Home, artifacts: list[str]) -> None:
 
 
 def object_compilers(source: Path, since_ns: int) -> dict[str, str]:
-    """Compiler to one object that it wrote. A linked file also names the compilers of its start-up code."""
+    """Return each compiler that wrote an object file, with one such file.
+
+    Objects are read because a linked file also names the compilers of its start-up code.
+    """
     found = {}
     for path in source.rglob("*.o"):
         is_probe = "CompilerId" in str(path)
         if path.is_file() and path.stat().st_ctime_ns > since_ns and not is_probe:
             data = path.read_bytes()
             # A literal search first: objects can be hundreds of megabytes.
-            start = max(data.rfind(b"\0GCC: ("), data.rfind(b"clang version ") - 41)
+            start = max(data.rfind(b"\0GCC: ("), data.rfind(b"clang version ") - _LONGEST_VENDOR - len(b"\0"))
             if start >= 0 and (match := _COMPILER_NOTE.search(data, start)):
                 found[f"{(match[1] or match[2]).decode().lower()} {match[3].decode()}"] = str(path.relative_to(source))
     return found

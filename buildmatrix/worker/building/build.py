@@ -9,76 +9,92 @@ import sys
 import threading
 import time
 import zipfile
+from dataclasses import asdict
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from .. import environment, machine
+from .. import machine
+from ..build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, MissingTool, Products
+from ..environment import import_roots, run_environment
 from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
 from ..spec import BuildSpec, Home
 from . import artifacts, moving
+from .environment import build_environment, job_count, torch_folder
+from .recorded_commands import recorded_commands
+from .shim import SETTINGS_FILE
 from .systems import build_commands
 from .toolchain import MissingToolError, find_toolchain, lay_out
+from .variant_flags import shim_settings
 
 LOAD_SECONDS = 300
+_CLOCK_TICK_SECONDS = 0.02
+_BYTES_PER_KIB = 1024
 
 
 def build(home: Home, compiler_prefix: Path | None, cuda_prefix: Path | None) -> None:
+    """Build the variant in this home and write its result, or set up one that was built elsewhere."""
     home.out.mkdir()
     if home.prebuilt.exists():
         moving.take_up(home, home.spec(), compiler_prefix, cuda_prefix)
         return
+    outcome: Attempt | MissingTool
     with (home.out / "build.log").open("w", buffering=1) as log:
         try:
-            result = _build(home, home.spec(), compiler_prefix, cuda_prefix, log)
+            outcome = _attempt(home, home.spec(), compiler_prefix, cuda_prefix, log)
         except MissingToolError as error:
             log.write(f"{error}\n")
-            result = {"missing_tool": str(error)}
+            outcome = MissingTool(str(error))
         finally:
             kill_owned(str(home.root))
-    (home.out / "result.json").write_text(json.dumps({**result, "machine": machine.describe()}))
+    result = BuildResult(BuildMachine(**machine.describe()), outcome)
+    home.result.write_text(json.dumps(asdict(result)))
 
 
-def _build(
+def _attempt(
     home: Home, spec: BuildSpec, compiler_prefix: Path | None, cuda_prefix: Path | None, log: IO[str]
-) -> dict[str, Any]:
+) -> Attempt:
     toolchain = find_toolchain(spec, compiler_prefix, cuda_prefix)
-    if spec.torch and not environment.torch_folder():
+    if spec.torch and not torch_folder():
         raise MissingToolError(f'{sys.executable} has no torch. Install it, or set tools = "managed".')
     lay_out(home, spec, toolchain, compiler_prefix)
-    (home.tools / "shim.json").write_text(json.dumps(environment.shim_settings(home, spec)))
+    (home.tools / SETTINGS_FILE).write_text(json.dumps(shim_settings(home, spec)))
     (home.out / "artifacts.json").write_text("[]")
     owner = {OWNER_VARIABLE: str(home.root)}
-    env = environment.build_environment(home, spec) | owner
+    env = build_environment(home, spec) | owner
     commands = build_commands(home, spec, env["PATH"])
     if not shutil.which(commands[0][0], path=env["PATH"]):
         raise MissingToolError(f'There is no {commands[0][0]} on PATH. Install it, or set tools = "managed".')
     # Ties with the copied files are impossible to tell apart, so wait out the file system's clock tick.
     copied_at = (home.out / "artifacts.json").stat().st_ctime_ns
-    time.sleep(0.02)
+    time.sleep(_CLOCK_TICK_SECONDS)
 
     loader = _start_loader(home, spec, owner, log)
-    result = _run_timed(commands, home, env, spec.timeout, log)
-    result |= {"tools": toolchain.versions, "jobs": environment.job_count(spec), "commands": _recorded_commands(home)}
-    if result["exit_code"] == 0:
-        found = artifacts.find_artifacts(home.source, spec.artifacts, copied_at)
-        (home.out / "artifacts.json").write_text(json.dumps(found))
-        moving.note_written(home, copied_at, found)
-        result |= {"artifacts": found, "object_compilers": artifacts.object_compilers(home.source, copied_at)}
-        try:
-            artifacts.publish(home, found)
-            result["load"] = _finish_loader(loader, home, spec, found)
-        except zipfile.BadZipFile as error:
-            result["load"] = {"error": f"the wheel cannot be unpacked: {error}"}
-        if "error" in result["load"]:
-            log.write(f"Loading failed: {result['load']['error']}\n")
-    return result
+    ending = _run_timed(commands, home, env, spec.timeout, log)
+    calls = recorded_commands(home, spec)
+    products = _collect_products(home, spec, copied_at, loader) if ending.exit_code == 0 else None
+    if products and products.loading.error:
+        log.write(f"Loading failed: {products.loading.error}\n")
+    return Attempt(ending, toolchain.versions, job_count(spec), calls, products)
 
 
-def _run_timed(
-    commands: list[list[str]], home: Home, env: dict[str, str], limit: float | None, log: IO[str]
-) -> dict[str, Any]:
+def _collect_products(home: Home, spec: BuildSpec, copied_at: int, loader: "subprocess.Popen[str]") -> Products:
+    found = artifacts.find_artifacts(home.source, spec.artifacts, copied_at)
+    (home.out / "artifacts.json").write_text(json.dumps(found))
+    moving.note_written(home, copied_at, found)
+    compilers = artifacts.object_compilers(home.source, copied_at)
+    try:
+        artifacts.publish(home, found)
+    except zipfile.BadZipFile as error:
+        return Products(found, compilers, Loading(error=f"the wheel cannot be unpacked: {error}"))
+    return Products(found, compilers, _finish_loader(loader, home, spec, found))
+
+
+def _run_timed(commands: list[list[str]], home: Home, env: dict[str, str], limit: float | None, log: IO[str]) -> Ending:
     expired = threading.Event()
-    started, cpu, peak, code = time.perf_counter(), 0.0, 0, 0
+    started = time.perf_counter()
+    cpu = 0.0
+    peak = 0
+    code = 0
 
     def stop(session: int) -> None:
         expired.set()
@@ -95,36 +111,17 @@ def _run_timed(
         _, status, usage = os.wait4(process.pid, 0)
         timer.cancel()
         process.returncode = code = os.waitstatus_to_exitcode(status)
-        cpu, peak = cpu + usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss * 1024)
+        cpu += usage.ru_utime + usage.ru_stime
+        peak = max(peak, usage.ru_maxrss * _BYTES_PER_KIB)
         if code:
             log.write(f"The build ended with {describe_exit(code)}.\n")
             break
     wall = time.perf_counter() - started
-    return {"exit_code": code, "timed_out": expired.is_set(), "wall": wall, "cpu": cpu, "peak_memory": peak}
-
-
-def _recorded_commands(home: Home) -> list[dict[str, Any]]:
-    """With this variant's own paths taken out, so that the commands of two variants can be compared."""
-    log = home.tools / "commands.jsonl"
-    places = {f"{home.source}/": "", str(home.source): ".", str(home.tools): "$TOOLS", str(home.root): "$VARIANT"}
-    if sys.prefix != "/usr":
-        places |= {f"{sys.prefix}/": "$PYTHON/", f"{sys.base_prefix}/": "$PYTHON/"}
-    commands = []
-    for line in log.read_text().splitlines() if log.exists() else []:
-        for path, name in places.items():
-            line = line.replace(json.dumps(path)[1:-1], name)
-        try:
-            command = json.loads(line)
-        except ValueError:
-            continue  # cut short by a time limit or a full disk
-        is_probe = any("CMakeFiles/CMake" in s or "CompilerId" in s or "CompilerABI" in s for s in command["sources"])
-        if not is_probe and not any("cmTC_" in word for word in command["arguments"]):
-            commands.append(command)
-    return commands
+    return Ending(exit_code=code, timed_out=expired.is_set(), wall=wall, cpu=cpu, peak_memory=peak)
 
 
 def _start_loader(home: Home, spec: BuildSpec, owner: dict[str, str], log: IO[str]) -> "subprocess.Popen[str]":
-    env = environment.run_environment(home, spec) | owner
+    env = run_environment(home, spec) | owner
     # The source may hold an unbuilt copy of the package; the paths to use come with the request.
     env["PYTHONPATH"] = "" if spec.managed else os.environ.get("PYTHONPATH", "")
     command = [sys.executable, str(Path(__file__).with_name("load.py")), *(["--torch"] if spec.torch else [])]
@@ -133,17 +130,18 @@ def _start_loader(home: Home, spec: BuildSpec, owner: dict[str, str], log: IO[st
     )
 
 
-def _finish_loader(loader: "subprocess.Popen[str]", home: Home, spec: BuildSpec, found: list[str]) -> dict[str, str]:
+def _finish_loader(loader: "subprocess.Popen[str]", home: Home, spec: BuildSpec, found: list[str]) -> Loading:
     paths = [home.source / name for name in found]
     libraries = [*paths, *home.unpacked_wheels.rglob("*.so")]
     request = {
-        "path": [str(root) for root in environment.import_roots(home, paths)],
+        "path": [str(root) for root in import_roots(home, paths)],
         "module": spec.load,
         "libraries": [str(path) for path in libraries if ".so" in path.suffixes],
     }
     try:
         reply, _ = loader.communicate(json.dumps(request) + "\n", timeout=LOAD_SECONDS)
     except subprocess.TimeoutExpired:
-        return {"error": f"loading took more than {LOAD_SECONDS} s"}
-    answer: dict[str, str] = json.loads(reply) if reply else {}
-    return answer if reply else {"error": f"the process ended while loading it ({describe_exit(loader.returncode)})"}
+        return Loading(error=f"loading took more than {LOAD_SECONDS} s")
+    if not reply:
+        return Loading(error=f"the process ended while loading it ({describe_exit(loader.returncode)})")
+    return Loading(**json.loads(reply))

@@ -10,13 +10,17 @@ import json
 import os
 import sys
 
+_LOWEST_PRIORITY = 19
+
 
 def main() -> None:
-    os.nice(19)
+    """Load what the request names, and reply with the fields of `build_result.Loading`."""
+    os.nice(_LOWEST_PRIORITY)
     # This folder's modules must not shadow the project's.
     sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(os.path.realpath(__file__))]
-    reply = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+    # What the project prints goes to the log, and not into the reply.
+    reply = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     answer = {}
     try:
         if "--torch" in sys.argv:
@@ -38,7 +42,7 @@ def main() -> None:
 
 
 def _open_libraries(libraries: list[str]) -> None:
-    """Each alone at first, since two builds of one operator cannot be loaded together."""
+    """Open each library, alone at first, since two builds of one operator cannot be loaded together."""
     stubborn = [library for library in libraries if not _opens_alone(library)]
     if stubborn:
         for other in (library for library in libraries if library not in stubborn):

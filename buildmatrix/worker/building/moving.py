@@ -13,6 +13,7 @@ _NOT_NEEDED_TO_RUN = (".o", ".d", ".pyc", ".gch", ".ninja", ".ninja_deps", ".nin
 
 
 def note_written(home: Home, since_ns: int, found: list[str]) -> None:
+    """List the files that the build wrote and that running it may need, for `pack`."""
     written = set(found)
     for folder, subfolders, names in os.walk(home.source):
         subfolders[:] = [name for name in subfolders if name != "CMakeFiles"]
@@ -23,6 +24,8 @@ def note_written(home: Home, since_ns: int, found: list[str]) -> None:
 
 
 def pack(home: Home, archive: Path) -> None:
+    """Write an archive of the files that `note_written` listed."""
+
     def relocatable(member: tarfile.TarInfo) -> tarfile.TarInfo:
         if member.issym() and Path(member.linkname).is_relative_to(home.source):
             member.linkname = os.path.relpath(member.linkname, (home.source / member.name).parent)
@@ -35,15 +38,19 @@ def pack(home: Home, archive: Path) -> None:
 
 
 def take_up(home: Home, spec: BuildSpec, compiler_prefix: Path | None, cuda_prefix: Path | None) -> None:
-    """Lays out the runtime libraries, and calls no compiler: a bench machine may have none."""
+    """Set up a build from another machine to run here.
+
+    It lays out the runtime libraries, and calls no compiler: a bench machine may have none.
+    """
     (home.tools / "lib").mkdir(parents=True)
     if compiler_prefix:
         link_runtimes(home, spec, compiler_prefix)
     nvcc = None if spec.managed else system_nvcc()
     if toolkit := cuda_prefix or (Path(nvcc).resolve().parent.parent if nvcc else None):
-        for folder in [*toolkit.glob("targets/*/lib"), *toolkit.glob("lib64"), *toolkit.glob("lib")][:1]:
+        folders = [*toolkit.glob("targets/*/lib"), *toolkit.glob("lib64"), *toolkit.glob("lib")]
+        if folders:
             (home.tools / "cuda").mkdir()
-            (home.tools / "cuda/lib64").symlink_to(folder)
+            (home.tools / "cuda/lib64").symlink_to(folders[0])
     found = json.loads(home.prebuilt.read_text())
     (home.out / "artifacts.json").write_text(json.dumps(found))
     artifacts.publish(home, found)

@@ -2,131 +2,147 @@
 
 Flags go in here because build systems lose them: setuptools gives CXXFLAGS only to the link, CFLAGS
 replaces Python's optimisation flags, and torch drops its architecture list on any flag holding "arch".
-This file runs as a script for every compile, so it imports as little as it can.
+A `command` build passes its flags itself, and here their placeholders become flags again (see variant_flags.py).
+This module is started for every compile, so it imports as little as it can.
 """
 
 import json
 import os
+import re
 import sys
 import time
 
-SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c++", ".C", ".c")
-_ARCH_OPTIONS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture", "-code", "--gpu-code")
-_NO_LINK = {"-c", "--compile", "-dc", "--device-c", "-dw", "-S", "-ptx", "--ptx", "-cubin", "--cubin", "-fatbin",
-            "--fatbin", "-dlink", "--device-link", "-lib", "--lib"}  # fmt: skip
-_NO_OUTPUT = {"-E", "-M", "-MM", "--preprocess", "--dryrun", "-dryrun", "--version"}
+from .. import compiler_command
+from ..compiler_command import Argument, Kind, Tool, escaped_for_nvcc, read, target_options, targets_of
+
+TYPE_CHECKING = False  # importing `typing` would slow every compile
+if TYPE_CHECKING:
+    from .variant_flags import AddedFlags, ShimSettings
+
+SETTINGS_FILE = "shim.json"
+COMMANDS_FILE = "commands.jsonl"
+PLACEHOLDER = "--buildmatrix-flag-{}-"
+_ANY_PLACEHOLDER = re.compile(PLACEHOLDER.format(r"\d+"))
+_BYTES_PER_KIB = 1024
+_MILLISECONDS_PER_SECOND = 1000
+_SIGNAL_EXIT_BASE = 128  # a shell reports death by signal N as 128 + N
+_TIME_TABLE_COLUMNS = 8
 
 
-def split_arch_flags(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """nvcc's architecture options, each as `option=value`, and all other arguments."""
-    archs, others = [], []
-    words = iter(arguments)
-    for word in words:
-        if word in _ARCH_OPTIONS:
-            archs.append(f"{word}={next(words, '')}")
-        elif word.partition("=")[0] in _ARCH_OPTIONS:
-            archs.append(word)
-        else:
-            others.append(word)
-    return archs, others
-
-
-def targets_of(arch_flags: list[str]) -> set[str]:
-    targets = set()
-    names_code = any(flag.startswith(("-code", "--gpu-code")) for flag in arch_flags)
-    for flag in arch_flags:
-        option, _, value = flag.partition("=")
-        if option in ("-arch", "--gpu-architecture"):
-            targets |= set() if names_code else {value, value.replace("sm_", "compute_")}
-        else:
-            targets |= {name.strip("[]\"'\\ ") for name in value.rpartition("code=")[2].split(",")}
-    return targets
-
-
-def with_variant_flags(role: str, arguments: list[str], added: dict[str, list[str]]) -> list[str]:
-    """The variant's flags come last, so that they win over the project's."""
-    sources = [word for word in arguments if word.endswith(SOURCE_SUFFIXES)]
-    links = not _NO_LINK.intersection(arguments) and not _NO_OUTPUT.intersection(arguments)
-    if role != "nvcc":
-        is_cxx = any(not source.endswith(".c") for source in sources)
-        compile_flags = [*added["cxx"], *added["stdlib"]] if is_cxx else []
-        return [*arguments, *compile_flags, *(added["link"] if links else [])]
-    archs, others = split_arch_flags(arguments)
+def with_variant_flags(words: list[str], tool: Tool, added: "AddedFlags") -> list[str]:
+    """Return the command with the variant's flags last, so that they win over the project's."""
+    expanded = expand_response_files(words, tool)
+    arguments = read(expanded, tool)
+    link_flags = added["link"] if compiler_command.links(arguments) else []
+    if tool is Tool.HOST:
+        is_cxx = any(not source.endswith(".c") for source in compiler_command.sources(arguments))
+        return [*words, *(added["cxx"] if is_cxx else []), *link_flags]
     # A project's own targets are left alone, and reported as a mismatch.
-    if added["gencode"] and targets_of(archs) in (set(), set(added["stand_in"])):
-        arguments = [*others, *added["gencode"]]
-    if not any(word.startswith(("-ccbin", "--compiler-bindir")) for word in arguments):
-        arguments = [*arguments, *added["ccbin"]]
-    link_flags = [f"-Xcompiler={flag}".replace(",", "\\,") for flag in added["link"]] if links else []
-    return [*arguments, *added["nvcc"], *link_flags]
+    if added["gencode"] and targets_of(expanded) in (set(), set(added["stand_in_targets"])):
+        are_targets_in_a_file = target_options(words) != target_options(expanded)
+        typed = arguments if are_targets_in_a_file else read(words, tool)
+        words = [word for argument in typed if argument.kind is not Kind.TARGET for word in argument.words]
+        words += added["gencode"]
+    if not _has_option(arguments, "-ccbin"):
+        words = [*words, "-ccbin", added["host_compiler"]]
+    return [*words, *added["nvcc"], *(f"-Xcompiler={escaped_for_nvcc(flag)}" for flag in link_flags)]
 
 
-def _expand_response_files(arguments: list[str]) -> list[str]:
+def without_placeholders(words: list[str], tool: Tool, settings: "ShimSettings") -> list[str]:
+    """Return the command with each placeholder replaced by the flag that it stands for."""
+    expanded = expand_response_files(words, tool)
+    if not any(_ANY_PLACEHOLDER.search(word) for word in expanded):
+        return words
+    restored = []
+    for argument in read(expanded, tool):
+        is_forwarded_by_nvcc = tool is Tool.NVCC and argument.kind is Kind.FORWARDER
+        for word in argument.words:
+            for placeholder, flag in settings["nvcc_placeholders"].items():
+                word = word.replace(placeholder, flag)
+            for placeholder, flag in settings["host_placeholders"].items():
+                word = word.replace(placeholder, escaped_for_nvcc(flag) if is_forwarded_by_nvcc else flag)
+            restored.append(word)
+    return restored
+
+
+def expand_response_files(words: list[str], tool: Tool) -> list[str]:
+    """Return the command with the words of each `@file` or `--options-file` in its place."""
     expanded: list[str] = []
-    words = iter(arguments)
-    for word in words:
-        original = [word, next(words, "")] if word in ("--options-file", "-optf") else [word]
-        path = original[-1].removeprefix("@")
-        if (len(original) == 2 or word.startswith("@")) and os.path.isfile(path):
-            import shlex
-
+    for argument in read(words, tool):
+        value = argument.value or ""
+        names_a_file = argument.kind is Kind.RESPONSE_FILE or (argument.kind is Kind.INPUT and value.startswith("@"))
+        path = value.removeprefix("@")
+        if names_a_file and os.path.isfile(path):
             with open(path, errors="replace") as file:
-                expanded += shlex.split(file.read())
+                expanded += compiler_command.shell_words(file.read())
         else:
-            expanded += original
+            expanded += argument.words
     return expanded
 
 
-def _seconds_by_arch(table: str) -> dict[str, float]:
+def _has_option(arguments: list[Argument], name: str) -> bool:
+    return any(argument.option.name == name for argument in arguments)
+
+
+def _handles_code(arguments: list[Argument]) -> bool:
+    """Return False for a question to the compiler, such as `-dumpversion`."""
+    files = [leaf for leaf in compiler_command.leaves(arguments) if leaf.kind in (Kind.INPUT, Kind.OUTPUT)]
+    return any(file.is_source or (file.value or "").endswith((".o", ".a")) for file in files)
+
+
+def _take_seconds_by_arch(table: str) -> dict[str, float]:
+    """Return the time that nvcc's `--time` table gives each architecture and the host, and delete the table."""
+    if not os.path.exists(table):
+        return {}
+    with open(table, errors="replace") as file:
+        rows = [[column.strip() for column in line.split(",")] for line in file]
+    os.unlink(table)
     seconds: dict[str, float] = {}
-    if os.path.exists(table):
-        with open(table, errors="replace") as file:
-            rows = [[cell.strip() for cell in line.split(",")] for line in file][1:]
-        os.unlink(table)
-        for row in rows:
-            if len(row) >= 8 and row[-1] == "ms":
-                # nvcc labels its host passes with the last architecture.
-                on_device = row[-4] and (row[1] in ("cicc", "ptxas", "nvlink") or "preprocessing 1" in row[1])
-                key = row[-4].partition("_")[2] if on_device else "host"
-                seconds[key] = seconds.get(key, 0) + float(row[-2]) / 1000
+    for row in rows:
+        if len(row) < _TIME_TABLE_COLUMNS or row[-1] != "ms":
+            continue
+        _source, phase, *_files, arch, _tool, milliseconds, _unit = row
+        # nvcc labels its host passes with the last architecture.
+        on_device = arch and (phase in ("cicc", "ptxas", "nvlink") or "preprocessing 1" in phase)
+        key = arch.partition("_")[2] if on_device else "host"
+        seconds[key] = seconds.get(key, 0) + float(milliseconds) / _MILLISECONDS_PER_SECOND
     return seconds
 
 
 def main() -> int:
-    tools, role, real, *arguments = sys.argv[1:]
-    expanded = _expand_response_files(arguments)
-    sources = [word for word in expanded if word.endswith(SOURCE_SUFFIXES)]
-    if not sources and not any(word.endswith((".o", ".a")) for word in expanded):
-        os.execv(real, [real, *arguments])
-    with open(os.path.join(tools, "shim.json")) as file:
-        added = json.load(file)
-    if added and role != "other":
-        arguments = with_variant_flags(role, arguments, added)
-        expanded = _expand_response_files(arguments)
-    if _NO_OUTPUT.intersection(expanded):
-        os.execv(real, [real, *arguments])
+    """Run the compiler, and return its exit code. The arguments are the tools folder, a role and the command."""
+    tools, role, real, *words = sys.argv[1:]
+    tool = compiler_command.tool_of(role)
+    with open(os.path.join(tools, SETTINGS_FILE)) as file:
+        settings: ShimSettings = json.load(file)
+    words = without_placeholders(words, tool, settings)
+    if not _handles_code(read(expand_response_files(words, tool), tool)):
+        os.execv(real, [real, *words])
+    if settings["added"] and role != "other":
+        words = with_variant_flags(words, tool, settings["added"])
+    expanded = expand_response_files(words, tool)
+    arguments = read(expanded, tool)
+    if any(argument.kind is Kind.NO_OUTPUT for argument in arguments):
+        os.execv(real, [real, *words])
 
     table = os.path.join(tools, f"time-{os.getpid()}.csv")
-    timed = role == "nvcc" and not any(word.startswith(("--time", "-time")) for word in expanded)
+    if tool is Tool.NVCC and not _has_option(arguments, "-time"):
+        words = [*words, "--time", table]
     started = time.perf_counter()
-    command = [real, *arguments, *(["--time", table] if timed else [])]
-    pid = os.posix_spawn(real, command, {**os.environ, "BUILDMATRIX_IN_COMPILER": "1"})
+    pid = os.posix_spawn(real, [real, *words], {**os.environ, "BUILDMATRIX_IN_COMPILER": "1"})
     _, status, usage = os.wait4(pid, 0)
     code = os.waitstatus_to_exitcode(status)
-    record = {
+    call = {  # the fields of build_result.CompilerCall
         "role": role,
         "program": real,
         "arguments": expanded,
-        "sources": [os.path.abspath(source) for source in sources],
+        "sources": [os.path.abspath(source) for source in compiler_command.sources(arguments)],
         "seconds": time.perf_counter() - started,
-        "peak_memory": usage.ru_maxrss * 1024,
+        "peak_memory": usage.ru_maxrss * _BYTES_PER_KIB,
         "exit_code": code,
-        "arch_seconds": _seconds_by_arch(table),
+        "arch_seconds": _take_seconds_by_arch(table),
     }
-    with open(os.path.join(tools, "commands.jsonl"), "ab", buffering=0) as log:
-        log.write(json.dumps(record).encode() + b"\n")
-    return code if code >= 0 else 128 - code
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    # One unbuffered write, so that the lines of parallel compiles do not mix.
+    with open(os.path.join(tools, COMMANDS_FILE), "ab", buffering=0) as log:
+        log.write(json.dumps(call).encode() + b"\n")
+    return code if code >= 0 else _SIGNAL_EXIT_BASE + abs(code)

@@ -3,13 +3,14 @@
 import shutil
 import sys
 
-from ..environment import job_count
 from ..spec import BuildSpec, Home
+from .environment import job_count
 
 CMAKE_FOLDER = "build"
 
 
 def build_commands(home: Home, spec: BuildSpec, path: str) -> list[list[str]]:
+    """Return the commands that build the project, in order. `path` is the build's PATH."""
     if spec.system == "command":
         return [["/bin/sh", "-c", spec.command or ""]]
     if spec.system == "make":

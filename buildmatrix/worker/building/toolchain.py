@@ -20,11 +20,13 @@ _RUNTIMES = ("libstdc++.so*", "libgcc_s.so*", "libc++.so*", "libc++abi.so*", "li
 
 
 class MissingToolError(Exception):
-    pass
+    """A tool that the variant needs is absent, or has another version."""
 
 
 @dataclass(frozen=True)
 class Toolchain:
+    """The real programs behind a variant's wrappers, and their versions."""
+
     cc: str
     cxx: str
     nvcc: str | None
@@ -32,6 +34,7 @@ class Toolchain:
 
 
 def find_toolchain(spec: BuildSpec, compiler_prefix: Path | None, cuda_prefix: Path | None) -> Toolchain:
+    """Return the variant's compilers: from the managed prefixes where given, or else from PATH."""
     if compiler_prefix:
         lead = f"{_CONDA_TRIPLE}-" if spec.compiler == "gcc" else ""
         cc, cxx = (str(compiler_prefix / "bin" / f"{lead}{name}") for name in _DRIVERS[spec.compiler])
@@ -56,11 +59,12 @@ def find_toolchain(spec: BuildSpec, compiler_prefix: Path | None, cuda_prefix: P
 
 
 def is_version(found: str, asked: str) -> bool:
+    """Return whether `found` is the version asked for: 12.8.1 is 12 and 12.8. Asking for nothing matches all."""
     return not asked or f"{found}.".startswith(f"{asked}.")
 
 
 def on_path(name: str) -> Iterator[str]:
-    """Programs of this name, passing over a compiler cache's links."""
+    """Yield the programs of this name on PATH, passing over a compiler cache's links."""
     for folder in os.get_exec_path():
         program = shutil.which(name, path=folder)
         if program and Path(program).resolve().name not in _COMPILER_CACHES:
@@ -68,16 +72,19 @@ def on_path(name: str) -> Iterator[str]:
 
 
 def system_nvcc() -> str | None:
+    """Return the nvcc on PATH, or else the one in CUDA_HOME or /usr/local/cuda, if there is one."""
     fallback = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
     return next(on_path("nvcc"), None) or shutil.which("nvcc", path=fallback)
 
 
 def nvcc_version(nvcc: str) -> str:
+    """Return this nvcc's full version, or "unknown" if it gives none."""
     match = re.search(r"release [\d.]+, V([\d.]+)", _output(nvcc, "--version"))
     return match[1] if match else "unknown"
 
 
 def compiler_version(program: str) -> str:
+    """Return the full version of a gcc or clang, or "unknown" if it gives none."""
     match = re.search(r"^\d+(\.\d+)*$", _output(program, "-dumpfullversion", "-dumpversion"), re.MULTILINE)
     return match[0] if match else "unknown"
 
@@ -99,13 +106,15 @@ def _system_compiler(family: str, version: str) -> tuple[str, str]:
 
 
 def driver_names(spec: BuildSpec) -> tuple[str, str]:
+    """Return the names of the variant's C and C++ compilers."""
     return _DRIVERS[spec.compiler]
 
 
 def lay_out(home: Home, spec: BuildSpec, toolchain: Toolchain, compiler_prefix: Path | None) -> None:
-    programs, libraries = home.tools / "bin", home.tools / "lib"
+    """Fill the home's tools folder with the wrappers, the runtime libraries and a CUDA_HOME."""
+    programs = home.tools / "bin"
     programs.mkdir(parents=True)
-    libraries.mkdir()
+    (home.tools / "lib").mkdir()
     # Other compilers are wrapped too, only to see a project that calls one by name.
     for name in (name for names in _DRIVERS.values() for name in names):
         if other := next(on_path(name), None):
@@ -126,14 +135,19 @@ def lay_out(home: Home, spec: BuildSpec, toolchain: Toolchain, compiler_prefix: 
 
 
 def link_runtimes(home: Home, spec: BuildSpec, compiler_prefix: Path) -> None:
-    """Only the language's own: the prefix's other libraries would shadow torch's."""
-    for pattern in (*_RUNTIMES, *(() if spec.torch else ("libgomp.so*",))):
+    """Link the compiler's runtime libraries into the home.
+
+    Only the language's own are linked: the prefix's other libraries would shadow torch's.
+    """
+    # torch brings its own OpenMP runtime.
+    patterns = _RUNTIMES if spec.torch else (*_RUNTIMES, "libgomp.so*")
+    for pattern in patterns:
         for library in (compiler_prefix / "lib").glob(pattern):
             (home.tools / "lib" / library.name).symlink_to(library)
 
 
 def _lay_out_cuda_home(home: Home, nvcc: str) -> None:
-    """A toolkit in the usual layout whose nvcc is our wrapper, since torch calls $CUDA_HOME/bin/nvcc."""
+    """Lay out a toolkit whose nvcc is our wrapper, since torch calls $CUDA_HOME/bin/nvcc."""
     settings = dict(re.findall(r"^#\$ (\w+)=(.*)$", _output(nvcc, "--dryrun", "-E", "-x", "cu", os.devnull), re.M))
     here = Path(settings.get("_HERE_") or Path(nvcc).resolve().parent)
     top = Path(settings.get("TOP") or here.parent).resolve()
@@ -143,15 +157,19 @@ def _lay_out_cuda_home(home: Home, nvcc: str) -> None:
         if program.name != "nvcc":
             (cuda_home / "bin" / program.name).symlink_to(program)
     _write_wrapper(home, cuda_home / "bin" / "nvcc", "nvcc", nvcc)
-    for entry in top.iterdir():
-        if entry.name != "bin":
-            (cuda_home / entry.name).symlink_to(entry)
+    for part in top.iterdir():
+        if part.name != "bin":
+            (cuda_home / part.name).symlink_to(part)
     if not (cuda_home / "lib64").exists() and (top / "lib").is_dir():
         (cuda_home / "lib64").symlink_to(top / "lib")
 
 
 def _write_wrapper(home: Home, path: Path, role: str, real: str) -> None:
-    shim = [sys.executable, "-I", "-S", str(Path(__file__).with_name("shim.py")), str(home.tools), role, real]
+    # -I and -S keep the project's Python settings out and start sooner, but leave this package off the path.
+    package = __name__.rpartition(".")[0]
+    import_root = str(Path(__file__).parents[len(package.split("."))])
+    start = f"import sys; sys.path.append({import_root!a}); from {package}.shim import main; sys.exit(main())"
+    shim = [sys.executable, "-I", "-S", "-c", start, str(home.tools), role, real]
     # nvcc calls the host compiler many times for one file. Those calls are part of nvcc's record.
     direct = f'[ -z "$BUILDMATRIX_IN_COMPILER" ] || exec {shlex.quote(real)} "$@"'
     _write_script(path, f'{direct}\nexec {shlex.join(shim)} "$@"')

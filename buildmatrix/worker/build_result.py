@@ -1,0 +1,82 @@
+"""What the worker tells the host about one build, in out/result.json. Times are seconds, and sizes are bytes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class BuildMachine:
+    """The machine that ran the build."""
+
+    cpu: str
+    cores: int
+    memory: int
+    kernel: str
+
+
+@dataclass(frozen=True)
+class CompilerCall:
+    """One call of a compiler, as its wrapper recorded it."""
+
+    role: Literal["host", "nvcc", "other"]  # "other" is a host compiler that the variant did not ask for
+    program: str
+    arguments: list[str]
+    sources: list[str]
+    seconds: float
+    peak_memory: int
+    exit_code: int
+    arch_seconds: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How the build system's commands ended, and what they cost together."""
+
+    exit_code: int
+    timed_out: bool
+    wall: float
+    cpu: float
+    peak_memory: int
+
+
+@dataclass(frozen=True)
+class Loading:
+    """What came of loading the artifacts in a fresh process."""
+
+    error: str | None = None
+    torch: str | None = None  # the version that was imported
+
+
+@dataclass(frozen=True)
+class Products:
+    """What a successful build wrote. Paths are relative to its source."""
+
+    artifacts: list[str]
+    object_compilers: dict[str, str]  # each compiler, and one object file that names it
+    loading: Loading
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A build that was started, whether or not it succeeded."""
+
+    ending: Ending
+    tools: dict[str, str]
+    jobs: int
+    commands: list[CompilerCall]
+    products: Products | None  # None if the build failed
+
+
+@dataclass(frozen=True)
+class MissingTool:
+    """A build that could not start."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    """The whole of out/result.json."""
+
+    machine: BuildMachine
+    outcome: Attempt | MissingTool

@@ -1,0 +1,54 @@
+"""The variables that a build runs with."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+from ..environment import common_environment, prepend
+from ..spec import BuildSpec, Home
+from .toolchain import driver_names
+from .variant_flags import flag_variables
+
+
+def job_count(spec: BuildSpec) -> int:
+    """Return how many compiles may run at once: the recipe's number, or one for each core."""
+    return spec.jobs or len(os.sched_getaffinity(0))
+
+
+def build_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
+    """Return the variables that point a build at the variant's wrappers, toolkit and targets."""
+    env = common_environment(home, spec)
+    cc, cxx = driver_names(spec)
+    cuda_home = home.tools / "cuda"
+    jobs = str(job_count(spec))
+    prepend(env, "PATH", home.tools / "bin", *([cuda_home / "bin"] if spec.managed else []))
+    # By name, not by path: torch holds any compiler whose name doesn't start with "clang" to gcc's limits.
+    env |= {"CC": cc, "CXX": cxx, "MAX_JOBS": jobs, "CMAKE_BUILD_PARALLEL_LEVEL": jobs}
+    env |= {"CCACHE_DISABLE": "1", "SCCACHE_RECACHE": "1", "TORCH_NO_COMPILER_WRAPPER": "1"}
+    # A CMake 4 refuses projects that allow CMake 3.4 or older.
+    env |= {"CMAKE_POLICY_VERSION_MINIMUM": "3.5", "GIT_CEILING_DIRECTORIES": str(home.root)}
+    if spec.managed:
+        # conda's Python would link through its own ld, and put its prefix in the artifact's RPATH.
+        env |= {"LDSHARED": f"{cc} -shared", "LDCXXSHARED": f"{cxx} -shared"}
+    if cuda_home.is_dir():
+        env |= {"CUDA_HOME": str(cuda_home), "CUDA_PATH": str(cuda_home), "CUDAHOSTCXX": str(home.tools / "bin" / cxx)}
+        env["CUDACXX"] = "nvcc" if spec.system == "command" else str(cuda_home / "bin" / "nvcc")
+    if spec.gencode:
+        env |= {"TORCH_CUDA_ARCH_LIST": spec.torch_archs, "CUDAARCHS": spec.cmake_archs}
+    if any(flag.endswith("-allow-unsupported-compiler") for flag in spec.nvcc_flags):
+        env["TORCH_DONT_CHECK_COMPILER_ABI"] = "1"
+    if spec.torch and (torch := torch_folder()):
+        prepend(env, "CMAKE_PREFIX_PATH", torch / "share" / "cmake")
+        # ATen includes cusparse.h and others, which torch's wheels bring. Searched after the toolkit's own.
+        if headers := sorted(torch.parent.glob("nvidia/*/include")):
+            prepend(env, "CPLUS_INCLUDE_PATH", *([cuda_home / "include"] if cuda_home.is_dir() else []), *headers)
+    env |= spec.env
+    if spec.system == "command":
+        env |= flag_variables(home, spec)
+    return env
+
+
+def torch_folder() -> Path | None:
+    """Return the folder of the installed torch, without importing it, or None if there is none."""
+    found = importlib.util.find_spec("torch")
+    return Path(found.origin).parent if found and found.origin else None

@@ -1,0 +1,94 @@
+"""Decides how a variant's flags reach the compilers: added by the wrappers, or in a `command` build's variables.
+
+No quoting of a variable suits every reader: `$CXXFLAGS` in a shell keeps quotes as text, while make, `eval` and
+CMake hand the value to a shell that takes them off. So a flag that would need quoting travels as a placeholder,
+a plain word that the wrapper turns back into the flag.
+"""
+
+import shlex
+from typing import TypedDict
+
+from ..spec import BuildSpec, Home
+from .shim import PLACEHOLDER
+from .toolchain import driver_names
+
+
+class AddedFlags(TypedDict):
+    """What the wrappers add to the project's own commands."""
+
+    cxx: list[str]
+    link: list[str]
+    nvcc: list[str]
+    gencode: list[str]
+    stand_in_targets: list[str]  # the targets that the build system was told, which `gencode` replaces
+    host_compiler: str
+
+
+class ShimSettings(TypedDict):
+    """All that the wrappers are told about the variant."""
+
+    added: AddedFlags | None  # None for a `command` build
+    host_placeholders: dict[str, str]  # each placeholder, and its cxx or link flag
+    nvcc_placeholders: dict[str, str]
+
+
+def shim_settings(home: Home, spec: BuildSpec) -> ShimSettings:
+    """Return the settings of this variant's wrappers."""
+    settings = ShimSettings(added=None, host_placeholders={}, nvcc_placeholders={})
+    if spec.system == "command":
+        for (variable, flag), placeholder in _placeholders(home, spec).items():
+            placeholders = settings["nvcc_placeholders"] if variable == "CUDAFLAGS" else settings["host_placeholders"]
+            placeholders[placeholder] = flag
+        return settings
+    _, cxx = driver_names(spec)
+    settings["added"] = AddedFlags(
+        cxx=[*spec.cxx_flags, *_stdlib_compile_flags(spec)],
+        link=[*_stdlib_link_flags(spec), *spec.link_flags],
+        nvcc=spec.nvcc_flags,
+        gencode=spec.gencode,
+        stand_in_targets=spec.stand_in_targets,
+        host_compiler=str(home.tools / "bin" / cxx),
+    )
+    return settings
+
+
+def flag_variables(home: Home, spec: BuildSpec) -> dict[str, str]:
+    """Return CXXFLAGS, LDFLAGS and CUDAFLAGS for a `command` build, each after the recipe's own value."""
+    placeholders = _placeholders(home, spec)
+    variables = {}
+    for variable, flags in _flags_by_variable(home, spec).items():
+        words = [placeholders.get((variable, flag), flag) for flag in flags]
+        variables[variable] = " ".join([spec.env.get(variable, ""), *words]).strip()
+    return variables
+
+
+def _flags_by_variable(home: Home, spec: BuildSpec) -> dict[str, list[str]]:
+    _, cxx = driver_names(spec)
+    search = [f"-L{home.tools / 'cuda' / 'lib64'}"] if spec.uses_cuda else []
+    return {
+        "CXXFLAGS": [*_stdlib_compile_flags(spec), *spec.cxx_flags],
+        "LDFLAGS": [*search, *_stdlib_link_flags(spec), *spec.link_flags],
+        "CUDAFLAGS": ["-ccbin", cxx, *spec.gencode, *spec.nvcc_flags],
+    }
+
+
+def _placeholders(home: Home, spec: BuildSpec) -> dict[tuple[str, str], str]:
+    """Return a placeholder for each variable and flag that a shell would change."""
+    awkward = [
+        (variable, flag)
+        for variable, flags in _flags_by_variable(home, spec).items()
+        for flag in flags
+        if shlex.quote(flag) != flag
+    ]
+    return {key: PLACEHOLDER.format(number) for number, key in enumerate(awkward)}
+
+
+def _stdlib_compile_flags(spec: BuildSpec) -> list[str]:
+    return ["-stdlib=libc++"] if spec.stdlib == "libc++" else []
+
+
+def _stdlib_link_flags(spec: BuildSpec) -> list[str]:
+    if spec.stdlib == "libc++" and (spec.torch or spec.uses_cuda):
+        # .cu files and torch still use libstdc++. It goes first, so that one runtime handles all exceptions.
+        return ["-nostdlib++", "-Wl,--no-as-needed", "-l:libstdc++.so.6", "-lc++"]
+    return _stdlib_compile_flags(spec)
