@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from buildmatrix.matrix import archs
 from buildmatrix.matrix.gpus import capability_of, runs_on
-from buildmatrix.worker.building.shim import targets_of
+from buildmatrix.worker.compiler_command import targets_of
 
 
 def names(text):
