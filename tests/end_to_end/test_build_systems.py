@@ -1,5 +1,7 @@
 """Projects as others write them, through `init` and `run`; and builds that go wrong."""
 
+import json
+
 import pytest
 from projects import HOST_COMMAND, KERNEL, WORK, Project, buildmatrix
 
@@ -97,3 +99,63 @@ def test_leftovers_of_a_build_by_hand_are_not_measured(project):
     project.write({"work.cpp": WORK, "Makefile": f"libwork.so: work.cpp\n\t{HOST_COMMAND.replace('$', '$$')}\n"})
     result = project.write({"libwork.so": "stale"}).recipe("make")("run")
     assert result.variants["default"]["size"] > 1000
+
+
+AWKWARD = ['-DNAME="abc"', "-DN=(1<<4)", '-DTEXT="a b $c"']
+CHECKS_AWKWARD = "static_assert(sizeof(NAME) == 4 && N == 16 && sizeof(TEXT) == 7 && TEXT[4] == '$', \"\");\n"
+HOST_CMAKE = "cmake_minimum_required(VERSION 3.24)\nproject(x CXX)\nadd_library(work SHARED work.cpp)\n"
+READERS = {
+    "shell": HOST_COMMAND,
+    "eval": f'eval "{HOST_COMMAND}"',
+    "make": "make",
+    "cmake": "cmake -S . -B build && cmake --build build",
+    "nvcc": "$CUDACXX $CUDAFLAGS $(printf -- '-Xcompiler=%s ' -fPIC $CXXFLAGS $LDFLAGS) "
+    "-shared kernel.cu work.cpp -o libwork.so",
+}
+
+
+@pytest.fixture
+def spaced_cache(cache, tmp_path):
+    """A cache with a space in its path, which borrows the installed toolchains."""
+    root = tmp_path / "a cache"
+    root.mkdir()
+    for name in ("tools", "downloads"):
+        (root / name).symlink_to(cache.folder(name))
+    return str(root)
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_flags_that_need_quoting_arrive_whole(project, spaced_cache, reader):
+    makefile = "libwork.so: work.cpp\n\t$(CXX) $(CXXFLAGS) -fPIC -shared $< $(LDFLAGS) -o $@\n"
+    project.write({"work.cpp": CHECKS_AWKWARD + WORK, "Makefile": makefile, "CMakeLists.txt": HOST_CMAKE})
+    nvcc_flags = []
+    if reader == "nvcc":
+        project.write({"kernel.cu": 'static_assert(sizeof(DEVICE) == 4, "");\n' + KERNEL})
+        nvcc_flags = ['-DDEVICE="a b"']
+    flags = f"cxx = {json.dumps(AWKWARD)}\nnvcc = {json.dumps(nvcc_flags)}\nlink = ['-Wl,-rpath,$ORIGIN/lib']"
+    project.recipe(READERS[reader], f"[matrix.flags.awkward]\n{flags}")
+    result = project("run", BUILDMATRIX_CACHE=spaced_cache)
+    (variant,) = result.variants.values()
+    assert (variant["status"], variant["reason"]) == ("ok", None)
+
+
+@pytest.mark.parametrize("system", ["setuptools", "cmake", "make"])
+def test_a_cache_path_may_hold_a_space(project, spaced_cache, system):
+    setup = "from setuptools import *\nsetup(name='x', ext_modules=[Extension('work', ['work.cpp'])])"
+    makefile = "libwork.so: kernel.cu work.cpp\n\tnvcc -Xcompiler=-fPIC -shared $^ -o $@\n"
+    project.write({"work.cpp": WORK, "setup.py": setup, "CMakeLists.txt": CMAKE, "Makefile": makefile})
+    project.write({} if system == "setuptools" else {"kernel.cu": KERNEL})
+    flags = f"cxx = {json.dumps(AWKWARD)}\nlink = ['-Wl,-rpath,$ORIGIN/lib', '-Xlinker', '-z', '-Xlinker', 'now']"
+    project.recipe(None, f'build = "{system}"\n[matrix.flags.awkward]\n{flags}')
+    (variant,) = project("run", BUILDMATRIX_CACHE=spaced_cache).variants.values()
+    assert (variant["status"], variant["reason"]) == ("ok", None)
+
+
+def test_cxx_flags_are_not_verified_by_what_nvcc_was_given(project):
+    command = (
+        "$CXX -fPIC -c work.cpp && $CUDACXX $CUDAFLAGS -O3 -Xcompiler=-fPIC -shared kernel.cu work.o -o libwork.so"
+    )
+    rest = '[matrix.archs]\none = "8.0"\n[matrix.flags]\ndebug = { cxx = ["-O3", "-g"] }'
+    (variant,) = project.write({"kernel.cu": KERNEL}).host(rest, command=command)("run").variants.values()
+    assert variant["status"] == "mismatch"
+    assert variant["reason"] == "Asked for -O3 -g, but no C++ compile command had it; make the command use $CXXFLAGS."

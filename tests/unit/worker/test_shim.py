@@ -1,0 +1,85 @@
+"""The wrappers, in front of a script that stands in for the compilers."""
+
+import json
+import os
+import subprocess
+
+import pytest
+from compiles import spec
+
+from buildmatrix.worker.building import toolchain
+from buildmatrix.worker.building.recorded_commands import recorded_commands
+from buildmatrix.worker.building.shim import SETTINGS_FILE
+from buildmatrix.worker.building.variant_flags import flag_variables, shim_settings
+from buildmatrix.worker.spec import Home
+
+GENCODE = "-gencode=arch=compute_90,code=sm_90a"
+ADDED = {"system": "make", "cxx_flags": ["-DCXX"], "link_flags": ["-Wl,-z,now"], "nvcc_flags": ["-G"],
+         "gencode": [GENCODE], "stand_in_targets": ["sm_90"]}  # fmt: skip
+
+
+class Wrapped:
+    """A home whose compilers print their arguments, and exit with $CODE."""
+
+    def __init__(self, folder, **fields):
+        self.home, self.spec = Home(folder / "a home"), spec(**fields)
+        self.home.source.mkdir(parents=True)
+        fake = folder / "toolkit/bin/nvcc"
+        fake.parent.mkdir(parents=True)
+        fake.write_text('#!/bin/sh\nprintf "%s\\n" "$@"\nexit ${CODE:-0}\n')
+        fake.chmod(0o755)
+        toolchain.lay_out(self.home, self.spec, toolchain.Toolchain(str(fake), str(fake), str(fake), {}), None)
+        (self.home.tools / SETTINGS_FILE).write_text(json.dumps(shim_settings(self.home, self.spec)))
+
+    def __call__(self, line, code=0):
+        path = f"{self.home.tools / 'bin'}:{os.defpath}"
+        env = {"PATH": path, "CODE": str(code), **flag_variables(self.home, self.spec)}
+        done = subprocess.run(line, shell=True, cwd=self.home.source, env=env, capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (code, "")
+        words = done.stdout.splitlines()
+        return words[: words.index("--time")] if "--time" in words else words
+
+    @property
+    def calls(self):
+        return recorded_commands(self.home, self.spec)
+
+
+@pytest.mark.parametrize(
+    ("line", "added"),
+    [("g++ -c a.cpp", ["-DCXX"]), ("gcc -c a.c -MT a.cpp", []), ("g++ a.o -o a.cpp", ["-Wl,-z,now"]),
+     ("c++ a.cpp", ["-DCXX", "-Wl,-z,now"]), ("g++ -dumpversion", [])],
+)  # fmt: skip
+def test_each_kind_of_command_gains_its_own_flags(tmp_path, line, added):
+    assert Wrapped(tmp_path, **ADDED)(line) == line.split()[1:] + added
+
+
+def test_only_the_stand_in_targets_are_replaced(tmp_path):
+    run = Wrapped(tmp_path, **ADDED)
+    words = run("nvcc -gencode arch=compute_90,code=sm_90 a.cu")
+    assert words == ["a.cu", GENCODE, "-ccbin", str(run.home.tools / "bin/g++"), "-G", "-Xcompiler=-Wl\\,-z\\,now"]
+    assert run("nvcc -arch=sm_70 -ccbin cc -c a.cu") == ["-arch=sm_70", "-ccbin", "cc", "-c", "a.cu", "-G"]
+
+
+@pytest.mark.parametrize("line", ["g++ $CXXFLAGS $LDFLAGS a.cpp", 'eval "g++ $CXXFLAGS $LDFLAGS a.cpp"'])
+def test_flags_arrive_whole_whether_or_not_a_shell_reads_them_again(tmp_path, line):
+    flags = ["-O2", '-DNAME="abc"', "-DN=(1<<4)", "-DTEXT=a $b *"]
+    run = Wrapped(tmp_path, cxx_flags=flags, uses_cuda=True)
+    assert run(line) == [*flags, f"-L{run.home.tools}/cuda/lib64", "a.cpp"]
+    assert run.calls[0].arguments == [*flags, "-L$TOOLS/cuda/lib64", "a.cpp"]
+    assert flag_variables(run.home, run.spec)["CXXFLAGS"].startswith("-O2 ")
+
+
+def test_a_call_is_recorded_with_its_response_file_and_exit_code(tmp_path):
+    run = Wrapped(tmp_path)
+    (run.home.source / "flags.rsp").write_text("'-DA=b c' a.cpp")
+    assert run("g++ -c @flags.rsp -o out.c", code=3) == ["-c", "@flags.rsp", "-o", "out.c"]
+    run("g++ -E a.cpp")
+    (call,) = run.calls
+    assert (call.arguments, call.sources, call.exit_code) == (["-c", "-DA=b c", "a.cpp", "-o", "out.c"], ["a.cpp"], 3)
+
+
+def test_an_rpath_into_the_build_stays_absolute_and_alike_in_every_home(tmp_path):
+    run = Wrapped(tmp_path)
+    run('g++ "$PWD/a.o" -Xlinker "-rpath=$PWD/b" -Wl,-rpath "-Wl,$PWD" -Wl,-rpath=b')
+    expected = ["a.o", "-Xlinker", "-rpath=/<build-folder>/b", "-Wl,-rpath", "-Wl,/<build-folder>", "-Wl,-rpath=b"]
+    assert run.calls[0].arguments == expected
