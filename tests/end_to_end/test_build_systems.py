@@ -114,13 +114,12 @@ READERS = {
 }
 
 
-@pytest.fixture
-def spaced_cache(cache, tmp_path):
-    """A cache with a space in its path, which borrows the installed toolchains."""
-    root = tmp_path / "a cache"
-    root.mkdir()
-    for name in ("tools", "downloads"):
-        (root / name).symlink_to(cache.folder(name))
+@pytest.fixture(scope="module")
+def spaced_cache(cache, tmp_path_factory):
+    """A cache with a space in its path. It installs its own toolchains, from the packages already downloaded."""
+    root = tmp_path_factory.mktemp("spaced") / "a cache"
+    (root / cache.root.name).mkdir(parents=True)
+    (root / cache.root.name / "downloads").symlink_to(cache.folder("downloads"))
     return str(root)
 
 

@@ -42,6 +42,11 @@ def build_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
         # ATen includes cusparse.h and others, which torch's wheels bring. Searched after the toolkit's own.
         if headers := sorted(torch.parent.glob("nvidia/*/include")):
             prepend(env, "CPLUS_INCLUDE_PATH", *([cuda_home / "include"] if cuda_home.is_dir() else []), *headers)
+    if " " in str(home.root):
+        # make does not quote its own path in $(MAKE), and CMake misreads the toolkit's library folder from nvcc.
+        env["MAKE"] = "make"
+        if cuda_home.is_dir():
+            prepend(env, "LIBRARY_PATH", cuda_home / "lib64")
     env |= spec.env
     if spec.system == "command":
         env |= flag_variables(home, spec)

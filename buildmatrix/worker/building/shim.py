@@ -65,6 +65,17 @@ def without_placeholders(words: list[str], tool: Tool, settings: "ShimSettings")
     return restored
 
 
+def with_path_rejoined(words: list[str], path: str) -> list[str]:
+    """Return the command with this path whole again, wherever it was cut at its spaces.
+
+    conda's Python names its prefix in its own CFLAGS without quotes, and setuptools cuts those at every space.
+    """
+    separator = "\0"  # no argument can hold it
+    if " " not in path or not words:
+        return words
+    return separator.join(words).replace(path.replace(" ", separator), path).split(separator)
+
+
 def expand_response_files(words: list[str], tool: Tool) -> list[str]:
     """Return the command with the words of each `@file` or `--options-file` in its place."""
     expanded: list[str] = []
@@ -115,6 +126,7 @@ def main() -> int:
     tool = compiler_command.tool_of(role)
     with open(os.path.join(tools, SETTINGS_FILE)) as file:
         settings: ShimSettings = json.load(file)
+    words = with_path_rejoined(words, settings["python_prefix"])
     words = without_placeholders(words, tool, settings)
     if not _handles_code(read(expand_response_files(words, tool), tool)):
         os.execv(real, [real, *words])

@@ -120,7 +120,10 @@ def lay_out(home: Home, spec: BuildSpec, toolchain: Toolchain, compiler_prefix: 
         if other := next(on_path(name), None):
             _write_wrapper(home, programs / name, "other", other)
     c_name, cxx_name = driver_names(spec)
-    for name, real in ((c_name, toolchain.cc), ("cc", toolchain.cc), (cxx_name, toolchain.cxx), ("c++", toolchain.cxx)):
+    gcc_prefix = compiler_prefix if spec.compiler == "gcc" else None
+    cc = _with_mended_specs(home, toolchain.cc, gcc_prefix)
+    cxx = _with_mended_specs(home, toolchain.cxx, gcc_prefix)
+    for name, real in ((c_name, cc), ("cc", cc), (cxx_name, cxx), ("c++", cxx)):
         _write_wrapper(home, programs / name, "host", real)
     for name in _COMPILER_CACHES:
         if shutil.which(name):
@@ -132,6 +135,22 @@ def lay_out(home: Home, spec: BuildSpec, toolchain: Toolchain, compiler_prefix: 
     if toolchain.nvcc:
         _lay_out_cuda_home(home, toolchain.nvcc)
         _write_wrapper(home, programs / "nvcc", "nvcc", toolchain.nvcc)
+
+
+def _with_mended_specs(home: Home, compiler: str, prefix: Path | None) -> str:
+    """Return a program that runs this compiler, and that can link even if the prefix's path has a space.
+
+    conda-forge's gcc names its prefix in its specs file without escaping, so the link would cut that path in two.
+    """
+    specs = next(prefix.glob("lib/gcc/*/*/specs"), None) if prefix else None
+    if not specs or " " not in str(prefix):
+        return compiler
+    folder = home.tools / "mended"
+    folder.mkdir(exist_ok=True)
+    (folder / "specs").write_text(specs.read_text().replace(str(prefix), str(prefix).replace(" ", "\\ ")))
+    program = folder / Path(compiler).name
+    _write_script(program, f'exec {shlex.join([compiler, f"-specs={folder}/specs"])} "$@"')
+    return str(program)
 
 
 def link_runtimes(home: Home, spec: BuildSpec, compiler_prefix: Path) -> None:

@@ -6,6 +6,7 @@ a plain word that the wrapper turns back into the flag.
 """
 
 import shlex
+import sys
 from typing import TypedDict
 
 from ..spec import BuildSpec, Home
@@ -30,11 +31,12 @@ class ShimSettings(TypedDict):
     added: AddedFlags | None  # None for a `command` build
     host_placeholders: dict[str, str]  # each placeholder, and its cxx or link flag
     nvcc_placeholders: dict[str, str]
+    python_prefix: str
 
 
 def shim_settings(home: Home, spec: BuildSpec) -> ShimSettings:
     """Return the settings of this variant's wrappers."""
-    settings = ShimSettings(added=None, host_placeholders={}, nvcc_placeholders={})
+    settings = ShimSettings(added=None, host_placeholders={}, nvcc_placeholders={}, python_prefix=sys.base_prefix)
     if spec.system == "command":
         for (variable, flag), placeholder in _placeholders(home, spec).items():
             placeholders = settings["nvcc_placeholders"] if variable == "CUDAFLAGS" else settings["host_placeholders"]

@@ -9,7 +9,7 @@ from compiles import spec
 
 from buildmatrix.worker.building import toolchain
 from buildmatrix.worker.building.recorded_commands import recorded_commands
-from buildmatrix.worker.building.shim import SETTINGS_FILE
+from buildmatrix.worker.building.shim import SETTINGS_FILE, with_path_rejoined
 from buildmatrix.worker.building.variant_flags import flag_variables, shim_settings
 from buildmatrix.worker.spec import Home
 
@@ -83,3 +83,8 @@ def test_an_rpath_into_the_build_stays_absolute_and_alike_in_every_home(tmp_path
     run('g++ "$PWD/a.o" -Xlinker "-rpath=$PWD/b" -Wl,-rpath "-Wl,$PWD" -Wl,-rpath=b')
     expected = ["a.o", "-Xlinker", "-rpath=/<build-folder>/b", "-Wl,-rpath", "-Wl,/<build-folder>", "-Wl,-rpath=b"]
     assert run.calls[0].arguments == expected
+
+
+def test_a_path_that_was_cut_at_its_spaces_is_rejoined():
+    words = ["-isystem", "/my", "own", "python/include", "-I/my own python/include", "/my", "a.cpp"]
+    assert with_path_rejoined(words, "/my own python") == ["-isystem", "/my own python/include", *words[4:]]
