@@ -112,9 +112,9 @@ class Runner:
             self._homes[key] = builder.take_up(job, self._title(key))
         else:
             built = builder.obtain(job, self._title(key))
-            if built.entry is None:
+            if built.home is None:
                 raise UnavailableError(f"{key} built before, but does not now: {built.record.reason}")
-            self._homes[key] = built.entry
+            self._homes[key] = built.home
         return self._homes[key]
 
     def _title(self, key: str) -> str:
@@ -128,8 +128,8 @@ class Runner:
         if not repeat and not built.record.tool_missing:
             for name, text in self._workspace.backend.provenance(self._jobs[key]).items():
                 self._folder.write_text(f"{folder}/{name}", text)
-        if built.entry:
-            self._homes[key] = built.entry
+        if built.home:
+            self._homes[key] = built.home
         record = built.record.model_copy(update={"variant": key, "repeat": repeat, "log": log})
         self._folder.add_build(record)
         self.run.builds[key].append(record)
