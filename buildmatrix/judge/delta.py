@@ -28,6 +28,10 @@ class Reason(StrEnum):
 
     ONE_BUILD_EACH = auto()
     BUILDS_DISAGREE = auto()
+    TIMED_IN_ANOTHER_RUN = auto()
+    TOO_FEW_PROCESSES = auto()
+    NEAR_THRESHOLD = auto()
+    NOISE = auto()
     DIFFERENT_MACHINES = auto()
     WRONG_ANSWERS = auto()
     TEST_PROBLEM = auto()  # the delta's `problem` says which
@@ -42,6 +46,10 @@ class Reason(StrEnum):
 _NOTES = {
     Reason.ONE_BUILD_EACH: "one build each",
     Reason.BUILDS_DISAGREE: "repeated builds disagree",
+    Reason.TIMED_IN_ANOTHER_RUN: "timed in another run",
+    Reason.TOO_FEW_PROCESSES: "too few processes",
+    Reason.NEAR_THRESHOLD: "too near the threshold",
+    Reason.NOISE: "could not be told from noise",
     Reason.DIFFERENT_MACHINES: "different machines",
     Reason.WRONG_ANSWERS: "no speed-up is claimed for a build with wrong answers",
     Reason.LEFT_THE_SUITE: "no longer in the suite, or its file cannot be imported",

@@ -169,6 +169,7 @@ class Process(Record):
     cells: dict[str, Cell]
     machine: Machine
     gpu_state: GpuState | None = None
+    collected: list[str] = []  # in a variant's first process: every test that it is meant to run
     log: str | None = None
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from buildmatrix.judge.delta import Verdict
+from buildmatrix.judge.delta import Reason, Verdict
 
 FALSE_ALARM_RATE = 0.01
 SURE = 20.0  # the wealth that gives each end of an interval 95% confidence
@@ -43,6 +43,7 @@ class Decision(NamedTuple):
     ratio: float
     low: float | None  # None: too few blocks to bound it
     high: float | None
+    reason: Reason | None = None  # why it is inconclusive
 
 
 def margin_of(threshold: float) -> float:
