@@ -15,6 +15,10 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
         yield partial
         partial.replace(path)
+    except OSError as error:
+        # A failed write, unlike a failed open, does not say where it happened.
+        error.filename = error.filename or str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -1,10 +1,13 @@
 """Exit codes, and the errors that end a command with one. A message names the cause and the fix."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import IntEnum
 
 _MOST_CHOICES = 16
+
+OUT_OF_SPACE_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Exit(IntEnum):
@@ -36,6 +39,16 @@ class UnavailableError(BuildmatrixError):
     """A required engine, toolchain or GPU is not there."""
 
     exit_code = Exit.UNAVAILABLE
+
+
+class OutOfSpaceError(UnavailableError):
+    """The disk that holds `place` is full. `place` is None where that is not known."""
+
+    def __init__(self, place: object, advice: str = "Free some (see `buildmatrix clean`)") -> None:
+        where = f"{place}: " if place else ""
+        super().__init__(
+            f"{where}the disk is out of space. {advice}; the same command with the same --out then resumes."
+        )
 
 
 def perhaps(typed: str, known: Iterable[str]) -> str | None:

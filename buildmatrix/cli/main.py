@@ -1,6 +1,5 @@
 """The command group, and the one place where errors become messages and exit codes."""
 
-import errno
 import gc
 import os
 import signal
@@ -12,7 +11,7 @@ import click
 
 from buildmatrix import __version__
 from buildmatrix.cli import building, machine, reading, sharding
-from buildmatrix.errors import BuildmatrixError, Exit
+from buildmatrix.errors import OUT_OF_SPACE_ERRNOS, BuildmatrixError, Exit, OutOfSpaceError
 
 
 class _InOrderOfUse(click.Group):
@@ -52,10 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             "Interrupted. What had finished is kept: the same command with the same --out resumes.", Exit.INTERRUPTED
         )
     except OSError as error:
+        if error.errno in OUT_OF_SPACE_ERRNOS:
+            return _fail(str(OutOfSpaceError(error.filename2 or error.filename)), Exit.UNAVAILABLE)
         where = f"{error.filename}: " if error.filename else ""
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            advice = "Free some (see `buildmatrix clean`); the same command with the same --out then resumes."
-            return _fail(f"{where}the disk is out of space. {advice}", Exit.UNAVAILABLE)
         return _fail(f"{where}{error.strerror or error}. Check the path and its permissions.", Exit.BAD_INPUT)
     except Exception:
         return _fail(f"This is a bug in buildmatrix. Please report it with:\n{traceback.format_exc()}", Exit.BUG)

@@ -1,6 +1,5 @@
 """Each running command's private folder in the cache. Its lock also shows that the command is still alive."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.disk_space import naming_full_disks
+from buildmatrix.execute.removal import remove_tree
 
 
 @contextmanager
@@ -20,9 +21,11 @@ def scratch_folder(cache: Cache) -> Iterator[Path]:
         lock = FileLock(path.with_suffix(".lock"))
         lock.acquire()
     try:
-        yield path
+        # Inside the clean-up, which would free the space that ran out.
+        with naming_full_disks(cache.root):
+            yield path
     finally:
-        shutil.rmtree(path, ignore_errors=True)
+        remove_tree(path)
         path.with_suffix(".lock").unlink(missing_ok=True)
         lock.release()
 
@@ -33,7 +36,7 @@ def clear_abandoned(cache: Cache) -> int:
     for lock_file in cache.folder("scratch").glob("*.lock"):
         try:
             with FileLock(lock_file, timeout=0):
-                shutil.rmtree(lock_file.with_suffix(""), ignore_errors=True)
+                remove_tree(lock_file.with_suffix(""))
                 lock_file.unlink(missing_ok=True)
         except Timeout:
             alive += 1

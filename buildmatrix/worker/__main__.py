@@ -28,6 +28,10 @@ def main() -> None:
         if arguments.watch_stdin:
             when_host_goes(lambda: kill_owned(str(home.root)))
         build(home, arguments.compiler, arguments.cuda)
+        if home.built_by_hand.exists():
+            from .building.by_hand import exit_if_failed
+
+            exit_if_failed(home)
     elif arguments.job == "serve":
         from .agent import serve
 

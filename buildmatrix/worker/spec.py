@@ -72,6 +72,11 @@ class Home:
         """Return the file that lists the artifacts, which exists if they were built on another machine."""
         return self.root / "prebuilt.json"
 
+    @property
+    def built_by_hand(self) -> Path:
+        """Return the file that marks a rendered context. No host reads its result, so a failure must end the build."""
+        return self.root / "built-by-hand"
+
     def spec(self) -> BuildSpec:
         """Read what the host asked of this build."""
         return BuildSpec(**json.loads((self.root / "spec.json").read_text()))

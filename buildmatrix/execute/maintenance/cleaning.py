@@ -1,7 +1,6 @@
 """Finds and removes what buildmatrix keeps between runs. Run folders are the user's, and stay."""
 
 import os
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from buildmatrix.execute.backends.docker.backend import CACHE_LABEL, remove_inte
 from buildmatrix.execute.backends.docker.engine import Engine, engine_errors, find_engine
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.identity import key_of
+from buildmatrix.execute.removal import remove_tree
 from buildmatrix.execute.scratch import clear_abandoned
 
 _FOLDERS = {
@@ -52,7 +52,7 @@ def clean(remove: bool) -> list[Holding]:
                     f"A run is using {cache.root.parent}, so nothing was removed. Try again after it."
                 )
             for name in _FOLDERS:
-                shutil.rmtree(cache.root / name, ignore_errors=True)
+                remove_tree(cache.root / name)
             if engine:
                 _remove_images(engine, cache, notes)
     return [holding for holding in holdings if holding.bytes]

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from buildmatrix.atomic import write_atomically
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.installs import installed
+from buildmatrix.execute.toolchains.stored_locks import stored_lock
 from buildmatrix.matrix.cuda_libraries import package_of
 from buildmatrix.matrix.toolkits import release_of, toolkits
 
@@ -81,12 +81,9 @@ class CondaPackages:
         """Return a tool's exact packages. They are solved the first time, and stay the same for both backends."""
         if tool.locked:
             return tool.locked
-        path = self._cache.folder("locks") / f"conda-{key_of(tool.specs)}.json"
-        with self._cache.locks.exclusive(path.name, f"another run to lock {tool.title}"):
-            if not path.exists():
-                write_atomically(path, json.dumps(_run(self._solve(tool), tool)))
-        records: list[dict[str, Any]] = json.loads(path.read_text())
-        return records
+        return stored_lock(
+            self._cache, f"conda-{key_of(tool.specs)}", tool.title, lambda: _run(self._solve(tool), tool)
+        )
 
     def explicit_list(self, tool: Tool) -> str:
         """Return the lock in the form that micromamba installs from."""

@@ -1,11 +1,11 @@
 """The folders in the cache that tools are installed into, each exactly once."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.progress import say, step
+from buildmatrix.execute.removal import remove_tree
 
 _COMPLETE = ".complete"
 
@@ -15,7 +15,7 @@ def installed(cache: Cache, name: str, title: str, install: Callable[[Path], Non
     path = cache.folder("tools") / name
     with cache.locks.exclusive(name, f"another run to install {title}"):
         if not (path / _COMPLETE).exists():
-            shutil.rmtree(path, ignore_errors=True)
+            remove_tree(path)
             with step(f"Installing {title}"):
                 install(path)
             (path / _COMPLETE).touch()

@@ -226,6 +226,27 @@ def test_google_benchmarks_repetitions_aggregates_and_rates(compare):
     assert "no device" in compare(file(10), file(10, broken)).findings
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("BM_a", 8, {}), ("BM_a_stddev", 0.1, {})],
+        [("BM_a", 8, {}), ("BM_a", 8, {}), ("BM_a_median", 99, {})],
+        [("BM_a_median", 8, {}), ("BM_a_stddev", 0.1, {})],
+        [("BM_a_mean", 8, {}), ("BM_a_stddev", 0.1, {}), ("BM_a_cv", 0.01, {})],
+        [("BM_a", 8, {"run_type": "aggregate"})],
+        [("BM_a_max", 8, {"run_type": "aggregate", "aggregate_name": "max"})],
+    ],
+)
+def test_google_benchmarks_aggregates_are_no_benchmarks_and_stand_in_for_absent_repetitions(compare, rows):
+    def file(rows):
+        rows = [{"name": name, "real_time": time, "iterations": 900} | more for name, time, more in rows]
+        return json.dumps({"benchmarks": rows})
+
+    plain = file([("BM_a", 4, {"run_type": "iteration"})])
+    for old, new, ratio in ((plain, file(rows), 2), (file(rows), plain, 0.5)):
+        assert [(delta["name"], delta["ratio"]) for delta in compare(old, new).json["deltas"]] == [("BM_a", ratio)]
+
+
 def test_junit_skips_failures_and_absent_times(compare):
     def file(first, second, time):
         return suite(

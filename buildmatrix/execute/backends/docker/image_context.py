@@ -17,6 +17,7 @@ from buildmatrix.execute.toolchains.conda import MICROMAMBA, CondaPackages, tool
 from buildmatrix.execute.toolchains.pip import INSTALL_OPTIONS, WARM_UP, PipPackages
 from buildmatrix.matrix.recipe_file import RecipeFile
 from buildmatrix.matrix.variant import Variant
+from buildmatrix.worker.spec import Home
 
 _LOCKS = f"{ROOT}/locks"
 _INSTALL_CONDA = f"""set -eu
@@ -104,4 +105,5 @@ def write_context(file: RecipeFile, variant: Variant, destination: Path) -> None
         for folder in context.folders:
             context.write(folder, destination.absolute())
     (destination / OUT_MARKER).touch()
+    Home(destination / "variant").built_by_hand.touch()
     (destination / "Dockerfile").write_text(render_dockerfile(variant, job.spec, job.environment))
