@@ -9,6 +9,8 @@ import signal
 import subprocess
 import tempfile
 from dataclasses import asdict, dataclass
+from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -112,7 +114,9 @@ class PipPackages:
         def install(path: Path) -> None:
             python, pins = path / "bin/python", [package.pin for package in packages if not package.is_direct]
             self._run(base, "-m", "venv", str(path))
-            self._run(python, "-m", "pip", "install", *INSTALL_OPTIONS, *pins, *self._direct)
+            self._install_pins(python, pins)
+            if self._direct:
+                self._run(python, "-m", "pip", "install", *INSTALL_OPTIONS, *self._direct)
             self._run(python, "-c", WARM_UP)
 
         return installed(self._cache, f"venv-{key_of(base, self.identity())}", self.title, install)
@@ -133,6 +137,15 @@ class PipPackages:
         if requirements:
             options = ["--quiet", "--no-deps", "--wheel-dir", str(folder)]
             self._run(self._python(), "-m", "pip", "wheel", *options, *requirements)
+
+    def _install_pins(self, python: Path, pins: list[str]) -> None:
+        """Install NVIDIA's libraries beside the rest. They are half of torch's gigabytes, and pip uses one core."""
+        libraries = [pin for pin in pins if pin.lower().startswith("nvidia")]
+        others = [pin for pin in pins if pin not in libraries]
+        install = partial(self._run, python, "-m", "pip", "install", *INSTALL_OPTIONS)
+        # Its threads are daemons, so Ctrl-C does not wait for the installers, which die with this process.
+        with ThreadPool(2) as pool:
+            pool.starmap(install, [group for group in (libraries, others) if group])
 
     def _run(self, python: Path, *arguments: str) -> str:
         foreign = ("PIP_REQUIRE_VIRTUALENV", "PIP_USER", "PIP_TARGET", "PIP_PREFIX")
