@@ -46,13 +46,19 @@ def flag_changes(base: list[Command], head: list[Command]) -> list[FlagChange]:
         before = old.get(file, moved.get(PurePosixPath(file).name))
         if before is None:
             continue
-        for meaning in before.keys() - after:
-            files[False, before[meaning]].append(file)
-        for meaning in after.keys() - before:
-            files[True, after[meaning]].append(file)
+        for flag in _only_in(before, after):
+            files[False, flag].append(file)
+        for flag in _only_in(after, before):
+            files[True, flag].append(file)
     changes = [FlagChange(flag, is_gained, tuple(names)) for (is_gained, flag), names in files.items()]
     # Lost defines and optimisation levels are the usual causes, so they come first.
     return sorted(changes, key=lambda change: (not change.flag.startswith(("-D", "-O")), change.is_gained, change.flag))
+
+
+def _only_in(flags: _Flags, others: _Flags) -> list[str]:
+    """Return the flags that mean something which the others do not, however either groups its options."""
+    known = {meaning for meanings in others for meaning in meanings}
+    return [spelling for meanings, spelling in flags.items() if not known.issuperset(meanings)]
 
 
 def _flags_by_file(commands: list[Command]) -> dict[str, _Flags]:

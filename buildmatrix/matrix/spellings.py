@@ -11,6 +11,7 @@ from buildmatrix.matrix.gpus import capability_of
 _STDLIBS = {"libstdc++": "libstdc++", "stdc++": "libstdc++", "libstdcxx": "libstdc++",
             "libc++": "libc++", "libcxx": "libc++"}  # fmt: skip
 _LONGEST_LABEL = 64
+_UP_TO_NEXT_FLAG = re.compile(r"""(?:"[^"]*"|'[^']*'|\([^()]*\)|(?!\s-).)+""")
 
 
 def text(value: object) -> str:
@@ -112,9 +113,13 @@ def flag_list(value: object) -> object:
         return value
     flags = []
     for item in filter(None, map(trimmed, value)):
-        # "-O3 -g" and "-Xptxas -v" are two words; a space inside a define or a path is part of it.
-        is_several = re.search(r"\s-", item) or re.fullmatch(r"-[\w-]+\s+\S+", item)
-        flags += shlex.split(item) if is_several and not re.match(r"-D\w+=[\"']", item) else [item]
+        if re.match(r"-D\w+(\(|=[\"'(])", item):
+            # The quotes and brackets of a macro's value are part of it, and so are the spaces between them.
+            flags += [flag.strip() for flag in _UP_TO_NEXT_FLAG.findall(item)]
+        elif re.search(r"\s-", item) or re.fullmatch(r"-[\w-]+\s+\S+", item):
+            flags += shlex.split(item)  # "-O3 -g" and "-Xptxas -v" are two words each
+        else:
+            flags.append(item)
     return flags
 
 

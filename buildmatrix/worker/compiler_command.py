@@ -92,8 +92,8 @@ def _forwarder(names: str, tool: Tool, takes: Takes = Takes.WORD) -> Option:
 
 # fmt: off
 _HOST_OPTIONS = [
-    *_each(Takes.NOTHING, Kind.NO_LINK, "-c --compile", "-S --assemble", "-fsyntax-only"),
-    *_each(Takes.NOTHING, Kind.NO_OUTPUT, "-E --preprocess", "-M", "-MM", "--version", "-###"),
+    *_each(Takes.NOTHING, Kind.NO_LINK, "-c --compile", "-S --assemble"),
+    *_each(Takes.NOTHING, Kind.NO_OUTPUT, "-E --preprocess", "-M", "-MM", "--version", "-###", "-fsyntax-only"),
     *_each(Takes.NOTHING, Kind.OUTPUT, "-MD", "-MMD", "-MP"),
     *_each(Takes.WORD_OR_SUFFIX, Kind.OUTPUT, "-o --output", "-MF", "-MT", "-MQ", "-MJ"),
     *_each(Takes.WORD, Kind.OUTPUT, "-aux-info", "-dumpbase", "-dumpbase-ext", "-dumpdir", "--serialize-diagnostics"),
@@ -109,6 +109,7 @@ _HOST_OPTIONS = [
     *_last_wins(Takes.WORD, "-std --std", "-stdlib --stdlib", "-march"),
     *(Option(names, slot="-g") for names in ("-g --debug", "-g0", "-g1", "-g2", "-g3")),
     _forwarder("-Wl,", Tool.LINKER, Takes.SUFFIX),
+    _forwarder("-Wp,", Tool.HOST, Takes.SUFFIX),
     _forwarder("-Xlinker", Tool.LINKER),
     *(_forwarder(names, Tool.OTHER) for names in ("-Xassembler", "-Xpreprocessor", "-Xclang", "-mllvm")),
     _forwarder("-Xcuda-ptxas", Tool.PTXAS),
@@ -210,19 +211,29 @@ class Argument:
 
         nvcc hands options such as -O3 and -DNAME to the host compiler, so the two count as one tool.
         """
-        return (Tool.HOST if self.tool is Tool.NVCC else self.tool, self.option.name, self.value)
+        value = self.value
+        if self.option.name == "-D" and value and "=" not in value:
+            value += "=1"  # what a macro is defined as when it is given no value
+        return (Tool.HOST if self.tool is Tool.NVCC else self.tool, self.option.name, value)
 
     @property
     def slot(self) -> str | None:
         """Return the name that this shares with the options that override it, if any can."""
         if self.kind is Kind.MACRO:
             return "-D" + (self.value or "").partition("=")[0]
+        if self.value is None and (switch := re.fullmatch(r"(-[fm])(?:no-)?(.+)", self.option.name)):
+            return switch[1] + switch[2]  # as -fno-exceptions overrides -fexceptions
         return self.option.slot
 
     def leaves(self) -> list["Argument"]:
         """Return what a forwarder hands on, as the last tool reads it; for any other argument, itself."""
         if self.option.forwards_to and self.forwarded:
             return leaves(read(self.forwarded, self.option.forwards_to))
+        if self.tool is Tool.NVCC and self.kind is Kind.MACRO:
+            # nvcc reads -DA=1,B=2 as two macros.
+            macros = re.findall(r"(?:\\.|[^,])+", self.value or "")
+            if len(macros) > 1:
+                return read([self.option.name + macro for macro in macros], self.tool)
         return [self]
 
 

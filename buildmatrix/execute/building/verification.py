@@ -148,7 +148,9 @@ def _check(
 ) -> Iterator[str]:
     """Yield a mismatch for the options that none of the commands they are meant for had."""
     lost = _absent(options, commands)
-    if lost and not commands:
+    if lost and not any(command.sources for command in build.commands) and not commands:
+        build.notes.append(f"No compile was seen, so {_as_typed(lost)} could not be read back.")
+    elif lost and not commands:
         build.notes.append(f"{_as_typed(lost)} had no effect: the build compiles no file of the kind that it is for.")
     elif lost:
         # Name the kind of command where the user would otherwise find the flag in the log.
@@ -186,7 +188,7 @@ def _absent(options: list[Argument], commands: list[Command]) -> list[Argument]:
 def _is_overridden(option: Argument, commands: list[Command]) -> bool:
     if option.slot is None:
         return False
-    return not any(option.meaning in _meanings(in_effect(leaves(_arguments(command)))) for command in commands)
+    return not any(option.meaning in _offered(in_effect(leaves(_arguments(command)))) for command in commands)
 
 
 def _meanings(arguments: list[Argument]) -> set[Meaning]:

@@ -7,6 +7,8 @@ from compiles import command, spec
 from runs import build
 
 from buildmatrix.execute.building.verification import mismatches
+from buildmatrix.judge.flags import flag_changes
+from buildmatrix.matrix.spellings import flag_list
 
 
 def verified(lines, compilers=None, targets=(), stdlib="libstdc++", **flags):
@@ -44,6 +46,8 @@ def test_a_flag_must_be_whole_and_in_its_own_kind_of_command(flags, lines, lost)
         ({"cxx": "-D A -isystem /x -fPIC"}, ["g++ -DA -isystem/x -fPIC module.inc a.cpp"]),
         ({"cxx": "-O3 -fopenmp"}, ["nvcc -Xcompiler '-O3 -fopenmp' k.cu"]),
         ({"cxx": "-O3"}, ["gcc -O3 a.c"]),
+        ({"cxx": "-DA -D_FORTIFY_SOURCE=2"}, ["g++ -DA=1 -Wp,-D_FORTIFY_SOURCE=2 a.cpp"]),
+        ({"nvcc": "-DB=2"}, ["nvcc -DA=1,B=2 k.cu"]),
         (
             {"nvcc": "-rdc true -Xcompiler -a,-b"},
             ["nvcc --relocatable-device-code=true -Xcompiler=-b -Xcompiler=-a k.cu"],
@@ -63,6 +67,8 @@ def test_a_flag_counts_in_any_spelling(flags, lines):
         ({"nvcc": "-G"}, ["g++ a.cpp"], "-G had no effect: the build compiles no file"),
         ({"cxx": "-g"}, ["nvcc -gencode arch=compute_80,code=sm_80 k.cu"], "-g had no effect"),
         ({"cxx": "-O1"}, ["g++ -O1 -O3 a.cpp"], "-O1 had no effect: a later flag"),
+        ({"cxx": "-fexceptions"}, ["g++ -fexceptions -fno-exceptions a.cpp"], "-fexceptions had no effect: a later"),
+        ({"cxx": "-O2"}, ["g++ -shared a.o"], "No compile was seen, so -O2"),
         ({"cxx": "-O1"}, [], "No compiler command was seen"),
     ],
 )
@@ -83,3 +89,19 @@ def test_a_doubt_is_a_note(flags, lines, note):
 def test_the_other_axes_are_read_back(asked, sentence):
     (found,), _ = verified(["g++ -stdlib=libc++ -stdlib=libstdc++ a.cpp"], **asked)
     assert found.startswith(sentence)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("-DA=1 -DB=2", "-DA,B=2"), ("-Xcompiler -O2,-Wall", "-Xcompiler -O2 -Xcompiler -Wall")],
+)
+def test_another_grouping_of_the_same_options_is_no_change(old, new):
+    assert flag_changes([command(f"nvcc {old} k.cu")], [command(f"nvcc {new} k.cu")]) == []
+
+
+@pytest.mark.parametrize(
+    ("item", "flags"),
+    [("-DF(x)=(x -1)", ["-DF(x)=(x -1)"]), ('-DA="x -y" -DB=2', ['-DA="x -y"', "-DB=2"]), ("-O3 -g", ["-O3", "-g"])],
+)
+def test_a_recipes_flag_is_cut_only_outside_a_macros_value(item, flags):
+    assert flag_list([item]) == flags
