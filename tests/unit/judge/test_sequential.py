@@ -43,7 +43,8 @@ def test_ten_percent_is_caught_among_200_comparisons():
 @given(st.floats(-0.3, 0.3), st.floats(0, 0.2), st.integers(1, 40), st.integers(1, 200), st.randoms())
 def test_the_interval_agrees_with_the_verdict(shift, noise, blocks, comparisons, chance):
     ratios = [shift + chance.uniform(-noise, noise) for _ in range(blocks)]
-    verdict, _, ratio, low, high = decide([Series(ratios, 0.05)], comparisons)[0]
+    verdict, _, ratio, low, high, reason = decide([Series(ratios, 0.05)], comparisons)[0]
+    assert (reason is not None) == (verdict == "inconclusive")
     if verdict == "worse":
         assert low > 1 and ratio > 1.05
     elif verdict == "better":
@@ -56,9 +57,9 @@ def test_the_interval_agrees_with_the_verdict(shift, noise, blocks, comparisons,
 
 
 def test_more_comparisons_need_more_evidence_and_a_verdict_is_final():
-    assert [first_verdicts([Series([1.0] * 50, 0.05)], m)[0] for m in (8, 200)] == [("worse", 12), ("worse", 18)]
-    assert first_verdicts([Series([0.0] * 7 + [1.0] * 50, 0.05)], 8) == [("same", 7)]
-    assert decide([Series([1.0] * 3, 0.05)], 8)[0].verdict == "inconclusive"
+    assert [first_verdicts([Series([0.1] * 50, 0.05)], m)[0] for m in (8, 200)] == [("worse", 6), ("worse", 7)]
+    assert first_verdicts([Series([0.0] * 7 + [1.0] * 50, 0.05)], 8) == [("same", 4)]
+    assert decide([Series([0.5] * 3, 0.05)], 8)[0].verdict == "inconclusive"
 
 
 @settings(max_examples=30)
