@@ -1,6 +1,7 @@
 """Turns the cells of two variants into deltas: one for each benchmark and metric, or one that says why not."""
 
 import math
+from functools import cache
 from operator import attrgetter
 from statistics import median
 
@@ -8,7 +9,7 @@ from buildmatrix.judge.budgets import budget_for, threshold_for
 from buildmatrix.judge.cells import CellIndex
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.rules.sequential import Decision, Series, decide
-from buildmatrix.judge.rules.unpaired import decide_by_threshold, decide_unpaired
+from buildmatrix.judge.rules.unpaired import decide_by_threshold, decide_unpaired, usual_spread
 from buildmatrix.metrics import METRICS
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Cell
@@ -61,6 +62,7 @@ class BenchmarkJudge:
         self._ids = {entry.key: entry.id for entry in run.manifest.entries}
         self._index = index
         self._comparisons = count_comparisons(run, index)
+        self._usual_spread = cache(self._find_usual_spread)
 
     def deltas(self, base: str, head: str) -> list[Delta]:
         """Return the deltas of every test that either side has, apart from references."""
@@ -96,16 +98,23 @@ class BenchmarkJudge:
                 found.append((delta, Series(ratios, threshold)))
             else:
                 values = index.values(base, test, metric), index.values(head, test, metric)
-                found.append((self._judged_unpaired(delta, *values, threshold), None))
+                usual = self._usual_spread(base, head, metric)
+                found.append((self._judged_unpaired(delta, *values, threshold, usual), None))
         return found
 
-    def _judged_unpaired(self, delta: Delta, old: list[float], new: list[float], threshold: float) -> Delta:
+    def _find_usual_spread(self, base: str, head: str, metric: str) -> float:
+        sides = (self._index.values(key, test, metric) for key in (base, head) for test in self._index.tests(key))
+        return usual_spread(_logs(side, self._origin.floor(metric)) for side in sides if len(side) > 1)
+
+    def _judged_unpaired(
+        self, delta: Delta, old: list[float], new: list[float], threshold: float, usual: float
+    ) -> Delta:
         floor = self._origin.floor(delta.metric)
         before, after = median(old), median(new)
         verdict = Verdict.INCONCLUSIVE
         low = high = None
         if len(old) > 1 or len(new) > 1:
-            decision = decide_unpaired(_logs(old, floor), _logs(new, floor), threshold, self._comparisons)
+            decision = decide_unpaired(_logs(old, floor), _logs(new, floor), threshold, self._comparisons, usual)
             if floor and abs(after - before) <= floor and decision.verdict is not Verdict.SAME:
                 verdict = Verdict.SAME
             else:
