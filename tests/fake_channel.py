@@ -9,7 +9,7 @@ Time passes only on the lab's clock, by what each request would have taken.
 import base64
 import random
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from buildmatrix.execute.backends.channel import Channel
@@ -31,6 +31,8 @@ class Script:
     crashes_in: type | None = None  # a request's class
     hangs_in: type | None = None
     uses_gpu: bool = False
+    only_in: tuple = ()  # the processes of its variant, counted from 1, in which it crashes or hangs; () for all
+    uncollected_in: tuple = ()  # the processes that don't find it
 
 
 @dataclass
@@ -42,6 +44,8 @@ class Lab:
     other_gpu_processes: int = 0
     missing_modules: tuple = ()
     packed_build: bytes = b""
+    start_seconds: float = START_SECONDS
+    started: Counter = field(default_factory=Counter)  # processes, by variant
     now: float = 0.0
     requests: list = field(default_factory=list)  # of (key, request)
     channels: list = field(default_factory=list)  # those that are open
@@ -75,6 +79,7 @@ class FakeChannel(Channel):
         self._is_responsive = False
         self._script = None  # of the test that waits in its `benchmark` call
         self._seconds = None
+        self._number = 0  # of the latest process
         lab.channels.append(self)
         lab.most_open = max(lab.most_open, len(lab.channels))
 
@@ -104,6 +109,8 @@ class FakeChannel(Channel):
             case protocol.StartProcess():
                 self.is_alive = self._is_responsive = True
                 self._script = None
+                lab.started[self._key] += 1
+                self._number = lab.started[self._key]
                 lab.most_alive = max(lab.most_alive, lab.alive)
                 return protocol.Done()
             case protocol.StopProcess():
@@ -116,8 +123,11 @@ class FakeChannel(Channel):
     def _answer_as_process(self, request):
         tests = self._lab.variants[self._key]
         if isinstance(request, protocol.AwaitCollection):
-            self._lab.now += START_SECONDS
-            return self._crash() if tests is None else protocol.Collected(list(tests), {})
+            self._lab.now += self._lab.start_seconds
+            if tests is None:
+                return self._crash()
+            found = [test for test in tests if self._number not in getattr(tests[test], "uncollected_in", ())]
+            return protocol.Collected(found, {})
         if isinstance(request, protocol.RunTest):
             assert self._script is None, "the test before it was not finished"
             given = tests[request.test]
@@ -126,6 +136,8 @@ class FakeChannel(Channel):
                 self._seconds = self._script.seconds * (1 + self._script.noise * self._lab.chance.uniform(-1, 1))
 
         script = self._script
+        if script.only_in and self._number not in script.only_in:
+            script = replace(script, crashes_in=None, hangs_in=None)
         if type(request) is script.crashes_in:
             return self._crash()
         is_last = isinstance(request, protocol.FinishTest) or script.seconds is None

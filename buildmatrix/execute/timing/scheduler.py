@@ -3,13 +3,12 @@
 import random
 import time
 from contextlib import ExitStack
-from functools import partial
 
 from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.progress import say, step
-from buildmatrix.execute.timing.agenda import Agenda, BlockPlan
+from buildmatrix.execute.timing.agenda import OVERTIME_BLOCKS, Agenda, BlockPlan, Grounds
 from buildmatrix.execute.timing.block import Block
 from buildmatrix.execute.timing.driver import Clock
 from buildmatrix.execute.timing.pool import Connections, DriverPool
@@ -19,6 +18,10 @@ from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Process
 
 NO_GPU = "The recipe requires a GPU (bench.require_gpu), and there is none here. Run it on a machine with one."
+_ANNOUNCEMENTS = {
+    Grounds.FAIR_SHARE: "Slow benchmarks used up the time budget. The quick ones still get their half of it.",
+    Grounds.OVERTIME: f"Time is up. What reads over its budget gets overtime, of at most {OVERTIME_BLOCKS} blocks.",
+}
 
 
 class Scheduler:
@@ -61,21 +64,29 @@ class Scheduler:
                 profile_slowdowns(self._folder, self._run, self._pool)
 
     def _work_through(self, agenda: Agenda) -> None:
+        announcements = dict(_ANNOUNCEMENTS)
         while plans := agenda.next_round():
-            if not any(agenda.may_start(plan) for plan in plans):
-                say("The time budget is spent. What is undecided is reported as inconclusive.")
-                return
             for plan in plans:
                 if agenda.may_start(plan):  # the blocks before it may have spent what was left
+                    if plan.grounds in announcements:
+                        say(announcements.pop(plan.grounds))
                     self._run_block(agenda, plan)
+        if agenda.has_open_tests():
+            say("The time budget is spent. What is undecided is reported as inconclusive.")
 
     def _run_block(self, agenda: Agenda, plan: BlockPlan) -> None:
         """Run a block and record its processes. One that had a failure keeps its log."""
         number = agenda.next_block_number()
         drivers = self._pool.switch_to(plan.variants)
+        meant_to_run: dict[str, list[str]] = {}
+
+        def choose_tests(key: str, collected: list[str]) -> list[str]:
+            meant_to_run[key] = agenda.tests_to_run(plan, key, collected)
+            return meant_to_run[key]
+
         started = self._clock()
         with step(_title(number, plan)):
-            gpu_state = Block(drivers, self._clock, self._chance).run(partial(agenda.tests_to_run, plan))
+            gpu_state = Block(drivers, self._clock, self._chance).run(choose_tests)
         seconds = self._clock() - started
         for key, driver in drivers.items():
             process = Process(
@@ -85,6 +96,7 @@ class Scheduler:
                 cells=driver.cells,
                 machine=driver.machine,
                 gpu_state=gpu_state if driver.machine.gpu else None,
+                collected=[] if agenda.has_started(key) else meant_to_run.get(key, []),
             )
             if any(cell.status not in ("ok", "skipped") for cell in driver.cells.values()):
                 name = f"{self._folder.variant_folder(key)}/bench-{number}.log"
@@ -95,7 +107,7 @@ class Scheduler:
 
 def _title(number: int, plan: BlockPlan) -> str:
     title = f"Measuring block {number}: {_counted(len(plan.variants), 'process', 'processes')}"
-    if plan.has_newcomer or plan.tests is None:
+    if plan.grounds is Grounds.NEWCOMER or plan.tests is None:
         return title
     return f"{title}, {_counted(len(plan.tests), 'benchmark', 'benchmarks')} open"
 

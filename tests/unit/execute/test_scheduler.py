@@ -10,7 +10,7 @@ from fake_channel import GPU, Lab, Script
 from runs import made_run
 
 from buildmatrix.errors import UnavailableError
-from buildmatrix.execute.timing.agenda import LEAST_BLOCKS
+from buildmatrix.execute.timing.agenda import LEAST_BLOCKS, OVERTIME_BLOCKS
 from buildmatrix.execute.timing.block import TURNS
 from buildmatrix.execute.timing.scheduler import Scheduler
 from buildmatrix.execute.timing.suite import Suite
@@ -88,7 +88,8 @@ def test_both_sides_get_the_same_blocks_and_turns_in_changing_order(measure):
 def test_a_decided_benchmark_stops_while_a_noisy_one_goes_on_to_the_time_budget(measure, capsys):
     run = measure(Lab({BASE: {A: MS, B: NOISY}, HEAD: {A: MS, B: NOISY}}), time_budget=50)
     assert len(cells(run, BASE, A)) == len(cells(run, HEAD, A)) < 20
-    assert len(cells(run, BASE, B)) == len(cells(run, HEAD, B)) == 25  # a block takes just over 2 s
+    assert len(cells(run, BASE, B)) == len(cells(run, HEAD, B))
+    assert 25 <= len(cells(run, HEAD, B)) <= 25 + OVERTIME_BLOCKS  # a block takes just over 2 s
     progress = capsys.readouterr().err
     assert "Measuring block 1: 2 processes ..." in progress
     assert "Measuring block 25: 2 processes, 1 benchmark open ..." in progress
@@ -141,11 +142,11 @@ def test_a_crash_is_one_cell_and_the_next_test_gets_a_new_process(measure, folde
     (cell,) = cells(run, HEAD, A)
     assert (cell.status, cell.runtime) == (status, None)
     assert reason in cell.reason
-    count = len(blocks(run))
+    count = len(cells(run, BASE, B))
     assert count > 1
     assert [cell.runtime for cell in cells(run, HEAD, B)] == [MS] * count
     assert {cell.runtime for cell in cells(run, BASE, A)} == {MS}
-    assert lab.count(StartProcess) == {BASE: count, HEAD: count + 1}
+    assert lab.count(StartProcess) == {BASE: len(blocks(run)), HEAD: count + 1}
     (log,) = [process.log for process in run.processes if process.log]
     assert "last words of v" in (folder.path / log).read_text()
 
