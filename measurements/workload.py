@@ -1,4 +1,4 @@
-"""A small C++ project with eight short benchmarks, and a competing load, for the measurements here."""
+"""A small project with eight short benchmarks, in C++ or through torch, and a competing load."""
 
 import json
 import os
@@ -39,51 +39,90 @@ library = ctypes.CDLL(os.path.join(os.environ["BUILDMATRIX_ARTIFACTS"], "libwork
 def test_work(benchmark, name):
     assert benchmark(getattr(library, name)) == 1
 """
+# The same library tells these how often to repeat, so that a change of source slows them in the same way.
+TORCH_SUITE = """import ctypes, os
+import pytest
+import torch
+
+library = ctypes.CDLL(os.path.join(os.environ["BUILDMATRIX_ARTIFACTS"], "libwork.so"))
+torch.set_num_threads(1)
+torch.manual_seed(0)
+square, row, long_row = torch.rand(64, 64), torch.rand(4096), torch.rand(1 << 18)
+places = torch.randint(len(long_row), (4096,))
+CALLS = dict(
+    integer_chain=lambda: torch.cumsum(places, 0),
+    float_chain=lambda: torch.softmax(row, 0),
+    matrix_product=lambda: square @ square,
+    cache_sum=lambda: torch.nn.functional.layer_norm(square, (64,)),
+    memory_stream=lambda: long_row.sum(),
+    pointer_chase=lambda: long_row[places],
+    allocation=lambda: torch.cat([row, row]),
+    sorting=lambda: torch.sort(row[:1024]),
+)
+
+@pytest.mark.parametrize("name", {names})
+def test_work(benchmark, name):
+    call, repeats = CALLS[name], ctypes.c_int.in_dll(library, name + "_repeats").value
+
+    def work():
+        for _ in range(repeats):
+            call()
+
+    benchmark(work)
+"""
+MANAGED_TORCH = '[matrix]\ntorch = ["2.14.1"]\n'
+SYSTEM_TOOLS = '[environment]\ntools = "system"\n'
 # Aligned, so that work added to one function does not move the loops of the others.
 COMPILE = "-O2 -falign-functions=256 -falign-loops=64 -shared -fPIC work.cpp -o libwork.so"
-RECIPE = f"""schema = 1
-[project]
-command = "$CXX $CXXFLAGS {COMPILE}"
-[environment]
-tools = "system"
-[bench]
-suite = "suite"
-"""
+
+
+def recipe(tools=SYSTEM_TOOLS, time_budget=600):
+    """Return the project's recipe."""
+    project = f'[project]\ncommand = "$CXX $CXXFLAGS {COMPILE}"\n'
+    return f'schema = 1\n{project}{tools}[bench]\nsuite = "suite"\ntime_budget = {time_budget}\n'
 
 
 def write_source(folder, comment, repeats=None):
+    """Write the library's source. `repeats` has the benchmarks that run their body other than ten times."""
     functions = [
-        f'extern "C" int {name}() {{ static volatile int repeats = {(repeats or {}).get(name, 10)}; uint64_t x = 1;\n'
-        f'  for (int r = repeats; r--;) {{ {body} asm volatile("" : "+r"(x) :: "memory"); }} return 1; }}\n'
+        f"volatile int {name}_repeats = {(repeats or {}).get(name, 10)};\n"
+        f'extern "C" int {name}() {{ uint64_t x = 1;\n'
+        f'  for (int r = {name}_repeats; r--;) {{ {body} asm volatile("" : "+r"(x) :: "memory"); }} return 1; }}\n'
         for name, body in BODIES.items()
     ]
     (folder / "work.cpp").write_text(f"// {comment}\n{HEADER}{''.join(functions)}")
 
 
 def git(folder, *arguments):
+    """Run git in a folder, and return what it printed."""
     identity = ["-c", "user.name=measurement", "-c", "user.email=measurement@example.invalid"]
     return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True).strip()
 
 
 def commit(folder, message):
+    """Commit everything, and return the commit's hash."""
     git(folder, "add", "--all")
     git(folder, "commit", "--quiet", "--message", message)
     return git(folder, "rev-parse", "HEAD")
 
 
-def new_project(folder, benchmarks=BODIES):
+def new_project(folder, benchmarks=BODIES, suite=SUITE, recipe_text=None):
+    """Make the project in a new repository, and return its first commit."""
     (folder / "suite").mkdir(parents=True)
-    (folder / "suite/test_work.py").write_text(SUITE.format(names=list(benchmarks)))
-    (folder / "buildmatrix.toml").write_text(RECIPE)
+    (folder / "suite/test_work.py").write_text(suite.format(names=list(benchmarks)))
+    (folder / "buildmatrix.toml").write_text(recipe_text or recipe())
     write_source(folder, "base")
     git(folder, "init", "--quiet")
     return commit(folder, "Start")
 
 
-def buildmatrix(folder, *arguments):
-    """Its JSON. Each project has a cache of its own, so that parallel ones do not wait for each other."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = {**os.environ, "PATH": path, "BUILDMATRIX_CACHE": str(folder.parent / "cache")}
+def buildmatrix(folder, *arguments, python=sys.executable, cache=None):
+    """Return a command's JSON. `python` is the one that system tools find.
+
+    By default each project has a cache of its own, so that parallel ones do not wait for each other.
+    """
+    path = f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**os.environ, "PATH": path, "BUILDMATRIX_CACHE": str(cache or folder.parent / "cache")}
     command = [sys.executable, "-m", "buildmatrix", *arguments, "--backend", "local", "--format", "json"]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     if done.returncode not in (0, 1):
@@ -104,7 +143,7 @@ while os.getppid() == parent:
 
 @contextmanager
 def competing_load():
-    """One process for each core, copying memory in bursts of random length."""
+    """Keep one process for each core copying memory in bursts of random length."""
     processes = [subprocess.Popen([sys.executable, "-c", BURSTS]) for _ in os.sched_getaffinity(0)]
     try:
         yield
