@@ -119,7 +119,7 @@ class Agenda:
         return [key for key in self._variants if self._can_start_the_suite(key)]
 
     def _can_start_the_suite(self, key: str) -> bool:
-        failures: list[str] = [cell.status for cell in self._seen.cells(key, WHOLE_SUITE) if cell.status != "ok"]
+        failures = [cell.status for cell in self._seen.cells(key, WHOLE_SUITE) if cell.status != "ok"]
         if not failures:
             return True
         once_could = self._seen.tests(key)[0] != WHOLE_SUITE

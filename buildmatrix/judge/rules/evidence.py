@@ -82,6 +82,8 @@ def lower_bounds(table: Table, level: float) -> Array:
     low = table.values.min(axis=0) - _LINES.max() - _SCALES.max()  # every bet on this line wins in full
     high = table.values.max(axis=0)
     is_bounded = is_shown_above(low)
+    if not is_bounded.any():
+        return np.full(len(low), np.nan)
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         is_above = is_shown_above(middle)

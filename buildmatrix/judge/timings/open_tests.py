@@ -1,6 +1,7 @@
 """Tells the scheduler which benchmarks are still open, by the same rule that gives the verdicts afterwards."""
 
 import math
+from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from buildmatrix.judge.delta import Reason, Verdict
 from buildmatrix.judge.rules.sequential import Series, decide, first_verdicts, margin_of
 from buildmatrix.judge.timings.deltas import count_comparisons, log_ratios
 from buildmatrix.results.folder import Run
-from buildmatrix.results.records import Process
+from buildmatrix.results.records import CellStatus, Process
 
 BASE_RETRIES = 2  # of a test that ran on a base, and then failed there
 BLOCKS_NEAR_THRESHOLD = 10  # after these, a change that sits at the threshold is left, unless a gate hangs on it
@@ -54,7 +55,7 @@ class OpenTests(CellIndex):
             return True
         return cells[0].status == "ok" and self.may_retry(key, failures)
 
-    def may_retry(self, key: str, failures: list[str]) -> bool:
+    def may_retry(self, key: str, failures: Sequence[CellStatus]) -> bool:
         """Return whether to try again what once worked and then ended in these statuses.
 
         Only a base is retried: its failure loses a comparison, while head's is a finding.
