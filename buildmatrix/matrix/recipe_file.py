@@ -89,15 +89,20 @@ def find_recipe(argument: str) -> Path:
     return path
 
 
-def load_recipe(path: Path) -> RecipeFile:
-    """Read and check a recipe. Raises InputError with a line for each fault."""
+def load_recipe(path: Path, check_paths: bool = True) -> RecipeFile:
+    """Read and check a recipe. Raises InputError with a line for each fault.
+
+    `check_paths` is turned off for a commit's recipe, whose paths mean what they would in the checkout.
+    """
     data = _parse_toml(path)
     recipe, faults = None, []
     try:
         recipe = Recipe.model_validate(data)
     except ValidationError as error:
         faults = [_explain(details) for details in error.errors()]
-    faults += [*_reference_faults(data), *_path_faults(path, data)]
+    faults += _reference_faults(data)
+    if check_paths:
+        faults += _path_faults(path, data)
     if recipe is None or faults:
         raise InputError("\n".join(f"{path}: {fault}" for fault in faults))
     return RecipeFile(path.absolute(), recipe)
