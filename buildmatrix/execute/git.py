@@ -1,30 +1,92 @@
-"""Reads commits without changing the checkout, its index or its branches."""
+"""Runs git, and finds commits, without changing the checkout, its index or its branches."""
 
+import errno
 import os
 import re
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 from buildmatrix.errors import InputError, UnavailableError
 from buildmatrix.execute.progress import say
 
+# A hook that runs a gate is given these, and they would point every command at one repository.
+_NOT_INHERITED = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+_QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+# When a write fails part of the way through a file, git gives no cause.
+_DISK_IS_FULL = re.compile(rb"No space left on device|Disk quota exceeded|Out of diskspace|unable to write (file|new)")
 _SUBMODULE_MODE = "160000"
+_EXECUTABLE_MODE = "100755"
+_PLAIN_MODE = "100644"
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """What a commit or an index holds for one path."""
+
+    mode: str
+    object: str  # the hash of the content, or of a submodule's commit
+    is_skipped: bool = False  # skip-worktree, as a sparse checkout sets it
+    is_assumed_unchanged: bool = False
+
+    @property
+    def is_submodule(self) -> bool:
+        """Tell whether the path is a submodule."""
+        return self.mode == _SUBMODULE_MODE
+
+    @property
+    def is_executable(self) -> bool:
+        """Tell whether the path is a file that may be run."""
+        return self.mode == _EXECUTABLE_MODE
+
+    @property
+    def is_file(self) -> bool:
+        """Tell whether the path is a file, and neither a link nor a submodule."""
+        return self.mode in (_PLAIN_MODE, _EXECUTABLE_MODE)
+
+
+def run(folder: Path, *arguments: str, **env: str) -> subprocess.CompletedProcess[bytes]:
+    """Run git in a folder, with these further variables. A git that cannot start counts as one that failed."""
+    inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+    command = ["git", *arguments]
+    try:
+        return subprocess.run(
+            command, cwd=folder, env={**inherited, **_QUIET, **env}, stdin=subprocess.DEVNULL, capture_output=True
+        )
+    except OSError as error:
+        return subprocess.CompletedProcess(command, 1, b"", os.fsencode(str(error)))
 
 
 def git(folder: Path, *arguments: str, **env: str) -> str | None:
     """Run git in a folder, with these further variables. Return its output, or None if it fails."""
-    inherited = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
-    try:
-        done = subprocess.run(
-            ["git", *arguments],
-            cwd=folder,
-            env={**inherited, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **env},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-        )
-    except OSError:
-        return None
+    done = run(folder, *arguments, **env)
     return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else None
+
+
+def records(folder: Path, *arguments: str) -> list[str]:
+    """Return the records that a git command prints under -z. There are none if it fails."""
+    return [record for record in (git(folder, *arguments) or "").split("\0") if record]
+
+
+def raise_if_disk_is_full(done: subprocess.CompletedProcess[bytes], written: Path) -> None:
+    """Raise ENOSPC, naming the folder that was written to, if that is why a command failed."""
+    if done.returncode != 0 and _DISK_IS_FULL.search(done.stderr):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(written))
+
+
+def tracked_in(folder: Path, **env: str) -> dict[str, Tracked]:
+    """Return what the index holds under a folder, by the paths from that folder."""
+    tracked = {}
+    for record in filter(None, (git(folder, "ls-files", "-z", "--stage", "-v", **env) or "").split("\0")):
+        details, _, name = record.partition("\t")
+        tag, mode, content, _stage = details.split()
+        tracked[name] = Tracked(mode, content, is_skipped=tag.upper() == "S", is_assumed_unchanged=tag.islower())
+    return tracked
+
+
+def ignores_file_modes(folder: Path) -> bool:
+    """Tell whether git was told that this checkout's executable bits mean nothing."""
+    return git(folder, "config", "--type=bool", "core.fileMode") == "false"
 
 
 def repository_of(folder: Path) -> Path:
@@ -42,43 +104,43 @@ def is_shallow(repository: Path) -> bool:
     return git(repository, "rev-parse", "--is-shallow-repository") == "true"
 
 
+def find_commit(repository: Path, name: str) -> str | None:
+    """Return the full hash of a commit, or None if the clone lacks it."""
+    return git(repository, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+
+
+def own_file(repository: Path, name: str) -> Path:
+    """Return the path of one of git's own files, such as MERGE_HEAD. A linked worktree keeps some elsewhere."""
+    return repository / (git(repository, "rev-parse", "--git-path", name) or f".git/{name}")
+
+
+def remotes_of(repository: Path) -> list[str]:
+    """List the names of the remotes, with origin first."""
+    return sorted((git(repository, "remote") or "").split(), key=lambda name: name != "origin")
+
+
+def fetch(repository: Path, *arguments: str, **env: str) -> bool:
+    """Fetch commits without moving any branch or tag, and tell whether that worked."""
+    options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--refmap=")
+    done = run(repository, "fetch", *options, *arguments, **env)
+    raise_if_disk_is_full(done, repository)
+    return done.returncode == 0
+
+
 def resolve(repository: Path, ref: str) -> str:
     """Return a commit's full hash. One that a shallow or single-branch clone lacks is fetched."""
-
-    def commit(name: str) -> str | None:
-        return git(repository, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-
-    if found := commit(ref) or commit(f"origin/{ref}"):
+    if found := find_commit(repository, ref) or find_commit(repository, f"origin/{ref}"):
         return found
     match = re.fullmatch(r"(\w[\w./+@-]*)((?:[~^]\d*)*)", ref)
-    remotes = (git(repository, "remote") or "").split()
+    remotes = remotes_of(repository)
     if match and remotes:
         name, ancestry = match.groups()
-        remote = next((r for r in remotes if name.startswith(f"{r}/")), "origin" if "origin" in remotes else remotes[0])
+        remote = next((r for r in remotes if name.startswith(f"{r}/")), remotes[0])
         steps = sum(int(count or 1) for count in re.findall(r"[~^](\d*)", ancestry))
         depth = [f"--depth={steps + 1}"] if is_shallow(repository) else []
         say(f"Fetching {ref}, which this clone lacks.")
-        wanted = commit(name) or name.removeprefix(f"{remote}/")
-        fetched = git(repository, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", *depth, remote, wanted)
-        if fetched is not None and (found := commit(f"FETCH_HEAD{ancestry}")):
+        wanted = find_commit(repository, name) or name.removeprefix(f"{remote}/")
+        if fetch(repository, *depth, remote, wanted) and (found := find_commit(repository, f"FETCH_HEAD{ancestry}")):
             return found
     advice = "This clone is shallow: run `git fetch --unshallow`." if is_shallow(repository) else "Check the name."
     raise InputError(f'{repository}: there is no commit "{ref}", and it could not be fetched. {advice}')
-
-
-def export(repository: Path, commit: str, destination: Path) -> None:
-    """Write a commit's files, and those of its submodules, into a folder.
-
-    This goes through an index of our own, since `git archive` would drop export-ignore files and submodules.
-    """
-    destination.mkdir(parents=True, exist_ok=True)
-    index = destination.with_name(f"{destination.name}.export-index")
-    for arguments in (("read-tree", commit), ("checkout-index", "--all", "--force", f"--prefix={destination}/")):
-        if git(repository, "-c", "core.sparseCheckout=false", *arguments, GIT_INDEX_FILE=str(index)) is None:
-            raise InputError(f"{repository}: the files of commit {commit[:12]} cannot be read. Run `git fetch`.")
-    index.unlink(missing_ok=True)
-    for line in (git(repository, "ls-tree", "-r", "-z", commit) or "").split("\0"):
-        details, _, path = line.partition("\t")
-        # A submodule that is not checked out is absent from the working tree's build too.
-        if details.startswith(_SUBMODULE_MODE) and (repository / path / ".git").exists():
-            export(repository / path, resolve(repository / path, details.split()[2]), destination / path)

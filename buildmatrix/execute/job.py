@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -13,7 +12,9 @@ from buildmatrix import bundle
 from buildmatrix.errors import InputError
 from buildmatrix.execute import archives
 from buildmatrix.execute.identity import key_of
-from buildmatrix.execute.source import Snapshot
+from buildmatrix.execute.requirements import local_requirement
+from buildmatrix.execute.source import Snapshot, take_snapshot, with_requirements
+from buildmatrix.execute.trees.copying import copy_exactly
 from buildmatrix.matrix import archs, spellings
 from buildmatrix.matrix.recipe import Environment, Project
 from buildmatrix.matrix.recipe_file import RecipeFile
@@ -54,7 +55,9 @@ class Job:
     def identity(self) -> str:
         """Return a key that changes with anything, other than the toolchain, that could change the build."""
         built = self.prebuilt and self.prebuilt.digest
-        return key_of(asdict(replace(self.spec, timeout=None)), self.source.digest, _worker_digest(), built)
+        spec = asdict(replace(self.spec, timeout=None))
+        requirements = [copy.key for copy in self.source.requirements.values()]
+        return key_of(spec, self.source.digest, _worker_digest(), built, *requirements)
 
     def write_home(self, home: Path) -> None:
         """Fill a build's home with the source, the settings and the worker."""
@@ -64,7 +67,7 @@ class Job:
             archives.unpack(self.prebuilt.archive, home / "src")
             Home(home).prebuilt.write_text(json.dumps(self.prebuilt.artifacts))
         (home / "spec.json").write_text(json.dumps(asdict(self.spec), indent=1))
-        shutil.copytree(bundle.WORKER, home / "worker/buildmatrix_worker", ignore=shutil.ignore_patterns("__pycache__"))
+        copy_exactly(bundle.WORKER, home / "worker/buildmatrix_worker", without="__pycache__")
         (home / "worker/__main__.py").write_text("import buildmatrix_worker.__main__\n")
 
 
@@ -73,16 +76,21 @@ def _worker_digest() -> str:
     return key_of([path.read_text() for path in sorted(bundle.WORKER.rglob("*.py"))])
 
 
-def is_direct(requirement: str) -> bool:
-    """Tell whether a pip requirement is named by a URL or a path, and so is not to be found in an index."""
-    return "://" in requirement or requirement.startswith((".", "/")) or requirement.endswith((".whl", ".tar.gz"))
+def resolved_environment(file: RecipeFile, source: Snapshot | None = None) -> Environment:
+    """Return the recipe's [environment] with absolute paths and this machine's overrides.
 
-
-def resolved_environment(file: RecipeFile) -> Environment:
-    """Return the recipe's [environment] with absolute paths and this machine's overrides."""
+    Local requirements name the snapshot's copies of them, if one is given.
+    """
     environment = file.recipe.environment
     paths = {key: str(file.locate(path)) for key in ("ca_bundle", "template") if (path := getattr(environment, key))}
-    pip = [str(file.locate(item)) if is_direct(item) and "://" not in item else item for item in environment.pip]
+    pip = []
+    for text in environment.pip:
+        if source and text in source.requirements:
+            pip.append(source.requirements[text].text)
+        elif requirement := local_requirement(text):
+            pip.append(requirement.at(file.locate(requirement.path)))
+        else:
+            pip.append(text)
     return with_overrides(environment.model_copy(update={**paths, "pip": pip}))
 
 
@@ -143,6 +151,12 @@ def make_spec(file: RecipeFile, variant: Variant, source_has_cuda: bool) -> Buil
     )
 
 
+def snapshot_of(file: RecipeFile, folder: Path) -> Snapshot:
+    """Copy all that a recipe's jobs are made from into an empty folder: the source and the local requirements."""
+    source = take_snapshot(file.source, folder / "src", file.path, artifact_patterns(file.recipe.project))
+    return with_requirements(source, file, folder / "requirements")
+
+
 def make_job(file: RecipeFile, variant: Variant, source: Snapshot) -> Job:
     """Return the job that builds a variant from a snapshot."""
-    return Job(variant, make_spec(file, variant, source.has_cuda), resolved_environment(file), source)
+    return Job(variant, make_spec(file, variant, source.has_cuda), resolved_environment(file, source), source)

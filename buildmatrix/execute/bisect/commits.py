@@ -8,8 +8,8 @@ from pathlib import Path
 from buildmatrix.errors import InputError
 from buildmatrix.execute import git
 from buildmatrix.execute.bisect.steps import Point, Stepper, record_ends
+from buildmatrix.execute.experiments.commit_recipe import recipe_at, repository_for, require_comparable
 from buildmatrix.execute.experiments.experiment import entries_of
-from buildmatrix.execute.experiments.gate import recipe_at, repository_for
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.progress import say
@@ -38,6 +38,7 @@ class CommitSearch:
 
     def __init__(self, workspace: Workspace, plan: Plan, host: Host, stepper: Stepper, result: Bisection) -> None:
         self._workspace, self._plan, self._host, self._stepper, self._result = workspace, plan, host, stepper, result
+        require_comparable(plan.file)
         self._repository = repository_for(plan.file)
         self._points: dict[str, Point] = {}
         # A recipe that was edited for this hunt is meant for every commit.
@@ -99,10 +100,10 @@ class CommitSearch:
 
     def _point(self, commit: str) -> Point:
         if commit not in self._points:
-            tree = self._workspace.new_folder()
-            file, _ = recipe_at(tree, self._plan.file, commit, own_recipe=self._uses_own_recipes)
-            self._points[commit] = Point(commit, commit[:12], self._jobs(file))
-            shutil.rmtree(tree)
+            folder = self._workspace.new_folder()
+            recipe = recipe_at(folder, self._plan.file, commit, own_recipe=self._uses_own_recipes)
+            self._points[commit] = Point(commit, commit[:12], self._jobs(recipe.file))
+            shutil.rmtree(recipe.tree)
         return self._points[commit]
 
     def _jobs(self, file: RecipeFile) -> dict[str, Job]:

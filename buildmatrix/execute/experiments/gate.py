@@ -1,61 +1,22 @@
 """Sets up a gate: the base commit against the working tree, judged by the base's budgets and suite."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
 
-from buildmatrix.errors import InputError
-from buildmatrix.execute import git
+from buildmatrix.execute.experiments.commit_recipe import recipe_at
 from buildmatrix.execute.experiments.experiment import Experiment, entries_of, make_experiment, recipe_digest
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.timing.suite import Suite, suite_of
+from buildmatrix.execute.trees.merge_base import Base
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.plan import Host, Plan, make_plan
-from buildmatrix.matrix.recipe_file import RecipeFile, load_recipe
-
-
-def repository_for(file: RecipeFile) -> Path:
-    """Return the top folder of the checkout that holds a recipe's source."""
-    return git.repository_of(file.source)
-
-
-def recipe_at(folder: Path, head: RecipeFile, commit: str, own_recipe: bool = True) -> tuple[RecipeFile, str | None]:
-    """Write a commit's files into a folder, and return the recipe to build them with.
-
-    That is the commit's own, or else the working tree's, which comes with the reason why.
-    """
-    repository, tree = repository_for(head), folder / "tree"
-    git.export(repository, commit, tree)
-
-    def moved(path: Path) -> Path:
-        return tree / path.relative_to(repository) if path.is_relative_to(repository) else path
-
-    def pointed_at_tree(file: RecipeFile, suite: Path | None) -> RecipeFile:
-        project = file.recipe.project.model_copy(update={"source": str(moved(file.source)), "name": head.name})
-        bench = file.recipe.bench and file.recipe.bench.model_copy(update={"suite": str(suite)})
-        return replace(file, recipe=file.recipe.model_copy(update={"project": project, "bench": bench}))
-
-    path, reason = moved(head.path.resolve()), "has no recipe yet"
-    if not path.is_relative_to(tree):
-        reason = "cannot hold the recipe, which is outside the repository"
-    elif own_recipe and path.is_file():
-        try:
-            own = load_recipe(path)
-            return pointed_at_tree(own, own.suite and moved(own.suite)), None
-        except InputError as error:
-            reason = f"has a recipe that cannot be used ({str(error).replace(f'{tree}/', '').splitlines()[0]})"
-    moved(head.source).mkdir(parents=True, exist_ok=True)
-    if path.is_relative_to(tree):
-        path.unlink(missing_ok=True)
-    return pointed_at_tree(head, head.suite), reason
 
 
 def gate_experiment(
     workspace: Workspace,
     head: Plan,
-    commit: str,
+    against: Base,
     host: Host,
     *,
     only: Sequence[str],
@@ -64,9 +25,10 @@ def gate_experiment(
     command: str,
 ) -> Experiment:
     """Set up `gate`: each variant of the working tree, paired with its like at the base commit."""
-    base_file, missing = recipe_at(workspace.new_folder(), head.file, commit)
+    at_base = recipe_at(workspace.new_folder(), head.file, against.commit)
+    base_file = at_base.file
     base = make_plan(base_file, host)
-    notes = [f"The base {missing}, so head's recipe, budgets and suite serve both sides."] if missing else []
+    notes = [*against.notes, *at_base.notes]
     if base_file.recipe.gate != head.file.recipe.gate:
         notes.append("This change edits [gate]. The base's budgets apply until it is merged.")
 
@@ -100,7 +62,7 @@ def gate_experiment(
         budgets=budgets_of(base_file.recipe.gate),
         gpus=base_file.recipe.gate.gpus,
         accepted=list(accepted),
-        base_commit=commit,
+        base_commit=against.commit,
         notes=[*notes, *head.notes],
     )
 

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buildmatrix.command_line import command_line
-from buildmatrix.execute import git
+from buildmatrix.execute.experiments.commit_recipe import repository_for, require_comparable
 from buildmatrix.execute.experiments.experiment import Experiment, matrix_experiment
-from buildmatrix.execute.experiments.gate import gate_experiment, repository_for
+from buildmatrix.execute.experiments.gate import gate_experiment
 from buildmatrix.execute.experiments.workspace import Workspace, open_workspace
 from buildmatrix.execute.host import THIS_MACHINE
 from buildmatrix.execute.planning import load_plan
+from buildmatrix.execute.trees.caveats import caveats_of
+from buildmatrix.execute.trees.merge_base import Base, find_base
 from buildmatrix.matrix.plan import Plan
+from buildmatrix.matrix.recipe_file import RecipeFile
 
 
 @dataclass(frozen=True)
@@ -43,20 +46,28 @@ def open_request(request: Request) -> Iterator[Opened]:
     # A gate pairs the whole of both matrices before it chooses among them.
     plan = load_plan(request.recipe, request.only if request.base is None else ())
     plan.require_buildable()
-    commit = None if request.base is None else git.resolve(repository_for(plan.file), request.base)
+    base = None if request.base is None else _base_for(plan.file, request.base)
     with open_workspace(plan.file, request.backend, request.out) as workspace:
-        if commit is None:
+        if base is None:
             command = command_line("run", request.recipe, only=request.only, backend=workspace.backend.name)
             yield Opened(plan, workspace, matrix_experiment(workspace, plan, command))
         else:
-            yield Opened(plan, workspace, _gate(request, plan, workspace, commit))
+            yield Opened(plan, workspace, _gate(request, plan, workspace, base))
 
 
-def _gate(request: Request, plan: Plan, workspace: Workspace, commit: str) -> Experiment:
+def _base_for(file: RecipeFile, ref: str) -> Base:
+    """Return the commit to compare with, having checked that the checkout can be compared with any."""
+    require_comparable(file)
+    repository = repository_for(file)
+    base = find_base(repository, ref)
+    return Base(base.commit, [*base.notes, *caveats_of(repository, file.source, base.commit)])
+
+
+def _gate(request: Request, plan: Plan, workspace: Workspace, base: Base) -> Experiment:
     command = command_line(
         "gate",
         request.recipe,
-        base=commit,
+        base=base.commit,
         accept=request.accept,
         head_suite=request.head_suite,
         only=request.only,
@@ -65,7 +76,7 @@ def _gate(request: Request, plan: Plan, workspace: Workspace, commit: str) -> Ex
     return gate_experiment(
         workspace,
         plan,
-        commit,
+        base,
         THIS_MACHINE,
         only=request.only,
         accepted=request.accept,

@@ -13,10 +13,10 @@ from buildmatrix.execute.backends.local import LocalBackend
 from buildmatrix.execute.building.builder import Builder
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.experiments.out_folder import claim
-from buildmatrix.execute.job import artifact_patterns, resolved_environment
+from buildmatrix.execute.job import resolved_environment, snapshot_of
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.scratch import scratch_folder
-from buildmatrix.execute.source import Snapshot, take_snapshot
+from buildmatrix.execute.source import Snapshot
 from buildmatrix.matrix.recipe import DEFAULT_IMAGE
 from buildmatrix.matrix.recipe_file import RecipeFile
 
@@ -36,9 +36,8 @@ class Workspace:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def snapshot(self, file: RecipeFile) -> Snapshot:
-        """Copy a recipe's source, so that edits during the run cannot reach the builds."""
-        patterns = artifact_patterns(file.recipe.project)
-        return take_snapshot(file.source, self.new_folder() / "src", file.path, file.suite, patterns)
+        """Copy a recipe's source and local requirements, so that edits during the run cannot reach the builds."""
+        return snapshot_of(file, self.new_folder())
 
 
 @contextmanager

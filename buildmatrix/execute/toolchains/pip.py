@@ -1,5 +1,6 @@
 """torch and the suite's packages: locked once, then installed without further resolving."""
 
+import contextlib
 import ctypes
 import errno
 import json
@@ -15,9 +16,10 @@ from urllib.parse import urlsplit
 from buildmatrix.atomic import write_atomically
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.credentials import redact
-from buildmatrix.execute.identity import key_of
-from buildmatrix.execute.job import Job, is_direct
+from buildmatrix.execute.identity import file_digest, key_of
+from buildmatrix.execute.job import Job
 from buildmatrix.execute.progress import step
+from buildmatrix.execute.requirements import is_direct, local_requirement
 from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.installs import installed
@@ -61,8 +63,22 @@ class PipPackages:
         indexes = {"PIP_INDEX_URL": environment.index_url, "PIP_EXTRA_INDEX_URL": environment.extra_index_url}
         self._indexes = {name: url for name, url in indexes.items() if url}
         self.title = f"torch {torch} and the suite's packages" if torch else "the suite's packages"
-        local_files = [Path(item).stat().st_mtime_ns for item in self._direct if Path(item).is_file()]
-        self._key = key_of(environment.python, self._requirements, self._indexes, local_files)
+        named = [text for text in self._requirements if not local_requirement(text)]
+        local = [self._identify(text) for text in self._requirements if local_requirement(text)]
+        self._key = key_of(environment.python, named, self._indexes, local)
+        # The same for the two sides of a gate that differ only in what their local requirements hold.
+        self._family = key_of(environment.python, named, self._indexes) if local else None
+
+    def _identify(self, requirement: str) -> str:
+        """Return what tells a local requirement from any other: its content, and never its path or its age."""
+        for copy in self._job.source.requirements.values():
+            if copy.text == requirement:
+                return copy.key
+        # A job from a run folder has its local requirements there, as wheels.
+        local = local_requirement(requirement)
+        if local and (wheel := Path(local.path)).is_file():
+            return key_of(wheel.name, file_digest(wheel))
+        return requirement
 
     def _python(self) -> Path:
         return self._conda.prefix(tools_of(self._job)["python"]) / "bin/python"
@@ -74,7 +90,7 @@ class PipPackages:
         path = self._cache.folder("locks") / f"pip-{self._key}.json"
         with self._cache.locks.exclusive(path.name, f"another run to lock {self.title}"):
             if not path.exists():
-                write_atomically(path, json.dumps([asdict(package) for package in self._resolve()]))
+                write_atomically(path, json.dumps([asdict(package) for package in self._resolve_like_family()]))
         return [Package(**fields) for fields in json.loads(path.read_text())]
 
     def pins(self) -> str:
@@ -85,12 +101,27 @@ class PipPackages:
         """Return a key that tells this set of packages from any other."""
         return key_of(self.pins(), self._key if self._direct else None)
 
-    def _resolve(self) -> list[Package]:
+    def _resolve_like_family(self) -> list[Package]:
+        """Resolve to the versions that were locked beside another edition of the local requirements, if they fit.
+
+        Otherwise a base that was locked months ago would be compared with a head that has newer packages all round.
+        """
+        if self._family is None:
+            return self._resolve()
+        constraints = self._cache.folder("locks") / f"pip-{self._family}.constraints"
+        if constraints.exists():
+            with contextlib.suppress(ToolchainError):
+                return self._resolve("--constraint", str(constraints))
+        packages = self._resolve()
+        write_atomically(constraints, "".join(f"{package.pin}\n" for package in packages if not package.is_direct))
+        return packages
+
+    def _resolve(self, *constraints: str) -> list[Package]:
         python = self._python()
         with step(f"Locking {self.title}"), tempfile.TemporaryDirectory() as folder:
             report = Path(folder, "report.json")
             options = ["--quiet", "--dry-run", "--ignore-installed", "--report", str(report)]
-            self._run(python, "-m", "pip", "install", *options, *self._requirements)
+            self._run(python, "-m", "pip", "install", *options, *constraints, *self._requirements)
             items = json.loads(report.read_text())["install"]
         settings = self._run(python, "-m", "pip", "config", "list")
         has_own_index = bool(re.search(r"(index-url|find-links)=.*https?://", settings))

@@ -40,14 +40,14 @@ def test_clean_shows_then_removes_only_what_is_ours(tmp_path, monkeypatch):
 def test_the_copy_has_no_ignored_files_credentials_or_run_folders(project):
     project.write(dict.fromkeys(["a.cpp", "ignored", ".env", "out/buildmatrix-run.json", "env/pyvenv.cfg"], ""))
     assert list_files(project.path) == ["a.cpp", "ignored", "unique.txt"]
-    project.write({".gitignore": "ignored"}).commit()
+    project.write({".gitignore": "ignored"}).git("init", "--quiet")
     assert list_files(project.write({"new.cpp": ""}).path) == [".gitignore", "a.cpp", "new.cpp", "unique.txt"]
 
 
-def test_editing_the_recipe_or_the_suite_is_no_change_of_source(project, tmp_path):
+def test_editing_the_recipe_is_no_change_of_source(project, tmp_path):
     def digest(name, files):
         path = project.write(files).path
-        return take_snapshot(path, tmp_path / name, path / "r.toml", path / "suite", []).digest
+        return take_snapshot(path, tmp_path / name, path / "r.toml", []).digest
 
     first = digest("1", {"a.cpp": "1", "r.toml": "1", "suite/test_a.py": "1"})
-    assert first == digest("2", {"r.toml": "2", "suite/test_a.py": "2"}) != digest("3", {"a.cpp": "2"})
+    assert first == digest("2", {"r.toml": "2"}) != digest("3", {"suite/test_a.py": "2"})

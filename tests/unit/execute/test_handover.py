@@ -33,7 +33,7 @@ def handover_at(path, scratch):
 def stored(project, tmp_path):
     """The job and the suite that were stored, after their checkout is gone."""
     plan = load_plan(str(project.write({"own.template": "FROM caf\xe9\n"}).host(RECIPE, suite=SUITE).path))
-    source = take_snapshot(plan.file.source, tmp_path / "copy", plan.file.path, plan.file.suite, [])
+    source = take_snapshot(plan.file.source, tmp_path / "copy", plan.file.path, [])
     job, suite = make_job(plan.file, plan.baseline, source), suite_of(plan.file)
     handover_at(project.out, tmp_path / "here").write({"fast": job}, suite)
     shutil.rmtree(project.path)
