@@ -12,7 +12,7 @@ from buildmatrix.execute import git
 from buildmatrix.execute.bisect.commits import CommitSearch, line_of_descent
 from buildmatrix.execute.bisect.settings import SettingSearch, named_variant
 from buildmatrix.execute.bisect.steps import Stepper
-from buildmatrix.execute.experiments.gate import repository_for
+from buildmatrix.execute.experiments.commit_recipe import repository_for
 from buildmatrix.execute.experiments.request import Request
 from buildmatrix.execute.experiments.workspace import open_workspace
 from buildmatrix.execute.host import THIS_MACHINE

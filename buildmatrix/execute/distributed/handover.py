@@ -17,7 +17,8 @@ from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import file_digest, key_of
-from buildmatrix.execute.job import Job, Prebuilt, is_direct, with_overrides
+from buildmatrix.execute.job import Job, Prebuilt, with_overrides
+from buildmatrix.execute.requirements import is_direct
 from buildmatrix.execute.source import Snapshot
 from buildmatrix.execute.timing.suite import Suite
 from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of, trust
@@ -157,8 +158,8 @@ class Handover:
 def _stored(job: Job, locks: dict[str, str], wheels: list[str]) -> StoredJob:
     given = job.environment
     secret = {key: None for key in INDEX_VARIABLES if (url := getattr(given, key)) and redact(url, [url]) != url}
-    # With no lock there is no wheel either, and the name alone makes the build fail as it should.
-    direct = [] if locks else [PurePosixPath(redact(item)).name for item in given.pip if is_direct(item)]
+    # With no lock there is no wheel either, and a path that leads nowhere makes the build fail as it should.
+    direct = [] if locks else [f"./{PurePosixPath(redact(item)).name}" for item in given.pip if is_direct(item)]
     portable = {"pip": [*(item for item in given.pip if not is_direct(item)), *direct]}
     return StoredJob(
         variant=replace(job.variant, flags=FlagSet()),  # the spec has them

@@ -10,9 +10,9 @@ from buildmatrix.errors import InputError
 from buildmatrix.execute.backends.docker.dockerfile import ROOT, render_dockerfile
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.identity import key_of
-from buildmatrix.execute.job import Job, artifact_patterns, make_job, make_spec, resolved_environment
+from buildmatrix.execute.job import Job, make_job, make_spec, resolved_environment, snapshot_of
 from buildmatrix.execute.scratch import scratch_folder
-from buildmatrix.execute.source import OUT_MARKER, list_files, take_snapshot
+from buildmatrix.execute.source import OUT_MARKER, list_files
 from buildmatrix.execute.toolchains.conda import MICROMAMBA, CondaPackages, tools_of, trust
 from buildmatrix.execute.toolchains.pip import INSTALL_OPTIONS, WARM_UP, PipPackages
 from buildmatrix.matrix.recipe_file import RecipeFile
@@ -98,8 +98,7 @@ def write_context(file: RecipeFile, variant: Variant, destination: Path) -> None
         raise InputError(f"{destination}: is not empty. Give --context a new folder.")
     cache = Cache()
     with scratch_folder(cache) as scratch:
-        patterns = artifact_patterns(file.recipe.project)
-        job = make_job(file, variant, take_snapshot(file.source, scratch / "src", file.path, file.suite, patterns))
+        job = make_job(file, variant, snapshot_of(file, scratch))
         context = ImageContext(cache, job)
         for folder in context.folders:
             context.write(folder, destination.absolute())
