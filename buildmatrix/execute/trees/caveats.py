@@ -28,16 +28,16 @@ def caveats_of(checkout: Path, source: Path, base: str) -> list[str]:
         "Only head has these repositories, which git does not track": [
             name for name in untracked if name.endswith("/") and name != "./"
         ],
-        "Head has these submodules at another commit than git records": list(_out_of_step(checkout, source, base)),
+        "Head has these submodules at another commit than git records": list(_out_of_step(checkout, base)),
     }
     return [f"{text}: {_some(names)}." for text, names in found.items() if names]
 
 
-def _out_of_step(checkout: Path, source: Path, base: str) -> Iterator[str]:
+def _out_of_step(checkout: Path, base: str) -> Iterator[str]:
+    """Yield the submodules that are not at their recorded commits. A link or a requirement may reach any of them."""
     for name, entry in git.tracked_in(checkout).items():
         folder = checkout / name
-        is_read = folder.is_relative_to(source) or source.is_relative_to(folder)
-        if not (entry.is_submodule and is_read and (folder / ".git").exists()):
+        if not (entry.is_submodule and (folder / ".git").exists()):
             continue
         held = git.find_commit(folder, "HEAD")
         if held == entry.object:
