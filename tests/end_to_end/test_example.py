@@ -16,7 +16,7 @@ def test_two_variants_are_built_and_benchmarked(backend, tmp_path):
     shutil.copytree(ROOT / "recipes/example", tmp_path / "recipes/example")
     shutil.copytree(ROOT / "bench", tmp_path / "bench")
     recipe = tmp_path / "recipes/example.toml"
-    recipe.write_text((ROOT / "recipes/example.toml").read_text().replace('"5 min"', '"1 s"'))
+    recipe.write_text((ROOT / "recipes/example.toml").read_text().replace('"150 s"', '"1 s"'))
     only = ["--only", "*gcc*ampere", "--only", "*libc++-wide"]
     options = ["--backend", backend, "--out", tmp_path / "out", "--format", "json"]
     result = buildmatrix("run", recipe, *only, *options, CUDA_VISIBLE_DEVICES="")

@@ -25,6 +25,7 @@ from buildmatrix.execute.requirements import is_direct, local_requirement
 from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.installs import installed
+from buildmatrix.execute.toolchains.stored_locks import Packages, stored_lock
 
 # pytest-benchmark is capped because the worker replaces two of its private methods.
 _ALWAYS = ("pytest>=8", "pytest-benchmark>=5,<6", "py-spy", "setuptools", "wheel", "packaging")
@@ -89,11 +90,11 @@ class PipPackages:
         """Return the exact packages. They are resolved the first time, and stay the same for both backends."""
         if "pip" in self._job.locks:
             return [Package(**fields) for fields in self._job.locks["pip"]]
-        path = self._cache.folder("locks") / f"pip-{self._key}.json"
-        with self._cache.locks.exclusive(path.name, f"another run to lock {self.title}"):
-            if not path.exists():
-                write_atomically(path, json.dumps([asdict(package) for package in self._resolve_like_family()]))
-        return [Package(**fields) for fields in json.loads(path.read_text())]
+
+        def resolve() -> Packages:
+            return [asdict(package) for package in self._resolve_like_family()]
+
+        return [Package(**fields) for fields in stored_lock(self._cache, f"pip-{self._key}", self.title, resolve)]
 
     def pins(self) -> str:
         """Return the lock as a requirements file."""
