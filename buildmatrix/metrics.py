@@ -56,7 +56,7 @@ class Metric(NamedTuple):
     verbs: Verbs | None = None  # None: its changes have sentences of their own
     is_exact: bool = False  # one value is proof; otherwise the metric is noisy
     higher_is_better: bool = False
-    floor: float = 0.0  # a smaller difference is the allocator's or the scheduler's doing
+    floor: float = 0.0  # a smaller difference is the doing of the allocator, the scheduler or the linker
     default_budget: float | None = None  # a fraction
     notable: float = 0.0  # the fraction that is called better or worse where no budget applies
     recipe_position: int | None = None  # its place among the keys of [gate]; None: a recipe cannot budget it
@@ -152,6 +152,7 @@ _ROWS = (
         scope=Scope.BUILD,
         verbs=_is("bigger", "smaller"),
         is_exact=True,
+        floor=5 * _KIB,  # a small function, and the 4 KiB page that it may push a segment into
         default_budget=0.02,
         notable=0.02,
         recipe_position=2,

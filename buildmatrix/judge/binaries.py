@@ -1,4 +1,4 @@
-"""What differs between two builds' files: size, kernels, GPU cover, and what they need to load."""
+"""What differs between two builds' files: kernels, GPU cover, and what they need to load."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from buildmatrix.binary.coverage import RANK, cover_of, gpus_to_watch
 from buildmatrix.binary.facts import Binary, Kernel, TargetCode, version_key
 from buildmatrix.binary.names import demangle
-from buildmatrix.judge.budgets import threshold_for
-from buildmatrix.judge.delta import TOTAL, Delta, Verdict, exact_delta, verdict_beyond
+from buildmatrix.judge.delta import Basis, Delta, Verdict, verdict_beyond
 from buildmatrix.matrix.archs import in_order
-from buildmatrix.results.records import Budget, Build
+from buildmatrix.results.records import Build
 
 _MAX_NAMED_KERNELS = 200
 _VERSION_OWNERS = {"GLIBC": "glibc", "GLIBCXX": "libstdc++", "CXXABI": "libstdc++"}
@@ -36,24 +35,6 @@ class KernelChange:
     def growth(self) -> int:
         """Return the bytes of code that the kernel gained."""
         return (self.head.size if self.head else 0) - (self.base.size if self.base else 0)
-
-
-def size_deltas(base: Build, head: Build, budgets: list[Budget], variant: str) -> Iterator[Delta]:
-    """Yield the delta of the total size and, where a side has several artifacts, that of each."""
-    sizes: dict[str, tuple[int | None, int | None]] = {TOTAL: (base.binary.size, head.binary.size)}
-    if len(base.artifacts) > 1 or len(head.artifacts) > 1:
-        old, new = ({_lasting_name(a.name): a.size for a in build.artifacts} for build in (base, head))
-        sizes |= {name: (old.get(name), new.get(name)) for name in old | new}
-    for name, (before, after) in sizes.items():
-        yield exact_delta(variant, "size", name, before, after, threshold_for(budgets, "size", name, variant))
-
-
-def _lasting_name(artifact: str) -> str:
-    """Return the name without its version or Python tag, which change while the artifact stays the same one."""
-    folder, slash, name = artifact.rpartition("/")
-    if name.endswith(".whl"):
-        return f"{folder}{slash}{name.partition('-')[0]}.whl"
-    return f"{folder}{slash}{name.partition('.')[0]}.so" if ".so" in name else artifact
 
 
 def kernel_changes(base: Binary, head: Binary) -> list[KernelChange]:
@@ -84,7 +65,9 @@ def device_code_deltas(base: Binary, head: Binary, changes: list[KernelChange], 
             else:
                 verdict = Verdict.MISSING if old else Verdict.ADDED
             names = [change.name for change in changes if change.target == target][:_MAX_NAMED_KERNELS]
-            yield Delta(variant, "device_code", target, old, new, verdict, kernels=list(map(demangle, names)))
+            kernels = list(map(demangle, names))
+            basis = Basis.IDENTICAL if verdict is Verdict.SAME else Basis.MEASURED
+            yield Delta(variant, "device_code", target, old, new, verdict, kernels=kernels, basis=basis)
 
 
 def coverage_deltas(base: Binary, head: Binary, gpus: list[str], variant: str) -> Iterator[Delta]:
@@ -110,7 +93,7 @@ def coverage_deltas(base: Binary, head: Binary, gpus: list[str], variant: str) -
         else:
             named = []
         kernels = list(map(demangle, named[:_MAX_NAMED_KERNELS]))
-        yield Delta(variant, "coverage", gpu, old.level, new.level, verdict, kernels=kernels)
+        yield Delta(variant, "coverage", gpu, old.level, new.level, verdict, kernels=kernels, basis=Basis.MEASURED)
 
 
 def new_needs(base: Build, head: Build) -> list[str]:

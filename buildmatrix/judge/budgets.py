@@ -1,12 +1,14 @@
 """Finds the limit that applies to a metric, and holds a delta to it."""
 
+import glob
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.matrix.recipe import Gate, Override, Thresholds
 from buildmatrix.metrics import METRICS, Fails
-from buildmatrix.results.records import Budget, Manifest
+from buildmatrix.results.records import Budget, Entry, Manifest
 
 
 def budgets_of(gate: Gate) -> list[Budget]:
@@ -36,47 +38,97 @@ def name_matches(name: str, pattern: str) -> bool:
     return any(fnmatchcase(form, literal_brackets) for form in forms)
 
 
-def budget_for(budgets: list[Budget], metric: str, name: str, variant: str) -> float | None:
-    """Return the limit of the last budget that matches, or None."""
+def following_renames(budgets: list[Budget], entries: list[Entry], pairs: list[tuple[str, str]]) -> list[Budget]:
+    """Return the base's budgets, such that an override for a variant also holds for it under head's id."""
+    ids = {entry.key: entry.id for entry in entries}
+    renames = [(ids[base], ids[head]) for base, head in pairs if ids[base] != ids[head]]
+    followed = []
+    for budget in budgets:
+        followed.append(budget)
+        followed += [
+            budget.model_copy(update={"variant": glob.escape(new)})
+            for old, new in renames
+            if fnmatchcase(old, budget.variant) and not fnmatchcase(new, budget.variant)
+        ]
+    return followed
+
+
+def _covers(budget: Budget, name: str, variant: str, aliases: Sequence[str]) -> bool:
+    is_named = budget.name == "*" or any(name_matches(known, budget.name) for known in (name, *aliases))
+    return is_named and (budget.variant == "*" or fnmatchcase(variant, budget.variant))
+
+
+def budget_for(
+    budgets: list[Budget], metric: str, name: str, variant: str, aliases: Sequence[str] = ()
+) -> float | None:
+    """Return the limit of the last budget that matches the name or one of its aliases, or None."""
     for budget in reversed(budgets):
-        if (
-            budget.metric == metric
-            and (budget.name == "*" or name_matches(name, budget.name))
-            and (budget.variant == "*" or fnmatchcase(variant, budget.variant))
-        ):
+        if budget.metric == metric and _covers(budget, name, variant, aliases):
             return budget.limit
     return None
 
 
-def threshold_for(budgets: list[Budget], metric: str, name: str, variant: str) -> float:
+def threshold_for(budgets: list[Budget], metric: str, name: str, variant: str, aliases: Sequence[str] = ()) -> float:
     """Return the change that is called better or worse: the budget, or else what is notable for the metric."""
-    limit = budget_for(budgets, metric, name, variant)
+    limit = budget_for(budgets, metric, name, variant, aliases)
     return METRICS[metric].notable if limit is None else limit
 
 
-def is_accepted(patterns: list[str], metric: str, name: str) -> bool:
-    """Return whether --accept names a delta. A pattern is METRIC, NAME or METRIC:NAME."""
-    return any(
-        pattern == metric or name_matches(name, pattern) or name_matches(name, pattern.removeprefix(f"{metric}:"))
-        for pattern in patterns
-    )
+def has_own_budget(budgets: list[Budget], delta: Delta) -> bool:
+    """Return whether an override picks the delta by its name."""
+    named = [budget for budget in budgets if budget.name != "*"]
+    return budget_for(named, delta.metric, delta.name, delta.variant, delta.aliases) is not None
+
+
+def idle_overrides(manifest: Manifest, deltas: list[Delta]) -> list[tuple[str, str]]:
+    """Return the name and variant patterns of the overrides that apply to none of the deltas."""
+    ids = {entry.key: entry.id for entry in manifest.entries}
+    base_ids = {ids[head]: ids[base] for base, head in manifest.pairs}
+
+    def applies(budget: Budget, delta: Delta) -> bool:
+        metric = "size" if budget.metric == "max_size" else budget.metric
+        # A test that was not timed has a delta for its runtime alone, and a host benchmark none for GPU memory.
+        is_of_its_kind = METRICS[delta.metric].scope is METRICS[metric].scope
+        variants = delta.variant, base_ids.get(delta.variant, delta.variant)
+        return is_of_its_kind and any(_covers(budget, delta.name, variant, delta.aliases) for variant in variants)
+
+    overrides = [budget for budget in manifest.budgets if (budget.name, budget.variant) != ("*", "*")]
+    used = {(b.name, b.variant) for b in overrides if any(applies(b, delta) for delta in deltas)}
+    return list(dict.fromkeys((b.name, b.variant) for b in overrides if (b.name, b.variant) not in used))
+
+
+def accepting(patterns: list[str], delta: Delta) -> list[str]:
+    """Return the patterns of --accept that name a delta. Each is METRIC, NAME, VARIANT, or METRIC: and one of those."""
+    return [pattern for pattern in patterns if _accepts(pattern, delta)]
+
+
+def _accepts(pattern: str, delta: Delta) -> bool:
+    if pattern == delta.metric:
+        return True
+    wanted = pattern.removeprefix(f"{delta.metric}:")
+    if any(name_matches(name, wanted) for name in (delta.name, *delta.aliases)):
+        return True
+    # A flag set may well be called "size", and accepting that metric must not accept all else in it.
+    is_a_metric = pattern in METRICS and delta.reason is not Reason.VARIANT_GONE
+    return not is_a_metric and name_matches(delta.variant, wanted)
 
 
 def held_to_budget(delta: Delta, manifest: Manifest) -> Delta:
     """Return the delta with its budget, whether it is over that, and whether --accept allows it."""
-    budget = budget_for(manifest.budgets, delta.metric, delta.name, delta.variant)
+    budget = budget_for(manifest.budgets, delta.metric, delta.name, delta.variant, delta.aliases)
     over_budget = _fails(delta, budget)
-    is_named = is_accepted(manifest.accepted, delta.metric, delta.name)
-    if delta.reason in (Reason.VARIANT_GONE, Reason.VARIANT_NEW):
-        is_named = is_named or is_accepted(manifest.accepted, delta.metric, delta.variant)
-    limit = budget_for(manifest.budgets, "max_size", delta.name, delta.variant) if delta.metric == "size" else None
+    is_named = bool(accepting(manifest.accepted, delta))
+    limit = None
+    if delta.metric == "size":
+        limit = budget_for(manifest.budgets, "max_size", delta.name, delta.variant, delta.aliases)
     if limit is not None and isinstance(delta.head, int) and delta.head > limit:
         # Accepting growth is not accepting a size that the host of the wheel will refuse.
         accepted = "max_size" in manifest.accepted and (is_named or not over_budget)
         return delta._replace(
             verdict=Verdict.WORSE, budget=budget, max_size=int(limit), over_budget=True, accepted=accepted
         )
-    accepted = is_named and (over_budget or delta.verdict is Verdict.INCONCLUSIVE)
+    is_unchecked = delta.basis is None and delta.reason is not Reason.VARIANT_NEW
+    accepted = is_named and (over_budget or is_unchecked)
     return delta._replace(budget=budget, over_budget=over_budget, accepted=accepted)
 
 

@@ -1,6 +1,7 @@
 """Why a delta is there: the axes, parts, flags and functions that account for it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import product
 from statistics import median
@@ -29,6 +30,7 @@ class Gain(NamedTuple):
 
 
 Labels = tuple[str, ...]
+Interval = tuple[float, float]
 
 
 def blame_axes(base: Entry, head: Entry, value_of: Callable[[Labels], float | None]) -> list[str]:
@@ -60,6 +62,24 @@ def blame_axes(base: Entry, head: Entry, value_of: Callable[[Labels], float | No
     return involved if len(involved) > 1 and len(shares) == len(differing) else []
 
 
+def needed_axes(base: Entry, head: Entry, axes: list[str], intervals: dict[Labels, Interval]) -> list[str]:
+    """Return the axes without those on which head's twin, which has the base's label there, may be the same as head."""
+    low, high = intervals[tuple(head.axes.values())]
+    needed = []
+    for axis in axes:
+        twin = intervals.get(tuple((head.axes | {axis: base.axes.get(axis, "")}).values()))
+        if twin is None or max(twin) < low or min(twin) > high:
+            needed.append(axis)
+    return needed
+
+
+def _interval_of(delta: Delta, ratio: float) -> Interval:
+    if delta.low is not None and delta.high is not None:
+        return delta.low, delta.high
+    is_unbounded = delta.metric == "runtime" and delta.verdict is Verdict.INCONCLUSIVE
+    return (0, math.inf) if is_unbounded else (ratio, ratio)
+
+
 def gains_of(run: Run, base_entry: Entry, head_entry: Entry, benchmark: str) -> list[Gain]:
     """Return what gained time in a benchmark: kernels first, the largest first, and none unless both were profiled."""
     base, head = run.profile_of(base_entry.key, benchmark), run.profile_of(head_entry.key, benchmark)
@@ -81,16 +101,26 @@ def attribute_to_axes(pairs: list[Pair]) -> None:
     It works from ratios to the baseline, not raw times: only those were taken in the same blocks.
     """
     ratios: dict[tuple[str, str], dict[Labels, float | None]] = {}
+    measured: dict[tuple[str, str], dict[Labels, Delta]] = defaultdict(dict)
     for pair in pairs:
         baseline = tuple(pair.base.entry.axes.values())
         labels = tuple(pair.head.entry.axes.values())
         for delta in pair.deltas:
             if delta.reason is not Reason.DIFFERENT_MACHINES:
                 ratios.setdefault((delta.metric, delta.name), {baseline: 1.0})[labels] = delta.ratio
+                measured[delta.metric, delta.name][labels] = delta
+    intervals: dict[tuple[str, str], dict[Labels, Interval]] = {}  # of the subjects that moved somewhere
     for pair in pairs:
         for position, delta in enumerate(pair.deltas):
             if delta.ratio and (delta.is_worse_or_better or delta.reason is Reason.ONE_BUILD_EACH):
-                axes = blame_axes(pair.base.entry, pair.head.entry, ratios[delta.metric, delta.name].get)
+                subject = delta.metric, delta.name
+                axes = blame_axes(pair.base.entry, pair.head.entry, ratios[subject].get)
+                if len(axes) > 1:
+                    if subject not in intervals:
+                        intervals[subject] = {
+                            labels: _interval_of(d, d.ratio) for labels, d in measured[subject].items() if d.ratio
+                        }
+                    axes = needed_axes(pair.base.entry, pair.head.entry, axes, intervals[subject])
                 # Single builds are too noisy to show that two axes act together.
                 if delta.verdict is not Verdict.INCONCLUSIVE or len(axes) <= 1:
                     pair.deltas[position] = delta._replace(axes=axes)

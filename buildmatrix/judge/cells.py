@@ -7,6 +7,7 @@ from statistics import median
 
 from buildmatrix.results.records import Cell, CellStatus, Process
 
+WHOLE_SUITE = "."  # in place of a test's name, for a cell about the suite itself
 _FAILURES: dict[CellStatus, str] = {
     "incorrect": "wrong answer",
     "error": "raised an error",
@@ -23,6 +24,11 @@ def describe_problem(cell: Cell) -> str:
     return f"{_FAILURES[cell.status]} ({cell.reason})" if cell.reason else _FAILURES[cell.status]
 
 
+def _lies_in(test: str, place: str) -> bool:
+    """Return whether a test is part of a file, a folder or the whole suite."""
+    return place == WHOLE_SUITE or test.startswith((f"{place}::", f"{place}/"))
+
+
 class CellIndex:
     """Finds a run's cells by variant, test and block."""
 
@@ -31,6 +37,9 @@ class CellIndex:
         self._problems: dict[str, dict[str, Cell]] = defaultdict(dict)
         self._references: dict[str, set[str]] = defaultdict(set)
         self._typical: dict[tuple[str, str], dict[str, float | None]] = defaultdict(dict)
+        self._expected: dict[str, dict[str, None]] = defaultdict(dict)  # each is a set that keeps its order
+        self._is_plain: dict[str, bool] = {}
+        self._blocked_places: dict[str, dict[str, Cell]] = defaultdict(dict)  # the problems of files and folders
         for process in processes:
             self.add(process)
 
@@ -42,9 +51,63 @@ class CellIndex:
             cells.setdefault(test, {})[process.block] = cell
             if cell.status != "ok":
                 problems.setdefault(test, cell)
+                if "::" not in test:
+                    self._blocked_places[process.variant].setdefault(test, cell)
             if cell.reference:
                 self._references[process.variant].add(test)
+        self.expect(process.variant, process.collected)
         self._typical.clear()
+        self._is_plain.clear()
+
+    def expect(self, key: str, tests: Iterable[str]) -> None:
+        """Note tests that the variant is known to have, with or without a cell."""
+        self._expected[key].update(dict.fromkeys(tests))
+
+    def expects(self, key: str, test: str) -> bool:
+        """Return whether the variant is known to have the test, whether or not it has a cell."""
+        return test in self._expected[key] or test in self._cells[key]
+
+    def known_tests(self, base: str, head: str) -> list[str]:
+        """Return the tests that either side has a cell for, or was meant to run."""
+        return list(
+            dict.fromkeys([*self._cells[base], *self._cells[head], *self._expected[base], *self._expected[head]])
+        )
+
+    def tests_to_compare(self, base: str, head: str) -> list[str]:
+        """Return the tests of a suite that a pair must account for: all but references and harmless plain tests.
+
+        A file that could not be imported stands for its tests, unless the other side names them.
+        """
+        known = self.known_tests(base, head)
+        return [test for test in known if not self._needs_no_comparison(base, head, test, known)]
+
+    def _needs_no_comparison(self, base: str, head: str, test: str, known: list[str]) -> bool:
+        if "::" not in test:
+            is_blocked_on_both = self.problem(base, test) and self.problem(head, test)
+            return not is_blocked_on_both and any("::" in other and _lies_in(other, test) for other in known)
+        if test in self._references[base] or test in self._references[head]:
+            # A side that ran it without the mark times the project's own code.
+            return not any(self.has_run(key, test) and not self.is_reference(key, test) for key in (base, head))
+        if not self._times_nothing(test):
+            return False
+        problem = self.problem(head, test)
+        is_skipped_anyway = problem and problem.status == "skipped" and not self.has_run(base, test)
+        return bool(self.has_run(head, test) or is_skipped_anyway)
+
+    def _times_nothing(self, test: str) -> bool:
+        """Return whether the test is known to be no benchmark, from the cells of any variant."""
+        if test not in self._is_plain:
+            by_variant = [tests[test].values() for tests in self._cells.values() if test in tests]
+            is_timed = any(cell.runtime is not None or cell.is_benchmark for cells in by_variant for cell in cells)
+            self._is_plain[test] = not is_timed and any(
+                cell.status == "ok" or cell.is_benchmark is False for cells in by_variant for cell in cells
+            )
+        return self._is_plain[test]
+
+    def obstacle(self, key: str, test: str) -> Cell | None:
+        """Return the test's own problem, or else that of its file or of the whole suite."""
+        places = self._blocked_places[key].items()
+        return self.problem(key, test) or next((cell for place, cell in places if _lies_in(test, place)), None)
 
     def tests(self, key: str) -> list[str]:
         """Return the tests that have a cell, in the order in which they first ran."""
@@ -83,6 +146,18 @@ class CellIndex:
         if not self.has_run(key, test):
             return []
         return [value for value in map(attrgetter(metric), self._cells[key][test].values()) if value is not None]
+
+    def readings(self, key: str, test: str, metric: str) -> list[float]:
+        """Return the metric's value in each block in which the test went well, whatever it did in the others."""
+        cells = [cell for cell in self.cells(key, test) if cell.status == "ok"]
+        return [value for value in map(attrgetter(metric), cells) if value is not None]
+
+    def typical_reading(self, key: str, test: str, metric: str) -> float | None:
+        """Return the median of the metric's readings, or None if there are none."""
+        if test not in self._problems[key]:
+            return self.typical(key, test, metric)
+        readings = self.readings(key, test, metric)
+        return median(readings) if readings else None
 
     def typical(self, key: str, test: str, metric: str) -> float | None:
         """Return the median of the metric's values, or None if there are none."""

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from typing import NamedTuple
 
+from buildmatrix.judge.budgets import threshold_for
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.judge.pairs import Pair
@@ -96,13 +97,21 @@ def _axes_apart(pair: Pair) -> int:
     return len([axis for axis, label in pair.head.entry.axes.items() if pair.base.entry.axes.get(axis) != label])
 
 
-def lost_in_noise(comparison: Comparison) -> list[Delta]:
-    """Return the undecided deltas that more measuring could decide, the gravest first."""
+def undecided(comparison: Comparison) -> list[Delta]:
+    """Return what was left unchecked without failing the run, or a matrix's undecided times, the gravest first."""
     if comparison.judges:
-        undecided = comparison.undecided
+        found = [delta for delta in comparison.account.unchecked if delta.verdict is not Verdict.MISSING]
     else:
-        undecided = [d for d in comparison.deltas if d.metric == "runtime" and d.verdict is Verdict.INCONCLUSIVE]
-    return sorted((delta for delta in undecided if delta.reason is not Reason.DIFFERENT_MACHINES), key=worst_first)
+        found = [d for d in comparison.deltas if d.metric == "runtime" and d.verdict is Verdict.INCONCLUSIVE]
+    return sorted(found, key=worst_first)
+
+
+def reads_over_threshold(comparison: Comparison, delta: Delta) -> bool:
+    """Return whether a delta's ratio, were it confirmed, would be called worse."""
+    if not (delta.ratio and leans_worse(delta)):
+        return False
+    threshold = threshold_for(comparison.run.manifest.budgets, delta.metric, delta.name, delta.variant)
+    return abs(math.log(delta.ratio)) > math.log1p(threshold)
 
 
 def lost_results(comparison: Comparison) -> list[tuple[Pair, Delta]]:

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from functools import cached_property
 
-from buildmatrix import metrics
 from buildmatrix.errors import Exit
+from buildmatrix.judge.account import Account, account_for
 from buildmatrix.judge.budgets import held_to_budget
 from buildmatrix.judge.causes import attribute_to_axes
-from buildmatrix.judge.cells import CellIndex, describe_problem
+from buildmatrix.judge.cells import CellIndex
 from buildmatrix.judge.conditions import condition_warnings, result_file_warnings
-from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
+from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.outcomes import Outcome, outcome_of
 from buildmatrix.judge.pairs import Pair, compare_builds, compare_results
+from buildmatrix.judge.sizes import size_deltas, with_total_excused
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
 from buildmatrix.results.folder import Run
 
@@ -34,9 +35,8 @@ class Comparison:
     measurements: CellIndex
     outcomes: dict[str, Outcome]  # by key
     pairs: list[Pair]
-    unpaired: list[Delta] = field(default_factory=list)  # one for each variant that only one side has
+    unpaired: list[Delta] = field(default_factory=list)  # the sizes of the variants that only one side has
     failures: list[Outcome] = field(default_factory=list)  # the variants that fail the run
-    doubts: list[str] = field(default_factory=list)  # why a pass is less than sure
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -55,29 +55,16 @@ class Comparison:
         return [delta for delta in self.deltas if delta.over_budget and not delta.accepted]
 
     @cached_property
-    def undecided(self) -> list[Delta]:
-        """Return the deltas that may or may not be over their budget.
-
-        A build that looks cheaper, but was not repeated to prove it, threatens no budget.
-        """
-        costs = metrics.build_costs()
-        return [
-            delta
-            for delta in self.deltas
-            if delta.verdict is Verdict.INCONCLUSIVE
-            and delta.budget is not None
-            and not delta.accepted
-            and not (delta.metric in costs and delta.reads_lower)
-        ]
+    def account(self) -> Account:
+        """Return how each planned comparison ended. A matrix run judges nothing, so its account is empty."""
+        return account_for(self.run, self.measurements, self.pairs, self.unpaired) if self.judges else Account()
 
     @property
     def verdict(self) -> RunVerdict:
         """Return the verdict on the whole run."""
         if self.failures or self.violations:
             return RunVerdict.FAIL
-        if self.judges and (self.undecided or self.doubts):
-            return RunVerdict.INCONCLUSIVE
-        return RunVerdict.PASS
+        return RunVerdict.PASS if self.account.allows_a_pass else RunVerdict.INCONCLUSIVE
 
     def exit_code(self, strict: bool = False) -> Exit:
         """Return the command's exit code. An inconclusive run exits with 0 unless `strict` is set."""
@@ -93,10 +80,13 @@ class Comparison:
 def compare(run: Run) -> Comparison:
     """Judge every planned pair of a run, and return all that was decided."""
     index = CellIndex(run.processes)
+    for profile in run.profiles:
+        index.expect(profile.variant, [profile.benchmark])
     comparison = _of_builds(run, index) if run.origin.has_builds else _of_results(run, index)
     if comparison.judges:
         for pair in comparison.pairs:
-            pair.deltas = [held_to_budget(delta, run.manifest) for delta in pair.deltas]
+            budgeted = [held_to_budget(delta, run.manifest) for delta in pair.deltas]
+            pair.deltas = with_total_excused(budgeted, run.manifest)
         comparison.unpaired = [held_to_budget(delta, run.manifest) for delta in _unpaired_deltas(comparison)]
     else:
         attribute_to_axes(comparison.pairs)
@@ -116,7 +106,7 @@ def _of_builds(run: Run, index: CellIndex) -> Comparison:
         )
     if comparison.judges:
         _excuse_old_faults(comparison)
-    _doubt_untimed_builds(comparison)
+    _warn_of_untimed_builds(comparison)
     return comparison
 
 
@@ -126,20 +116,17 @@ def _of_results(run: Run, index: CellIndex) -> Comparison:
     pairs = [compare_results(run, benchmarks, outcomes[base], outcomes[head]) for base, head in run.manifest.pairs]
     compared = [delta for pair in pairs for delta in pair.deltas if delta.has_both_sides]
     has_single_values = any(delta.samples == 1 and delta.low is None for delta in compared)
-    comparison = Comparison(run, index, outcomes, pairs, warnings=result_file_warnings(run, has_single_values))
-    if not compared:
-        comparison.doubts.append("No name has a number on both sides, so nothing was compared.")
-    return comparison
+    return Comparison(run, index, outcomes, pairs, warnings=result_file_warnings(run, has_single_values))
 
 
-def _doubt_untimed_builds(comparison: Comparison) -> None:
+def _warn_of_untimed_builds(comparison: Comparison) -> None:
     manifest = comparison.run.manifest
     if not manifest.has_suite or manifest.kind == "compare":
         return
     built = {key for key, outcome in comparison.outcomes.items() if outcome.good_build}
     if waiting := built - {process.variant for process in comparison.run.processes}:
         how = "`buildmatrix bench` on the merged folder does it" if manifest.shards else "the same command resumes"
-        comparison.doubts.append(f"The suite has not run on {len(waiting)} of {len(built)} builds: {how}.")
+        comparison.warnings.append(f"The suite has not run on {len(waiting)} of {len(built)} builds: {how}.")
 
 
 def _unpaired_deltas(comparison: Comparison) -> Iterator[Delta]:
@@ -147,30 +134,32 @@ def _unpaired_deltas(comparison: Comparison) -> Iterator[Delta]:
     for key, outcome in comparison.outcomes.items():
         if key in paired or outcome.status == "unsupported":
             continue
-        size = outcome.good_build.binary.size if outcome.good_build else None
+        budgets, variant = comparison.run.manifest.budgets, outcome.entry.id
         if outcome.entry.side == "base":
-            yield Delta(outcome.entry.id, "size", TOTAL, size, None, Verdict.MISSING, reason=Reason.VARIANT_GONE)
+            total, *_ = size_deltas(outcome.good_build, None, budgets, variant)
+            yield total._replace(verdict=Verdict.MISSING, reason=Reason.VARIANT_GONE, aliases=())
         else:
-            yield Delta(outcome.entry.id, "size", TOTAL, None, size, Verdict.ADDED, reason=Reason.VARIANT_NEW)
+            total, *artifacts = size_deltas(None, outcome.good_build, budgets, variant)
+            too_big = [delta for delta in artifacts if held_to_budget(delta, comparison.run.manifest).max_size]
+            yield from (d._replace(verdict=Verdict.ADDED, reason=Reason.VARIANT_NEW) for d in (total, *too_big))
 
 
 def _excuse_old_faults(comparison: Comparison) -> None:
-    """Turn what was already broken on the base into a doubt: it is not this change's doing, but it is unjudged."""
+    """Keep a wrong answer that the base gave too from failing this change. The account has it as unchecked."""
     for pair in comparison.pairs:
         base, head = pair.base, pair.head
-        label = head.entry.label
         if head.status == "unsupported" and base.status != "unsupported":
             comparison.failures.append(head)
         elif not base.good_build and head.good_build:
-            comparison.doubts.append(
-                f"The base of {label} has no working build, so nothing was compared: {base.reason}"
+            comparison.warnings.append(
+                f"The base of {head.entry.label} has no working build, so nothing was compared: {base.reason}"
             )
-        elif base.good_build and head.good_build:
-            old = comparison.measurements.problems(base.entry.key)
-            new = comparison.measurements.problems(head.entry.key)
-            broken = [test for test, cell in new.items() if cell.status != "skipped"]
-            shared = [test for test in broken if test in old and old[test].status == new[test].status]
-            comparison.doubts += [f"{t} fails on both sides of {label}: {describe_problem(new[t])}" for t in shared]
-            is_old = all(test in shared for test in broken if new[test].status == "incorrect")
-            if head.status == "incorrect" and is_old and head in comparison.failures:
+        elif head.status == "incorrect" and head in comparison.failures:
+            old, new = (_wrong_answers(comparison, side) for side in (base, head))
+            if new <= old:
                 comparison.failures.remove(head)
+
+
+def _wrong_answers(comparison: Comparison, outcome: Outcome) -> set[str]:
+    problems = comparison.measurements.problems(outcome.entry.key)
+    return {test for test, cell in problems.items() if cell.status == "incorrect"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum, auto
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from buildmatrix.judge.cells import describe_problem
 from buildmatrix.results.records import Cell
@@ -23,6 +23,13 @@ class Verdict(StrEnum):
     NOT_MEASURED = auto()
 
 
+class Basis(StrEnum):
+    """What a delta's verdict rests on. A delta without one is unchecked."""
+
+    MEASURED = auto()
+    IDENTICAL = auto()  # both sides are proved to be the same thing
+
+
 class Reason(StrEnum):
     """Why a delta has no plain verdict."""
 
@@ -40,6 +47,15 @@ class Reason(StrEnum):
     NO_BUILD = auto()
     VARIANT_GONE = auto()
     VARIANT_NEW = auto()
+    NEW_TEST = auto()
+    NOT_RUN = auto()
+    NOT_RECORDED = auto()
+    NOTHING_IN_COMMON = auto()
+    UNDECIDED = auto()  # for a cause that has no name of its own
+    UNDER_FLOOR = auto()
+
+
+Side = Literal["base", "head", "both"]
 
 
 # The verdict says enough for the reasons that are not here.
@@ -55,6 +71,11 @@ _NOTES = {
     Reason.LEFT_THE_SUITE: "no longer in the suite, or its file cannot be imported",
     Reason.VARIANT_GONE: "the variant is gone",
     Reason.VARIANT_NEW: "a new variant",
+    Reason.NO_BUILD: "one side has no working build",
+    Reason.NOT_RUN: "not run on both sides",
+    Reason.NOT_RECORDED: "not recorded on both sides",
+    Reason.NOTHING_IN_COMMON: "the two sides have nothing in common",
+    Reason.UNDER_FLOOR: "too few bytes to count",
 }
 
 
@@ -82,12 +103,18 @@ class Delta(NamedTuple):
     problem: Cell | None = None  # the cell that failed or was skipped
     kernels: Sequence[str] = ()
     axes: Sequence[str] = ()  # those that account for it, in a matrix run
+    basis: Basis | None = None
+    problem_side: Side | None = None  # where `problem` is
+    aliases: Sequence[str] = ()  # further names that a budget or --accept may use
 
     @property
     def note(self) -> str | None:
         """Return the reason in words, for people. Code reads `reason`."""
         if self.reason is Reason.TEST_PROBLEM and self.problem:
-            return describe_problem(self.problem)
+            problem = describe_problem(self.problem)
+            if self.problem_side == "base":
+                return f"on the base: {problem}"
+            return f"in another process: {problem}" if self.has_both_sides else problem
         return _NOTES.get(self.reason) if self.reason else None
 
     @property
@@ -114,6 +141,7 @@ class Delta(NamedTuple):
             "base": self.base,
             "head": self.head,
             "verdict": self.verdict,
+            "basis": self.basis,
             "ratio": self.ratio,
             "low": self.low,
             "high": self.high,
@@ -133,11 +161,3 @@ def verdict_beyond(growth: float, margin: float) -> Verdict:
     if growth > margin:
         return Verdict.WORSE
     return Verdict.BETTER if growth < -margin else Verdict.SAME
-
-
-def exact_delta(variant: str, metric: str, name: str, base: int | None, head: int | None, threshold: float) -> Delta:
-    """Return the delta of a metric that has no noise, so that the threshold alone decides."""
-    if base is None or head is None:
-        return Delta(variant, metric, name, base, head, Verdict.ADDED if base is None else Verdict.MISSING)
-    verdict = verdict_beyond(head - base, base * threshold)
-    return Delta(variant, metric, name, base, head, verdict, ratio=head / base if base else None)

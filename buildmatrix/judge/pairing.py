@@ -1,8 +1,26 @@
-"""Matches the variants of two sides."""
+"""Matches the variants of two sides by what they are, not by their place in the recipe.
 
-from collections.abc import Iterable
+On each axis, a label of head stands for the base's label with the same content; failing that, for the one with the
+same name; failing that, for the one that it replaced. Two variants pair when all their labels do.
+"""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
 
 from buildmatrix.results.records import Entry
+
+_NO_LABEL = ""  # the one label of a side whose recipe lacks the axis
+_VERSIONED_AXES = ("cuda", "torch", "compiler")
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """One axis of one side."""
+
+    contents: dict[str, frozenset[str]]  # by label; a label such as "gcc" may mean one thing under each CUDA version
+    baseline: str | None
+    buildable: set[str]
 
 
 def on_base_side(entry: Entry) -> Entry:
@@ -13,40 +31,102 @@ def on_base_side(entry: Entry) -> Entry:
 def pair_entries(
     base: list[Entry], head: list[Entry], baselines: tuple[str | None, str | None]
 ) -> list[tuple[str, str]]:
-    """Return the keys of the variants to compare: baseline with baseline, and the rest by label.
+    """Return the keys of the variants to compare. Each variant of head is in one pair at most.
 
-    A label that was replaced stands for its replacement.
+    Two sides that have nothing else in common are compared by their baselines.
     """
-    pairs = [(b.key, h.key) for b in base for h in head if (b.id, h.id) == baselines]
-    old, new = _labels(base), _labels(head)
-    shared = [axis for axis in old if axis in new]
-    renamed = {
-        (axis, before): after
-        for axis in shared
-        for before, after in zip(_only_in(old[axis], new[axis]), _only_in(new[axis], old[axis]), strict=False)
+    everyone = [*base, *head]
+    axes = list(dict.fromkeys(axis for entry in everyone for axis in entry.axes))
+    has_settings = all(entry.settings for entry in everyone)
+    old_baseline, new_baseline = baselines
+    stands_for = {
+        axis: _match_labels(
+            axis, _axis_of(base, axis, old_baseline, has_settings), _axis_of(head, axis, new_baseline, has_settings)
+        )
+        for axis in axes
     }
-    # On an axis that only one side has, the baseline's label stands for the side that lacks it.
-    old_default, new_default = (
-        next((entry.axes for entry in side if entry.id == baseline), {})
-        for side, baseline in zip((base, head), baselines, strict=True)
-    )
-    candidates = {
-        tuple(entry.axes.get(axis) for axis in shared): entry
+    by_labels: dict[tuple[str | None, ...], Entry] = {
+        tuple(_label(entry, axis) for axis in axes): entry for entry in base
+    }
+    pairs = [
+        (partner.key, entry.key)
         for entry in head
-        if all(entry.axes[axis] == new_default.get(axis) for axis in entry.axes if axis not in shared)
-    }
-    for entry in base:
-        partner = candidates.get(tuple(renamed.get((a, entry.axes[a]), entry.axes[a]) for a in shared))
-        is_default = all(entry.axes[axis] == old_default.get(axis) for axis in entry.axes if axis not in shared)
-        if partner and is_default and (entry.key, partner.key) not in pairs:
-            pairs.append((entry.key, partner.key))
-    return pairs
+        if (partner := by_labels.get(tuple(stands_for[axis].get(_label(entry, axis)) for axis in axes)))
+    ]
+    return pairs or [(old.key, new.key) for old in base for new in head if (old.id, new.id) == baselines]
 
 
-def _labels(entries: list[Entry]) -> dict[str, list[str]]:
-    axes = dict.fromkeys(axis for entry in entries for axis in entry.axes)
-    return {axis: list(dict.fromkeys(entry.axes[axis] for entry in entries)) for axis in axes}
+def _label(entry: Entry, axis: str) -> str:
+    return entry.axes.get(axis, _NO_LABEL)
 
 
-def _only_in(labels: Iterable[str], others: list[str]) -> list[str]:
-    return [label for label in labels if label not in others]
+def _axis_of(entries: list[Entry], axis: str, baseline: str | None, has_settings: bool) -> _Axis:
+    contents = defaultdict(set)
+    for entry in entries:
+        contents[_label(entry, axis)].add(_content(entry, axis, has_settings))
+    return _Axis(
+        contents={label: frozenset(found) for label, found in contents.items()},
+        baseline=next((_label(entry, axis) for entry in entries if entry.id == baseline), None),
+        buildable={_label(entry, axis) for entry in entries if not entry.unsupported},
+    )
+
+
+def _content(entry: Entry, axis: str, has_settings: bool) -> str:
+    """Return what a variant's label means. A run folder without settings still has the targets."""
+    if has_settings:
+        return entry.settings.get(axis, "")
+    if axis == "archs" and entry.targets:
+        return " ".join(sorted(entry.targets))
+    return _label(entry, axis)
+
+
+def _match_labels(axis: str, old: _Axis, new: _Axis) -> dict[str, str]:
+    """Return, for each label of head that has one, the base's label that it stands for."""
+    matched = {label: label for label, content in new.contents.items() if old.contents.get(label) == content}
+    for label, content in new.contents.items():
+        alike = [other for other in old.contents if old.contents[other] == content and other not in matched.values()]
+        if alike and label not in matched:
+            matched[label] = alike[0]
+    # An edited label is the change to judge, even where a new label keeps its old content.
+    matched |= {label: label for label in new.contents if label in old.contents and label not in matched}
+    gone = [label for label in old.contents if label not in matched.values()]
+    added = [label for label in new.contents if label not in matched]
+    added = [label for label in added if label in new.buildable] or added
+    if axis in _VERSIONED_AXES:
+        matched |= _newer_versions(old, new, gone, added)
+    gone = [label for label in gone if label not in matched.values()]
+    added = [label for label in added if label not in matched]
+    return matched | _replacements(old, new, gone, added)
+
+
+def _newer_versions(old: _Axis, new: _Axis, gone: list[str], added: list[str]) -> dict[str, str]:
+    """Match the versions of each tool in order, so that gcc replaces gcc and the oldest replaces the oldest."""
+    matched: dict[str, str] = {}
+    old_tools, new_tools = _versions_by_tool(old, gone), _versions_by_tool(new, added)
+    for tool, after in new_tools.items():
+        before = old_tools.get(tool, [])
+        if len(before) != len(after) and old.baseline in before and new.baseline in after:
+            matched[after.pop(after.index(new.baseline))] = before.pop(before.index(old.baseline))
+        matched |= dict(zip(after, before, strict=False))
+    return matched
+
+
+def _versions_by_tool(axis: _Axis, labels: list[str]) -> dict[str, list[str]]:
+    """Return the labels from the oldest to the newest, by a compiler's family, or under "" for plain versions."""
+    spelled = {label: min(axis.contents[label]) for label in labels}
+    tools = defaultdict(list)
+    for label in sorted(labels, key=lambda label: [int(number) for number in re.findall(r"\d+", spelled[label])]):
+        tools[re.split(r"[@\d]", spelled[label])[0]].append(label)
+    return tools
+
+
+def _replacements(old: _Axis, new: _Axis, gone: list[str], added: list[str]) -> dict[str, str]:
+    """Match the two baselines' labels, and then the last label left on each side. More would be a guess."""
+    matched: dict[str, str] = {}
+    if old.baseline in gone and new.baseline in added:
+        matched[new.baseline] = old.baseline
+        gone = [label for label in gone if label != old.baseline]
+        added = [label for label in added if label != new.baseline]
+    if len(gone) == len(added) == 1:
+        matched[added[0]] = gone[0]
+    return matched

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from buildmatrix.judge import binaries
 from buildmatrix.judge.build_cost import cost_deltas, were_built_apart
 from buildmatrix.judge.conditions import are_different_machines
-from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
+from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.flags import FlagChange, flag_changes
 from buildmatrix.judge.outcomes import Outcome
+from buildmatrix.judge.sizes import size_deltas
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
 from buildmatrix.metrics import METRICS, Scope, Unit
 from buildmatrix.results.folder import Run
@@ -36,8 +37,11 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
     manifest = run.manifest
     variant = head.entry.id
     old, new = base.good_build, head.good_build
+    sizes = size_deltas(old, new, manifest.budgets, variant)
     if not (old and new):
-        return Pair(base, head, _unmeasured(variant, old, new))
+        before, after = (build.wall if build else None for build in (old, new))
+        cost = Delta(variant, "build_time", TOTAL, before, after, Verdict.NOT_MEASURED, reason=Reason.NO_BUILD)
+        return Pair(base, head, [*sizes, cost])
     builds = run.builds[base.entry.key], run.builds[head.entry.key]
     pair = Pair(
         base,
@@ -48,8 +52,8 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
         was_built_apart=were_built_apart(*builds, trusts_like_hardware=manifest.kind == "gate"),
     )
     pair.deltas = [
-        *binaries.size_deltas(old, new, manifest.budgets, variant),
-        *cost_deltas(*builds, manifest.budgets, variant),
+        *sizes,
+        *(_with_basis(delta, *builds) for delta in cost_deltas(*builds, manifest.budgets, variant)),
         *benchmarks.deltas(base.entry.key, head.entry.key),
         *binaries.device_code_deltas(old.binary, new.binary, pair.kernels, variant),
         *binaries.coverage_deltas(old.binary, new.binary, manifest.gpus, variant),
@@ -65,15 +69,18 @@ def compare_results(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: O
     return pair
 
 
-def _unmeasured(variant: str, old: Build | None, new: Build | None) -> list[Delta]:
-    sides: dict[str, list[float | None]] = {
-        "size": [build.binary.size if build else None for build in (old, new)],
-        "build_time": [build.wall if build else None for build in (old, new)],
-    }
-    return [
-        Delta(variant, metric, TOTAL, before, after, Verdict.NOT_MEASURED, reason=Reason.NO_BUILD)
-        for metric, (before, after) in sides.items()
-    ]
+def _with_basis(cost: Delta, base: list[Build], head: list[Build]) -> Delta:
+    """Return the delta of a build cost, as measured if it shows on which side of its budget the cost lies."""
+    if cost.basis is Basis.IDENTICAL:
+        return cost
+    # With a repeat lost, the others no longer line up with those that they were built beside.
+    has_lost_builds = any(builds[-1].repeat >= len(builds) for builds in (base, head))
+    if has_lost_builds and cost.verdict is not Verdict.WORSE:
+        return cost._replace(verdict=Verdict.INCONCLUSIVE, reason=Reason.NOT_RECORDED, basis=None)
+    # A build that looks cheaper is not repeated to prove it, since it threatens no budget.
+    looks_cheaper = cost.reads_lower and cost.reason in (Reason.ONE_BUILD_EACH, Reason.BUILDS_DISAGREE)
+    is_decided = cost.is_worse_or_better or cost.verdict is Verdict.SAME
+    return cost._replace(basis=Basis.MEASURED if is_decided or looks_cheaper else None)
 
 
 def _withdraw_unfounded_verdicts(run: Run, pair: Pair) -> None:
@@ -84,11 +91,11 @@ def _withdraw_unfounded_verdicts(run: Run, pair: Pair) -> None:
     for position, delta in enumerate(pair.deltas):
         metric = METRICS[delta.metric]
         is_call_time = metric.scope is Scope.BENCHMARK and metric.unit is Unit.SECONDS
+        needs_one_machine = metric.depends_on_machine and delta.basis is not Basis.IDENTICAL
         if pair.head.status == "incorrect" and is_call_time and delta.reads_lower:
-            pair.deltas[position] = delta._replace(
-                verdict=Verdict.NOT_MEASURED, reason=Reason.WRONG_ANSWERS, head=None, ratio=None, low=None, high=None
-            )
-        elif metric.depends_on_machine and is_apart[metric.scope] and delta.has_both_sides:
-            pair.deltas[position] = delta._replace(
-                verdict=Verdict.INCONCLUSIVE, reason=Reason.DIFFERENT_MACHINES, low=None, high=None
-            )
+            withdrawn = delta._replace(verdict=Verdict.NOT_MEASURED, reason=Reason.WRONG_ANSWERS, head=None, ratio=None)
+        elif needs_one_machine and is_apart[metric.scope] and delta.has_both_sides:
+            withdrawn = delta._replace(verdict=Verdict.INCONCLUSIVE, reason=Reason.DIFFERENT_MACHINES)
+        else:
+            continue
+        pair.deltas[position] = withdrawn._replace(low=None, high=None, basis=None)

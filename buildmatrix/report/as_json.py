@@ -4,6 +4,7 @@ from typing import Any
 
 from buildmatrix import metrics
 from buildmatrix.binary.names import demangle
+from buildmatrix.judge.account import Account
 from buildmatrix.judge.build_cost import arch_seconds, jobs_that_fit
 from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.cells import CellIndex
@@ -29,6 +30,8 @@ def comparison_json(comparison: Comparison) -> Json:
         "schema": 1,
         "kind": manifest.kind,
         "verdict": comparison.verdict,
+        "comparisons": _tally(comparison.account) if comparison.judges else None,
+        "unchecked": [_unchecked(delta) for delta in comparison.account.unchecked],
         "findings": [plain(finding.text) for finding in findings(comparison)],
         "baseline": manifest.baseline,
         "base_commit": manifest.base_commit,
@@ -40,6 +43,20 @@ def comparison_json(comparison: Comparison) -> Json:
         "references": [_reference(row) for row in against_references(comparison)],
         **_time_spent(comparison),
     }
+
+
+def _tally(account: Account) -> Json:
+    return {
+        "planned": account.planned,
+        "measured": account.measured,
+        "identical": account.identical,
+        "unchecked": len(account.unchecked),
+    }
+
+
+def _unchecked(delta: Delta) -> Json:
+    fields = ("variant", "metric", "name", "reason", "note", "accepted")
+    return {name: getattr(delta, name) for name in fields}
 
 
 def _time_spent(comparison: Comparison) -> Json:

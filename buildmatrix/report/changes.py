@@ -56,6 +56,8 @@ def _verb(delta: Delta) -> str:
 
 
 def _figures(delta: Delta) -> str:
+    if delta.base is None:
+        return strong(phrases.amount(delta.metric, delta.head))
     details = [phrases.before_and_after(delta)]
     if interval := phrases.interval(delta):
         details.append(f"interval {interval}")

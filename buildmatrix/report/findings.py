@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 
 from buildmatrix.binary.coverage import unused_targets
 from buildmatrix.binary.names import brief
+from buildmatrix.judge.budgets import accepting, idle_overrides
 from buildmatrix.judge.cells import describe_problem
-from buildmatrix.judge.changes import lost_in_noise, lost_results
+from buildmatrix.judge.changes import lost_results
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.judge.pairs import Pair
@@ -16,6 +17,7 @@ from buildmatrix.report.changes import change_findings
 from buildmatrix.report.document import code, counted, listing, strong
 from buildmatrix.report.phrases import Finding, Weight, marked
 from buildmatrix.report.result_files import result_findings
+from buildmatrix.report.unchecked import unchecked_findings
 
 _MOST_MISSING = 20
 _MOST_SKIP_REASONS = 5
@@ -52,13 +54,13 @@ class _Findings:
         yield from change_findings(self._comparison, self._test_name)
         yield from self._missing() if self._comparison.judges else self._broken_tests()
         yield from self._per_pair(self._coverage)
+        yield from unchecked_findings(self._comparison, self._test_name)
         yield from self._per_pair(self._device_code)
         yield from self._per_pair(self._needs_and_flags)
-        yield from self._inconclusive()
-        yield from self._accepted()
+        yield from self._idle_patterns()
         yield from self._skipped()
         yield from self._build_notes() if self._comparison.run.origin.has_builds else result_findings(self._comparison)
-        for text in (*self._comparison.doubts, *self._comparison.warnings, *self._manifest.notes):
+        for text in (*self._comparison.warnings, *self._manifest.notes):
             yield Finding(Weight.WARNING, text)
 
     def _failures(self) -> Iterator[Finding]:
@@ -68,11 +70,14 @@ class _Findings:
         for (status, reason), labels in alike.items():
             yield Finding(Weight.FAILURE, f"{strong(f'{status.capitalize()}:')} {listing(labels)}. {reason}")
         for delta in self._comparison.unpaired:
-            what = (
-                "is gone from the matrix"
-                if delta.verdict is Verdict.MISSING
-                else "is new, and has nothing to compare with"
-            )
+            if delta.reason is Reason.VARIANT_GONE:
+                what = "is gone from the matrix"
+            elif delta.max_size is None:
+                what = "is new, and has nothing to compare with"
+            else:
+                subject = "It" if delta.name == TOTAL else f"Its {code(delta.name)}"
+                sizes = f"{phrases.amount('size', delta.head)}, past max_size, {phrases.amount('size', delta.max_size)}"
+                what = f"is new. {subject} is {sizes}"
             yield marked(delta, f"the variant {code(delta.variant)} {what}.", Weight.FACT)
 
     def _missing(self) -> Iterator[Finding]:
@@ -167,34 +172,32 @@ class _Findings:
         if pair.flags and self._comparison.judges and not any(d.verdict is Verdict.WORSE for d in pair.of("runtime")):
             yield None, f"the compiler commands of {{who}} {phrases.flag_list(pair.flags)}.", Weight.FACT
 
-    def _inconclusive(self) -> Iterator[Finding]:
-        if not (undecided := lost_in_noise(self._comparison)):
-            return
-        subjects = dict.fromkeys((d.name, d.metric if d.name == TOTAL else "") for d in undecided)
-        names = [phrases.label(metric) if metric else code(self._test_name(name)) for name, metric in subjects]
-        more = "more processes" if self._manifest.kind == "compare" else "a larger bench.time_budget"
-        advice = f" The largest reads {phrases.change(undecided[0])}." if undecided[0].ratio else ""
-        advice += f" A quieter machine or {more} may decide it."
-        what = f"{counted(len(undecided), 'comparison')}, of {listing(names)}"
-        yield Finding(Weight.WARNING, f"{strong('Inconclusive:')} {what}, could not be told from noise.{advice}")
-
-    def _accepted(self) -> Iterator[Finding]:
+    def _idle_patterns(self) -> Iterator[Finding]:
+        """Yield a finding for each override and each pattern of --accept that had no effect."""
         comparison = self._comparison
-        for delta in comparison.deltas:
-            if delta.accepted and delta.verdict is Verdict.INCONCLUSIVE:
-                yield marked(delta, f"the {phrases.label(delta.metric)} of {code(delta.name)}.", Weight.FACT)
-        used = [delta for delta in comparison.deltas if delta.accepted]
-        if self._manifest.accepted and not used:
-            yield Finding(
-                Weight.FACT, f"--accept {listing(list(map(code, self._manifest.accepted)))} matched no regression."
-            )
+        deltas = [*comparison.deltas, *comparison.account.unchecked]
+        for name, variant in idle_overrides(self._manifest, deltas) if comparison.judges else []:
+            keys = [
+                f"{key} {code(pattern)}" for key, pattern in (("name", name), ("variant", variant)) if pattern != "*"
+            ]
+            yield Finding(Weight.WARNING, f"The override for {listing(keys)} matches nothing.")
+        for pattern in self._manifest.accepted:
+            if pattern == "max_size":
+                named = [delta for delta in deltas if delta.max_size is not None]
+            else:
+                named = [delta for delta in deltas if accepting([pattern], delta)]
+            if not named:
+                yield Finding(Weight.WARNING, f"--accept {code(pattern)} matches nothing, so it matched no regression.")
+            elif not any(delta.accepted for delta in named):
+                yield Finding(Weight.FACT, f"--accept {code(pattern)} matched no regression.")
 
     def _skipped(self) -> Iterator[Finding]:
         comparison = self._comparison
+        told = {delta.name for delta in comparison.account.unchecked}
         skipped = defaultdict(set)
         for key in comparison.outcomes:
             for test, cell in comparison.measurements.problems(key).items():
-                if cell.status == "skipped":
+                if cell.status == "skipped" and test not in told:
                     skipped[cell.reason].add(test)
         if len(skipped) > _MOST_SKIP_REASONS:
             skipped = defaultdict(set, {f"skipped, for {len(skipped):,} reasons": set().union(*skipped.values())})

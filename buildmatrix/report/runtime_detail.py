@@ -58,14 +58,15 @@ def _benchmarks(comparison: Comparison, names: phrases.TestNames) -> Iterator[Bl
     ]
     for test, key, is_all in lines[:_MOST_ROWS]:
         start = [code(names(test)), "all" if is_all else side_label(comparison, comparison.outcomes[key])]
-        if problem := seen.problem(key, test):
+        delta = deltas.get((key, test))
+        if (problem := seen.problem(key, test)) and not (delta and delta.ratio):
             row = [*start, describe_problem(problem)]
             rows.append(row + [""] * (len(header) - len(row)))
             continue
         runtime = phrases.amount("runtime", seen.typical(key, test, "runtime"))
         rest = [phrases.amount(metric, seen.typical(key, test, metric)) for metric in others]
         judged = ["", "", "", str(len(seen.cells(key, test)))]
-        if (delta := deltas.get((key, test))) and delta.ratio is not None:
+        if delta and delta.ratio is not None:
             judged = [
                 phrases.change(delta),
                 phrases.interval(delta) or "unbounded",

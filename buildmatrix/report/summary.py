@@ -35,11 +35,7 @@ _MOST_FINDINGS = 60
 _MOST_ROWS_IN_ORDER = 30
 _MOST_ERRORS = 10
 _HERTZ_IN_MEGAHERTZ = 10**6
-_VERDICTS = {
-    RunVerdict.PASS: "passes",
-    RunVerdict.FAIL: "fails",
-    RunVerdict.INCONCLUSIVE: "passes, but is inconclusive",
-}
+_VERDICTS = {RunVerdict.PASS: "passes", RunVerdict.FAIL: "fails", RunVerdict.INCONCLUSIVE: "inconclusive"}
 
 
 def report_blocks(comparison: Comparison) -> list[Block]:
@@ -69,9 +65,24 @@ def _title(comparison: Comparison) -> str:
     manifest = comparison.run.manifest
     if not comparison.judges:
         return f"Build matrix of {manifest.project}"
-    return (
-        f"{'Gate' if manifest.kind == 'gate' else 'Comparison'} of {manifest.project}: {_VERDICTS[comparison.verdict]}"
-    )
+    kind = "Gate" if manifest.kind == "gate" else "Comparison"
+    account = comparison.account
+    verdict = _VERDICTS[comparison.verdict]
+    if account.unchecked and comparison.verdict is RunVerdict.PASS:
+        verdict = "accepted"
+    at_least = "at least " if account.has_unknown_tests else ""
+    share = f"{account.checked:,} of {at_least}{counted(account.planned, 'comparison')}"
+    return f"{kind} of {manifest.project}: {verdict}, with {share} checked"
+
+
+def _assurance(comparison: Comparison) -> str:
+    """Return the sentence on budgets of a gate that does not fail. It claims no more than was checked."""
+    if comparison.verdict is RunVerdict.FAIL or not comparison.account.checked:
+        return ""
+    text = "What was checked is within budget" if comparison.account.unchecked else "Nothing is over budget"
+    if any(delta.over_budget for delta in comparison.deltas):
+        text += ", apart from what --accept allows"
+    return f"{text}; the rest is unknown." if comparison.account.unchecked else f"{text}."
 
 
 def _lead(comparison: Comparison, has_changes: bool) -> str:
@@ -85,10 +96,10 @@ def _lead(comparison: Comparison, has_changes: bool) -> str:
         text = (
             f"The working tree against {code((manifest.base_commit or '')[:12])}. " if manifest.kind == "gate" else ""
         )
-        text += "Nothing is over budget." if comparison.verdict is not RunVerdict.FAIL else ""
+        text += _assurance(comparison)
     builds = [outcome.build for outcome in comparison.outcomes.values() if outcome.build]
     if (reused := len([build for build in builds if build.reused])) and manifest.kind != "compare":
-        text += (
+        text = text.strip() + (
             f" {reused} of {counted(len(builds), 'build')} unchanged and reused, with the build time first measured."
         )
     return text.strip()
@@ -126,6 +137,8 @@ def _row(comparison: Comparison, outcome: Outcome, pair: Pair | None) -> list[st
             cells.append(phrases.amount(metric, value))
             continue
         change = "another machine" if delta.reason is Reason.DIFFERENT_MACHINES else phrases.change(delta)
+        if delta.reason is Reason.UNDER_FLOOR and delta.verdict is Verdict.SAME:
+            change += f", {delta.note}"
         cells.append(
             f"{phrases.amount(metric, delta.head)} ({strong(change) if delta.verdict is Verdict.WORSE else change})"
         )

@@ -49,6 +49,7 @@ class Entry(BaseModel):
     side: Literal["base", "head"] = "head"
     axes: dict[str, str] = {}
     targets: list[str] = []
+    settings: dict[str, str] = {}  # by axis, also those that the recipe leaves out: what its label stands for
     unsupported: str | None = None
     shard: int | None = None  # the one that builds it, counted from 1
 
@@ -148,6 +149,7 @@ class Cell:
     uses_gpu: bool = False
     group: str | None = None
     reference: bool = False
+    is_benchmark: bool | None = None  # whether the test asks for the `benchmark` fixture; None where that is unknown
     extra_info: dict[str, float] = field(default_factory=dict)  # the numbers in the fixture's own
 
 

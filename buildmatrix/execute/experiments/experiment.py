@@ -90,10 +90,24 @@ def entries_of(variants: list[Variant]) -> list[Entry]:
             label="-".join(variant.axes[axis] for axis in varied) or variant.id,
             axes=variant.axes,
             targets=[str(target) for target in variant.targets],
+            settings=_settings_of(variant),
             unsupported=variant.unsupported,
         )
         for variant in variants
     ]
+
+
+def _settings_of(variant: Variant) -> dict[str, str]:
+    """Return what the variant is on each axis, whatever its labels. Flags are a digest: variables may be secret."""
+    flags = variant.flags
+    return {
+        "cuda": variant.cuda or "",
+        "torch": variant.torch or "",
+        "compiler": str(variant.compiler),
+        "stdlib": variant.stdlib,
+        "archs": " ".join(sorted(map(str, variant.targets))),
+        "flags": key_of(flags.nvcc, flags.cxx, flags.link, sorted(flags.env.items())),
+    }
 
 
 def recipe_digest(file: RecipeFile) -> str:

@@ -6,7 +6,8 @@ from statistics import median
 
 from buildmatrix.judge.budgets import budget_for, threshold_for
 from buildmatrix.judge.cells import CellIndex
-from buildmatrix.judge.delta import Delta, Reason, Verdict
+from buildmatrix.judge.conditions import are_different_machines
+from buildmatrix.judge.delta import Basis, Delta, Reason, Side, Verdict
 from buildmatrix.judge.rules.sequential import Decision, Series, decide
 from buildmatrix.judge.rules.unpaired import decide_by_threshold, decide_unpaired
 from buildmatrix.metrics import METRICS
@@ -56,6 +57,7 @@ class BenchmarkJudge:
     """Judges the benchmarks of any pair of a finished run. `base` and `head` are keys of variants."""
 
     def __init__(self, run: Run, index: CellIndex) -> None:
+        self._run = run
         self._origin = run.origin
         self._budgets = run.manifest.budgets
         self._ids = {entry.key: entry.id for entry in run.manifest.entries}
@@ -63,39 +65,41 @@ class BenchmarkJudge:
         self._comparisons = count_comparisons(run, index)
 
     def deltas(self, base: str, head: str) -> list[Delta]:
-        """Return the deltas of every test that either side has, apart from references."""
+        """Return the deltas of every test that either side has, apart from references and harmless plain tests."""
         index = self._index
-        found: list[Delta] = []
-        waiting: dict[int, Series] = {}  # by position in `found`; judged together, which is far quicker
-        for test in dict.fromkeys(index.tests(base) + index.tests(head)):
-            if index.is_reference(base, test) or index.is_reference(head, test):
-                continue
-            measured = self._measured(base, head, test)
-            for delta, series in measured:
+        tests = index.known_tests(base, head) if self._origin.holds_only_results else index.tests_to_compare(base, head)
+        found: dict[str, list[Delta]] = {}
+        places: list[tuple[str, int]] = []  # in `found`, of the deltas that wait for their series
+        waiting: list[Series] = []  # judged together, which is far quicker
+        for test in tests:
+            found[test] = []
+            for delta, series in self._measured(base, head, test):
                 if series:
-                    waiting[len(found)] = series
-                found.append(delta)
-            ran_on_both = index.has_run(base, test) and index.has_run(head, test)
-            if not measured and (self._origin.holds_only_results or not ran_on_both):
-                found.append(self._gap(base, head, test))
-        for position, decision in zip(waiting, decide(list(waiting.values()), self._comparisons), strict=True):
-            found[position] = _settled(found[position], decision)
-        return _without_restatements(found)
+                    places.append((test, len(found[test])))
+                    waiting.append(series)
+                found[test].append(delta)
+        for (test, position), decision in zip(places, decide(waiting, self._comparisons), strict=True):
+            found[test][position] = _settled(found[test][position], decision)
+        whole = [delta for test, deltas in found.items() for delta in self._completed(base, head, test, deltas)]
+        return _without_restatements(whole)
 
     def _measured(self, base: str, head: str, test: str) -> list[tuple[Delta, Series | None]]:
         """Return a delta for each metric that both sides have. One that comes with a series is yet to be judged."""
         index = self._index
         blocks = index.in_same_blocks(base, head, test)
+        if index.problem(base, test) or index.problem(head, test):
+            blocks = [(old, new) for old, new in blocks if old.status == new.status == "ok"]
         found: list[tuple[Delta, Series | None]] = []
         for metric in self._origin.metrics:
-            if (new := index.typical(head, test, metric)) is None or (old := index.typical(base, test, metric)) is None:
+            old, new = index.typical_reading(base, test, metric), index.typical_reading(head, test, metric)
+            if old is None or new is None:
                 continue
             delta = Delta(self._ids[head], metric, test, old, new, Verdict.INCONCLUSIVE)
             threshold = threshold_for(self._budgets, metric, test, delta.variant)
             if ratios := log_ratios(blocks, metric, self._origin.floor(metric)):
                 found.append((delta, Series(ratios, threshold)))
             else:
-                values = index.values(base, test, metric), index.values(head, test, metric)
+                values = index.readings(base, test, metric), index.readings(head, test, metric)
                 found.append((self._judged_unpaired(delta, *values, threshold), None))
         return found
 
@@ -103,13 +107,15 @@ class BenchmarkJudge:
         floor = self._origin.floor(delta.metric)
         before, after = median(old), median(new)
         verdict = Verdict.INCONCLUSIVE
+        reason: Reason | None = Reason.TOO_FEW_PROCESSES
         low = high = None
         if len(old) > 1 or len(new) > 1:
             decision = decide_unpaired(_logs(old, floor), _logs(new, floor), threshold, self._comparisons)
             if floor and abs(after - before) <= floor and decision.verdict is not Verdict.SAME:
                 verdict = Verdict.SAME
             else:
-                verdict, low, high = decision.verdict, decision.low, decision.high
+                verdict, reason = decision.verdict, decision.reason
+                low, high = decision.low, decision.high
         elif self._origin.single_values_decide:
             verdict = decide_by_threshold(_log_ratio(before, after, floor), threshold)
         return delta._replace(
@@ -118,30 +124,63 @@ class BenchmarkJudge:
             low=low,
             high=high,
             samples=min(len(old), len(new)),
+            basis=_basis_of(verdict),
+            reason=reason if verdict is Verdict.INCONCLUSIVE else None,
         )
 
-    def _gap(self, base: str, head: str, test: str) -> Delta:
-        """Return the delta of a test that has no metric on both sides."""
-        index = self._index
+    def _completed(self, base: str, head: str, test: str, deltas: list[Delta]) -> list[Delta]:
+        """Return a test's deltas with what went wrong in its other processes, or one that says why it has none.
+
+        The blocks before a failure count. But a test that fails on head is never called the same, or better.
+        """
+        problem, side = self._problem(base, head, test)
+        if problem:
+            if self._index.problem(head, test):
+                is_comparable = not are_different_machines(self._run, base, head)
+                deltas = [delta for delta in deltas if delta.verdict is Verdict.WORSE and is_comparable]
+            deltas = [d._replace(reason=Reason.TEST_PROBLEM, problem=problem, problem_side=side) for d in deltas]
         metric = self._origin.metric_by_name.get(test, "runtime")
-        problem = index.problem(head, test) or index.problem(base, test)
-        reason = Reason.TEST_PROBLEM if problem else None
-        base_ran, head_ran = index.has_run(base, test), index.has_run(head, test)
-        verdict = Verdict.NOT_MEASURED
-        if self._origin.holds_only_results:
-            if not index.has_cell(head, test):
-                verdict, reason = Verdict.MISSING, Reason.NOT_IN_NEW_RESULTS
-            elif not index.has_cell(base, test):
-                verdict = Verdict.ADDED
-            elif base_ran and not head_ran:
-                verdict = Verdict.MISSING
-        elif index.has_tests(base) and index.has_tests(head):
-            if base_ran:
-                verdict, reason = Verdict.MISSING, reason or Reason.LEFT_THE_SUITE
-            elif head_ran:
-                verdict = Verdict.ADDED
-        old, new = index.typical(base, test, metric), index.typical(head, test, metric)
-        return Delta(self._ids[head], metric, test, old, new, verdict, reason=reason, problem=problem)
+        if any(delta.metric == metric for delta in deltas):
+            return deltas
+        if deltas and self._origin.holds_only_results and not problem:
+            return deltas
+        verdict, reason = self._why_not_compared(base, head, test)
+        old, new = self._index.typical(base, test, metric), self._index.typical(head, test, metric)
+        gap = Delta(self._ids[head], metric, test, old, new, verdict, reason=reason)
+        if problem and reason is not Reason.NOT_IN_NEW_RESULTS:
+            gap = gap._replace(reason=Reason.TEST_PROBLEM, problem=problem, problem_side=side)
+        return [gap, *deltas]
+
+    def _problem(self, base: str, head: str, test: str) -> tuple[Cell | None, Side | None]:
+        """Return what kept a test from a result, and on which side. Of two problems, it is head's."""
+        find = self._index.obstacle if self._origin.has_test_ids else self._index.problem
+        old, new = find(base, test), find(head, test)
+        if new:
+            return new, "both" if old and old.status == new.status else "head"
+        return old, "base" if old else None
+
+    def _why_not_compared(self, base: str, head: str, test: str) -> tuple[Verdict, Reason]:
+        """Return the verdict on a test that lacks a value on a side, and the reason if no cell gives a better one."""
+        index = self._index
+        if self._origin.holds_only_results and not index.has_cell(head, test):
+            return Verdict.MISSING, Reason.NOT_IN_NEW_RESULTS
+        if not (index.has_tests(base) and index.has_tests(head)):
+            return Verdict.NOT_MEASURED, Reason.NOT_RUN
+        if index.has_run(base, test) and index.problem(head, test):
+            return Verdict.MISSING, Reason.TEST_PROBLEM
+        if index.has_run(base, test) and not index.expects(head, test):
+            return Verdict.MISSING, Reason.LEFT_THE_SUITE
+        if not index.expects(base, test):
+            is_new = index.has_run(head, test) and not index.obstacle(base, test)
+            if is_new or self._origin.holds_only_results:
+                return Verdict.ADDED, Reason.NEW_TEST
+        if index.has_cell(base, test) and index.has_cell(head, test):
+            return Verdict.NOT_MEASURED, Reason.NOT_RECORDED
+        return Verdict.NOT_MEASURED, Reason.NOT_RUN
+
+
+def _basis_of(verdict: Verdict) -> Basis | None:
+    return None if verdict is Verdict.INCONCLUSIVE else Basis.MEASURED
 
 
 def _logs(values: list[float], floor: float) -> list[float]:
@@ -157,18 +196,26 @@ def _settled(delta: Delta, decision: Decision) -> Delta:
     """Return the delta with the decision in it, such that its ratio is its head over its base."""
     base, head = float(delta.base or 0), float(delta.head or 0)
     verdict = _in_direction_of(delta.metric, decision.verdict)
+    ratio: float | None = decision.ratio
     low, high = decision.low, decision.high
     if delta.metric == "runtime":
         # Head's own median would hold the machine's drift, which taking turns has just removed.
         head = base * decision.ratio
-        return delta._replace(
-            head=head, verdict=verdict, ratio=decision.ratio, low=low, high=high, samples=decision.blocks
-        )
-    ratio = head / base if base else None
-    # The interval is of values raised to the metric's floor, so it may not hold the plain ratio.
-    if not (ratio and low and high and low <= ratio <= high):
-        low = high = None
-    return delta._replace(verdict=verdict, ratio=ratio, low=low, high=high, samples=decision.blocks)
+    else:
+        ratio = head / base if base else None
+        # The interval is of values raised to the metric's floor, so it may not hold the plain ratio.
+        if not (ratio and low and high and low <= ratio <= high):
+            low = high = None
+    return delta._replace(
+        head=head if delta.metric == "runtime" else delta.head,
+        verdict=verdict,
+        ratio=ratio,
+        low=low,
+        high=high,
+        samples=decision.blocks,
+        basis=_basis_of(verdict),
+        reason=decision.reason,
+    )
 
 
 def _without_restatements(deltas: list[Delta]) -> list[Delta]:

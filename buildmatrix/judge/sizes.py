@@ -1,0 +1,92 @@
+"""The deltas of size: a build's total, and each of its artifacts."""
+
+from buildmatrix.judge.artifacts import Match, match_artifacts
+from buildmatrix.judge.budgets import accepting, has_own_budget, threshold_for
+from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict, verdict_beyond
+from buildmatrix.metrics import METRICS
+from buildmatrix.results.records import Budget, Build, Manifest
+
+_SIZE = METRICS["size"]
+_LARGEST_FLOOR = 0.5  # as a share of the base's size, so that a tiny file cannot multiply under the floor
+
+
+def size_deltas(base: Build | None, head: Build | None, budgets: list[Budget], variant: str) -> list[Delta]:
+    """Return the delta of the total size and, where a side has several artifacts, that of each.
+
+    The total of a lone artifact answers to that artifact's name. Without both builds the sizes get no verdict, but
+    can still be held to `max_size`.
+    """
+    old, new = base.artifacts if base else [], head.artifacts if head else []
+    matches = match_artifacts(old, new)
+    before, after = (sum(file.size for file in files) if files else None for files in (old, new))
+    total = Delta(variant, "size", TOTAL, before, after, Verdict.NOT_MEASURED)
+    each = []
+    if len(old) > 1 or len(new) > 1:
+        each = [_unjudged(match, variant) for match in matches]
+    else:
+        total = total._replace(aliases=[name for match in matches for name in match.aliases])
+    if not (old and new):
+        reason = Reason.NOT_RECORDED if base and head else Reason.NO_BUILD
+        return [delta._replace(reason=reason) for delta in (total, *each)]
+    return [_judged(total, budgets, _floor_of_total(each)), *(_judged(delta, budgets, _SIZE.floor) for delta in each)]
+
+
+def _unjudged(match: Match, variant: str) -> Delta:
+    before, after = (side.size if side else None for side in (match.base, match.head))
+    return Delta(variant, "size", match.name, before, after, Verdict.NOT_MEASURED, aliases=match.aliases)
+
+
+def _growth(delta: Delta) -> float:
+    return float(delta.head or 0) - float(delta.base or 0)
+
+
+def _floor_of_total(artifacts: list[Delta]) -> float:
+    """Return the total's floor. One edited header can push several artifacts over a page each."""
+    moves = [abs(_growth(delta)) for delta in artifacts if delta.has_both_sides]
+    return max(_SIZE.floor, sum(move for move in moves if move <= _SIZE.floor))
+
+
+def _margin(size: float, threshold: float, floor: float) -> float:
+    """Return the bytes by which a size may move. A budget that is tighter than the default is meant to the byte."""
+    if threshold < _SIZE.notable:
+        return size * threshold
+    return max(size * threshold, min(floor, size * _LARGEST_FLOOR))
+
+
+def _judged(delta: Delta, budgets: list[Budget], floor: float) -> Delta:
+    if not delta.has_both_sides:
+        return delta._replace(verdict=Verdict.ADDED if delta.base is None else Verdict.MISSING, basis=Basis.MEASURED)
+    before, growth = float(delta.base or 0), _growth(delta)
+    threshold = threshold_for(budgets, "size", delta.name, delta.variant, delta.aliases)
+    verdict = verdict_beyond(growth, _margin(before, threshold, floor))
+    is_under_floor = verdict is Verdict.SAME and abs(growth) > before * threshold
+    return delta._replace(
+        verdict=verdict,
+        ratio=float(delta.head or 0) / before if before else None,
+        basis=Basis.MEASURED,
+        reason=Reason.UNDER_FLOOR if is_under_floor else None,
+    )
+
+
+def with_total_excused(deltas: list[Delta], manifest: Manifest) -> list[Delta]:
+    """Return a pair's budgeted deltas, such that growth which is allowed to an artifact does not fail the total."""
+    sizes = [delta for delta in deltas if delta.metric == "size"]
+    if len(sizes) <= 1:
+        return deltas
+    total, *artifacts = sizes
+    is_exact = total.max_size is not None or has_own_budget(manifest.budgets, total)
+    if not total.over_budget or total.accepted or is_exact:
+        return deltas
+    accepted = [delta for delta in artifacts if accepting(manifest.accepted, delta)]
+    overridden = [
+        delta
+        for delta in artifacts
+        if delta.has_both_sides and not delta.over_budget and has_own_budget(manifest.budgets, delta)
+    ]
+    others = [delta for delta in artifacts if delta not in accepted and delta not in overridden]
+    size_of_others = sum(float(delta.base or 0) for delta in others)
+    margin = _margin(size_of_others, total.budget or 0, _floor_of_total(others))
+    if len(others) == len(artifacts) or sum(map(_growth, others)) > margin:
+        return deltas
+    excused = total._replace(accepted=True) if accepted else total._replace(over_budget=False)
+    return [excused if delta is total else delta for delta in deltas]
