@@ -78,7 +78,7 @@ def _with_basis(cost: Delta, base: list[Build], head: list[Build]) -> Delta:
     if has_lost_builds and cost.verdict is not Verdict.WORSE:
         return cost._replace(verdict=Verdict.INCONCLUSIVE, reason=Reason.NOT_RECORDED, basis=None)
     # A build that looks cheaper is not repeated to prove it, since it threatens no budget.
-    looks_cheaper = cost.reads_lower and cost.reason in (Reason.ONE_BUILD_EACH, Reason.BUILDS_DISAGREE)
+    looks_cheaper = cost.reads_lower and cost.reason is Reason.ONE_BUILD_EACH
     is_decided = cost.is_worse_or_better or cost.verdict is Verdict.SAME
     return cost._replace(basis=Basis.MEASURED if is_decided or looks_cheaper else None)
 

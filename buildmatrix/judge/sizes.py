@@ -1,5 +1,7 @@
 """The deltas of size: a build's total, and each of its artifacts."""
 
+from buildmatrix.binary.facts import Binary
+from buildmatrix.binary.spans import OTHER
 from buildmatrix.judge.artifacts import Match, match_artifacts
 from buildmatrix.judge.budgets import accepting, has_own_budget, threshold_for
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict, verdict_beyond
@@ -7,6 +9,7 @@ from buildmatrix.metrics import METRICS
 from buildmatrix.results.records import Budget, Build, Manifest
 
 _SIZE = METRICS["size"]
+_PAGE = 4096
 _LARGEST_FLOOR = 0.5  # as a share of the base's size, so that a tiny file cannot multiply under the floor
 
 
@@ -25,10 +28,12 @@ def size_deltas(base: Build | None, head: Build | None, budgets: list[Budget], v
         each = [_unjudged(match, variant) for match in matches]
     else:
         total = total._replace(aliases=[name for match in matches for name in match.aliases])
-    if not (old and new):
+    if not (base and head and old and new):
         reason = Reason.NOT_RECORDED if base and head else Reason.NO_BUILD
         return [delta._replace(reason=reason) for delta in (total, *each)]
-    return [_judged(total, budgets, _floor_of_total(each)), *(_judged(delta, budgets, _SIZE.floor) for delta in each)]
+    floors = {match.name: _floor(match.base, match.head) for match in matches}
+    each = [_judged(delta, budgets, floors[delta.name]) for delta in each]
+    return [_judged(total, budgets, max(_floor(base.binary, head.binary), _floor_of_sum(each))), *each]
 
 
 def _unjudged(match: Match, variant: str) -> Delta:
@@ -40,10 +45,18 @@ def _growth(delta: Delta) -> float:
     return float(delta.head or 0) - float(delta.base or 0)
 
 
-def _floor_of_total(artifacts: list[Delta]) -> float:
-    """Return the total's floor. One edited header can push several artifacts over a page each."""
-    moves = [abs(_growth(delta)) for delta in artifacts if delta.has_both_sides]
-    return max(_SIZE.floor, sum(move for move in moves if move <= _SIZE.floor))
+def _floor(base: Binary | None, head: Binary | None) -> float:
+    """Return the bytes that do not count: a small function, and the page of padding that it may bring with it."""
+    if not (base and head):
+        return 0
+    padding = head.parts.get(OTHER, 0) - base.parts.get(OTHER, 0)
+    moves_with_the_size = (padding > 0) == (head.size > base.size)
+    return _SIZE.floor + (min(abs(padding), _PAGE) if moves_with_the_size else 0)
+
+
+def _floor_of_sum(artifacts: list[Delta]) -> float:
+    """Return the floor of some artifacts together. One edited header can push each of them over a page."""
+    return _SIZE.floor + sum(abs(_growth(delta)) for delta in artifacts if delta.reason is Reason.UNDER_FLOOR)
 
 
 def _margin(size: float, threshold: float, floor: float) -> float:
@@ -85,7 +98,7 @@ def with_total_excused(deltas: list[Delta], manifest: Manifest) -> list[Delta]:
     ]
     others = [delta for delta in artifacts if delta not in accepted and delta not in overridden]
     size_of_others = sum(float(delta.base or 0) for delta in others)
-    margin = _margin(size_of_others, total.budget or 0, _floor_of_total(others))
+    margin = _margin(size_of_others, total.budget or 0, _floor_of_sum(others))
     if len(others) == len(artifacts) or sum(map(_growth, others)) > margin:
         return deltas
     excused = total._replace(accepted=True) if accepted else total._replace(over_budget=False)

@@ -74,7 +74,8 @@ def test_no_speed_up_is_claimed_for_wrong_answers():
 
 @pytest.mark.parametrize(
     ("size", "settings", "code"),
-    [(1020, {}, 0), (1021, {}, 1), (1010, {"gate": {"max_size": "1005 B"}}, 1),
+    [(1010, {"gate": {"size": "1%"}}, 0), (1011, {"gate": {"size": "1%"}}, 1),
+     (1010, {"gate": {"max_size": "1005 B"}}, 1),
      (2000, {"gate": {"max_size": "1.5 kB"}, "accepted": ["size"]}, 1)],
 )  # fmt: skip
 def test_size_is_exact(size, settings, code):
