@@ -115,8 +115,7 @@ class CommitSearch:
         pairs = pair_entries(entries_of(then.buildable), entries_of(now.buildable), baselines)
         source, variants = self._workspace.snapshot(file), {variant.id: variant for variant in then.buildable}
         chosen = {variant.id for variant in self._plan.buildable}
-        # Reversed, so that baseline with baseline wins over any other match.
-        return {ours: make_job(file, variants[theirs], source) for theirs, ours in pairs[::-1] if ours in chosen}
+        return {ours: make_job(file, variants[theirs], source) for theirs, ours in pairs if ours in chosen}
 
     def _describe(self, commit: str) -> Commit:
         shown = git.git(self._repository, "log", "-1", "--no-show-signature", "--format=%cI %s", commit) or ""

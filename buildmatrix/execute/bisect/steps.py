@@ -140,10 +140,12 @@ def record_ends(result: Bisection, reading: Reading) -> Deltas:
         result.failure = " ".join(faults) or "The two ends have no variant in common."
     else:
         result.notes += faults
-    for verdict, text in (
-        (Verdict.INCONCLUSIVE, "could not be told from noise"),
-        (Verdict.MISSING, "has a result at one end only"),
-    ):
-        names = {d.name for d in deltas if d.verdict == verdict and d.metric == "runtime"}
-        result.notes += [f"{name} {text}, so it was not followed." for name in sorted(names)]
+    notes = set()
+    for delta in deltas:
+        if delta.metric == "runtime" and delta.verdict in (Verdict.INCONCLUSIVE, Verdict.NOT_MEASURED):
+            why = f" ({delta.note})" if delta.note else ""
+            notes.add(f"{delta.name} is undecided{why}, so it was not followed.")
+        elif delta.metric == "runtime" and delta.verdict in (Verdict.MISSING, Verdict.ADDED):
+            notes.add(f"{delta.name} has a result at one end only, so it was not followed.")
+    result.notes += sorted(notes)
     return moved

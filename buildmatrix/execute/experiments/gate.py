@@ -10,7 +10,7 @@ from buildmatrix.execute.experiments.experiment import Experiment, entries_of, m
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.timing.suite import Suite, suite_of
-from buildmatrix.judge.budgets import budgets_of
+from buildmatrix.judge.budgets import budgets_of, following_renames
 from buildmatrix.judge.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.plan import Host, Plan, make_plan
 from buildmatrix.matrix.recipe_file import RecipeFile, load_recipe
@@ -97,7 +97,7 @@ def gate_experiment(
         entries=[*base_entries, *head_entries],
         pairs=pairs,
         baseline=baselines[1],
-        budgets=budgets_of(base_file.recipe.gate),
+        budgets=following_renames(budgets_of(base_file.recipe.gate), [*base_entries, *head_entries], pairs),
         gpus=base_file.recipe.gate.gpus,
         accepted=list(accepted),
         base_commit=commit,
