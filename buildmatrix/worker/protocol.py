@@ -168,6 +168,7 @@ class Finished(Message):
     group: str | None = None
     reference: bool = False
     extra_info: dict[str, float] = field(default_factory=dict)
+    is_benchmark: bool | None = None  # whether it asks for that fixture at all
     kind: Literal["Finished"] = "Finished"
 
 

@@ -169,6 +169,7 @@ class VariantDriver:
 
     def _finished_cell(self, finished: protocol.Finished) -> Cell:
         cell = self._cell_of(finished.outcome)
+        cell.is_benchmark = finished.is_benchmark
         cell.group = finished.group
         cell.reference = finished.reference
         cell.extra_info = finished.extra_info

@@ -117,6 +117,7 @@ class Session:
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
         """Note how a test's set-up, call or teardown went. The first that does not pass gives the outcome."""
         report = (yield).get_result()
+        self._ending = replace(self._ending, is_benchmark="benchmark" in getattr(item, "fixturenames", ()))
         if fixture := (getattr(item, "funcargs", None) or {}).get("benchmark"):
             self._ending = replace(
                 self._ending,

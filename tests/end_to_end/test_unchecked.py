@@ -1,0 +1,26 @@
+"""What a real suite leaves unchecked, and what a real linker adds to a file."""
+
+from projects import SUITE, WORK
+
+SKIPPED = """
+@pytest.mark.skip(reason="not here")
+def test_plain(): pass
+@pytest.mark.skip(reason="not here")
+def test_timed(benchmark): benchmark(int)
+"""
+
+
+def test_a_skipped_benchmark_is_unchecked_and_a_skipped_plain_test_is_not(project):
+    project.host(suite=SUITE.partition("def test_spin")[0] + SKIPPED).commit()
+    result = project("gate", "--base", "main", "--strict")
+    assert (result.code, result.json["verdict"]) == (5, "inconclusive")
+    assert [row["name"] for row in result.json["unchecked"]] == ["test_work.py::test_timed"]
+
+
+def test_a_small_function_that_crosses_a_page_is_within_the_size_budget(project):
+    def with_filler(size):
+        return {"work.cpp": WORK + f'asm(".text\\n.skip {size}\\n");\n'}
+
+    project.host().write(with_filler(3500)).commit()
+    size = project.write(with_filler(4100))("gate", "--base", "main").delta("size")
+    assert (size["verdict"], size["head"] - size["base"] >= 4096) == ("same", True)
