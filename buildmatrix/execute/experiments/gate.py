@@ -74,6 +74,12 @@ def gate_experiment(
     base_entries = [on_base_side(entry) for entry in entries_of(base.buildable)] if base.buildable else []
     baselines = base.baseline.id if base.baseline else None, head.require_buildable().id
     pairs = pair_entries(base_entries, head_entries, baselines)
+    if base_file.recipe.matrix == head.file.recipe.matrix:
+        # One at a time, the same matrix has other variants around another baseline. That takes none away from users.
+        paired = {key for key, _ in pairs}
+        if left_out := [entry.id for entry in base_entries if entry.key not in paired]:
+            notes.append(f"With the new baseline, the matrix leaves out {', '.join(left_out)}.")
+        base_entries = [entry for entry in base_entries if entry.key in paired]
     if only:
         chosen = make_plan(head.file, host, only)
         chosen.require_buildable()

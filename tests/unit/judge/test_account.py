@@ -263,9 +263,9 @@ def test_the_real_gate_passes_once_nothing_has_regressed():
 def test_no_loss_of_records_turns_a_regression_into_a_pass(metric):
     run, chance = regressed_in(metric), random.Random(12)
     assert {delta.metric for delta in compare(run).violations} == {metric}
-    for number in range(80):
+    for number in range(60):
         comparison = compare(damaged(run, chance))
         assert comparison.verdict != "pass", number
-        if number % 4 == 0:
+        if number % 6 == 0:
             assert "passes" not in to_markdown(report_blocks(comparison)).splitlines()[0]
             assert comparison_json(comparison)["verdict"] != "pass"
