@@ -8,7 +8,7 @@ from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.timing.suite import Suite, suite_of
 from buildmatrix.execute.trees.merge_base import Base
-from buildmatrix.judge.budgets import budgets_of
+from buildmatrix.judge.budgets import budgets_of, following_renames
 from buildmatrix.judge.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.plan import Host, Plan, make_plan
 
@@ -36,6 +36,12 @@ def gate_experiment(
     base_entries = [on_base_side(entry) for entry in entries_of(base.buildable)] if base.buildable else []
     baselines = base.baseline.id if base.baseline else None, head.require_buildable().id
     pairs = pair_entries(base_entries, head_entries, baselines)
+    if base_file.recipe.matrix == head.file.recipe.matrix:
+        # One at a time, the same matrix has other variants around another baseline. That takes none away from users.
+        paired = {key for key, _ in pairs}
+        if left_out := [entry.id for entry in base_entries if entry.key not in paired]:
+            notes.append(f"With the new baseline, the matrix leaves out {', '.join(left_out)}.")
+        base_entries = [entry for entry in base_entries if entry.key in paired]
     if only:
         chosen = make_plan(head.file, host, only)
         chosen.require_buildable()
@@ -59,7 +65,7 @@ def gate_experiment(
         entries=[*base_entries, *head_entries],
         pairs=pairs,
         baseline=baselines[1],
-        budgets=budgets_of(base_file.recipe.gate),
+        budgets=following_renames(budgets_of(base_file.recipe.gate), [*base_entries, *head_entries], pairs),
         gpus=base_file.recipe.gate.gpus,
         accepted=list(accepted),
         base_commit=against.commit,
