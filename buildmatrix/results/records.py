@@ -139,7 +139,7 @@ class Cell:
     status: CellStatus
     reason: str | None = None
     duration: float = 0
-    runtime: float | None = None  # the median of its samples; None for a test that times nothing
+    runtime: float | None = None  # the mean time of a call; None for a test that times nothing
     samples: int = 0
     first_call: float | None = None
     cpu_memory: int | None = None

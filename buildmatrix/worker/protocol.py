@@ -133,10 +133,10 @@ class Collected(Message):
 
 @dataclass(frozen=True)
 class Ready(Message):
-    """The test has called `benchmark`, and its function is warm. Times are seconds, and sizes are bytes."""
+    """The test has called `benchmark`, and awaits its turns. Times are seconds, and sizes are bytes."""
 
     uses_gpu: bool
-    first_call: float
+    first_call: float | None
     cpu_memory: int | None
     gpu_memory: int | None
     kind: Literal["Ready"] = "Ready"
@@ -147,7 +147,23 @@ class Sampled(Message):
     """One turn's samples, in seconds per call."""
 
     samples: list[float]
+    calls_per_sample: int = 1
+    may_hold_stalls: bool = False  # time that other programs took could not be left out of the samples
+    waited: float = 0  # if so, the seconds that the process's threads waited for a processor
+    wants_more: bool = False  # too few calls have been timed to show a cost that only some of them pay
+    rounds_left: int | None = None  # where the test fixes their number
+    facts: Ready | None = None  # replaces the earlier one, since a turn's calls may have added to it
     kind: Literal["Sampled"] = "Sampled"
+
+    @property
+    def calls(self) -> int:
+        """Return the number of calls that were timed."""
+        return len(self.samples) * self.calls_per_sample
+
+    @property
+    def seconds(self) -> float:
+        """Return the time of all the calls together."""
+        return sum(self.samples) * self.calls_per_sample
 
 
 @dataclass(frozen=True)

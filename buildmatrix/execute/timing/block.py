@@ -8,7 +8,7 @@ from buildmatrix.execute.timing.driver import Clock, VariantDriver
 from buildmatrix.results.records import GpuState
 from buildmatrix.worker.protocol import GpuReading
 
-TURNS = 8  # for each process at each benchmark
+TURNS = 8  # for each process at each benchmark, unless one of them wants more
 TURNS_SECONDS = 1.0  # for each process at each benchmark: a slow one takes fewer turns
 
 # Given a variant's key and the tests that its process collected, returns those to run.
@@ -45,21 +45,45 @@ class Block:
         return _gpu_state(before, during, own_processes=len(self._everyone))
 
     def _run_test(self, test: str, routes: dict[VariantDriver, _Route]) -> None:
-        """Bring each process to the test's `benchmark` call, give all the same number of turns, and finish the test."""
+        """Bring each process to the test's `benchmark` call, let them take turns, and finish the test."""
         takers = self._shuffled(driver for driver, route in routes.items() if test in route)
         running = [driver for driver in takers if driver.begin(test, following=routes[driver][test])]
-        deadline = self._clock() + TURNS_SECONDS * len(running)
-        for _ in range(TURNS):
-            running = [driver for driver in self._shuffled(running) if driver.take_turn()]
-            if self._clock() > deadline or not all(driver.has_time_for_a_turn for driver in running):
-                break
-        for driver in running:
+        for driver in self._take_turns(running):
             driver.finish()
+
+    def _take_turns(self, drivers: list[VariantDriver]) -> list[VariantDriver]:
+        """Give all the same number of turns, or as many as a test's own rounds need. Return those still in the test."""
+        # One that dies or hangs leaves with its seconds, so it does not use up the others' turns.
+        seconds = dict.fromkeys(drivers, 0.0)
+        takers = drivers
+        turns = 0
+        while takers:
+            for driver in self._shuffled(takers):
+                started = self._clock()
+                if driver.take_turn():
+                    seconds[driver] += self._clock() - started
+                else:
+                    del seconds[driver]
+            turns += 1
+            takers = [driver for driver in seconds if driver.rounds_left]
+            open_ended = {driver: spent for driver, spent in seconds.items() if driver.rounds_left is None}
+            if _deserve_another_turn(open_ended, turns):
+                takers += open_ended
+        return list(seconds)
 
     def _shuffled(self, drivers: Iterable[VariantDriver]) -> list[VariantDriver]:
         order = list(drivers)
         self._chance.shuffle(order)
         return order
+
+
+def _deserve_another_turn(seconds: dict[VariantDriver, float], turns: int) -> bool:
+    """Return whether processes that have spent these seconds on this many turns each get one more."""
+    if not all(driver.has_time_for_a_turn for driver in seconds):
+        return False
+    if any(driver.wants_more_turns for driver in seconds):
+        return True
+    return turns < TURNS and sum(seconds.values()) <= TURNS_SECONDS * len(seconds)
 
 
 def _route(tests: list[str]) -> _Route:

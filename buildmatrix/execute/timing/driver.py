@@ -4,12 +4,12 @@ import base64
 import re
 from collections.abc import Callable
 from dataclasses import asdict
-from statistics import median
 from typing import TypeVar
 
 from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.identity import machine_identity
+from buildmatrix.execute.timing.runtime import mean_runtime
 from buildmatrix.execute.timing.suite import Suite
 from buildmatrix.results.records import Cell, Gpu, Machine
 from buildmatrix.units import format_seconds
@@ -49,7 +49,8 @@ class VariantDriver:
         self._test = WHOLE_SUITE
         self._spent = 0.0  # waiting for this process; other variants' turns don't count against its limit
         self._ready: protocol.Ready | None = None
-        self._samples: list[float] = []
+        self._turns: list[protocol.Sampled] = []
+        self._longest_turn = 0.0
 
     def launch(self) -> None:
         """Start a fresh process. This returns at once, so that a block's processes import side by side."""
@@ -87,7 +88,8 @@ class VariantDriver:
         self._test = test
         self._spent = 0.0
         self._ready = None
-        self._samples = []
+        self._turns = []
+        self._longest_turn = 0.0
         reply = self._ask(protocol.RunTest(self._time_left, test, following))
         if isinstance(reply, protocol.Ready):
             self._ready = reply
@@ -97,9 +99,12 @@ class VariantDriver:
 
     def take_turn(self) -> bool:
         """Time the benchmark for one turn, and return whether the test is still running."""
+        spent_before = self._spent
         reply = self._ask(protocol.TakeTurn(self._time_left))
         if isinstance(reply, protocol.Sampled):
-            self._samples += reply.samples
+            self._turns.append(reply)
+            self._ready = reply.facts or self._ready
+            self._longest_turn = max(self._longest_turn, self._spent - spent_before)
             return True
         self._end_test(reply, self._settings.timeout)
         return False
@@ -125,8 +130,18 @@ class VariantDriver:
 
         A slow benchmark should not be pushed over its limit by our wish for more samples.
         """
-        slow_turn = 2 * max(self._samples, default=0)
+        slow_turn = 2 * self._longest_turn
         return self._spent + slow_turn < self._settings.timeout / 2
+
+    @property
+    def wants_more_turns(self) -> bool:
+        """Return whether too few calls have been timed to show a cost that only some of them pay."""
+        return bool(self._turns) and self._turns[-1].wants_more
+
+    @property
+    def rounds_left(self) -> int | None:
+        """Return how many rounds the test has yet to make, or None unless a turn has shown that it fixes them."""
+        return self._turns[-1].rounds_left if self._turns else None
 
     def read_gpu(self) -> protocol.GpuReading | None:
         """Return the GPU's present state, or None where there is no GPU."""
@@ -172,9 +187,9 @@ class VariantDriver:
         cell.group = finished.group
         cell.reference = finished.reference
         cell.extra_info = finished.extra_info
-        if cell.status == "ok" and self._ready and self._samples:
-            cell.runtime = median(self._samples)
-            cell.samples = len(self._samples)
+        if cell.status == "ok" and self._ready and self._turns:
+            cell.runtime = mean_runtime(self._turns)
+            cell.samples = sum(len(turn.samples) for turn in self._turns)
             cell.first_call = self._ready.first_call
             cell.cpu_memory = self._ready.cpu_memory
             cell.gpu_memory = self._ready.gpu_memory

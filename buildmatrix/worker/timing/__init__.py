@@ -1,6 +1,7 @@
 """Runs the suite, and times one benchmark at a time.
 
 In the agent, a `supervisor` starts the benchmark process and holds it to its time limits. That process is a pytest
-`session`. When a test calls `benchmark`, the session gives the function to a `timer`, which waits for the GPU through
-a `device`. `profiling` finds where a slow benchmark spends its time.
+`session`. When a test calls `benchmark`, the `fixture` gives the function to a `timer`, or its rounds to `pedantic`.
+Both take samples with a `stopwatch`, which waits for the GPU through a `device`, and learn from `contention` what other
+programs took. `profiling` finds where a slow benchmark spends its time.
 """

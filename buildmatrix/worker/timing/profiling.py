@@ -9,7 +9,6 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
-from statistics import median
 
 from ..protocol import Profiled
 from .timer import Timer
@@ -18,8 +17,9 @@ SECONDS = 2
 _PR_SET_PTRACER = 0x59616D61
 _SAMPLES_PER_SECOND = 150
 _KERNEL_CALLS = 10
+_TIMED_TURNS = 2
 _SECONDS_PER_MICROSECOND = 1e-6
-_TIMING_FRAME = "_sample ("  # how py-spy shows Timer._sample
+_TIMING_FRAME = ";_sample ("  # how py-spy shows Stopwatch._sample
 
 
 def profile(timer: Timer) -> Profiled:
@@ -33,7 +33,8 @@ def _native_functions(timer: Timer) -> tuple[dict[str, float], str | None]:
     py_spy = shutil.which("py-spy")
     if not py_spy:
         return {}, "py-spy is not on PATH. Install it with `pip install py-spy`."
-    seconds_per_call = median(timer.turn() + timer.turn())
+    turns = [timer.turn() for _ in range(_TIMED_TURNS)]
+    seconds_per_call = sum(turn.seconds for turn in turns) / sum(turn.calls for turn in turns)
     # Lets our own child attach where Yama allows only parents to; no privilege is needed.
     ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getpid()), 0, 0, 0)
     with tempfile.TemporaryDirectory() as folder:

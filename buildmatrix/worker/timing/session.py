@@ -10,26 +10,21 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import pytest
-from pytest_benchmark.fixture import BenchmarkFixture
 
 from ..protocol import (
     AnyRequest,
     Collected,
     Finished,
-    FinishTest,
     Message,
     Outcome,
     RunTest,
-    Sampled,
-    TakeProfile,
     read_request,
 )
-from .timer import Timer
+from .fixture import TimedFixture
 
 _PR_SET_PDEATHSIG = 1
 _FIRST_TO_BE_KILLED = "1000"  # the highest oom_score_adj
@@ -59,35 +54,9 @@ class Session:
         self._replies.write(reply.to_line())
         self._replies.flush()
 
-    def take_over_timing(self) -> None:
-        """Replace pytest-benchmark's two timing loops, and keep its fixture, markers and checks."""
-
-        def call(fixture: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-            return self._serve(fixture, Timer(function, (args, kwargs), clear_l2=self._clear_l2))
-
-        def pedantic(fixture: Any, target: Callable[..., Any], **options: Any) -> Any:
-            arguments = (options.get("args") or (), options.get("kwargs") or {})
-            timer = Timer(target, arguments, options.get("setup"), options.get("teardown"), self._clear_l2)
-            return self._serve(fixture, timer)
-
-        BenchmarkFixture._raw = call
-        BenchmarkFixture._raw_pedantic = pedantic
-
-    def _serve(self, fixture: Any, timer: Timer) -> Any:
-        """Answer requests from inside a test's `benchmark` call, and then return the function's result."""
-        self._send(timer.prepare())
-        stats = fixture._make_stats(1)  # the test may read benchmark.stats afterwards
-        while not isinstance(request := self._receive(), FinishTest):
-            if isinstance(request, TakeProfile):
-                from .profiling import profile  # a process that only times does not load it
-
-                self._send(profile(timer))
-            else:
-                samples = timer.turn()
-                for sample in samples:
-                    stats.update(sample)
-                self._send(Sampled(samples))
-        return timer.result
+    def timed_fixture(self) -> TimedFixture:
+        """Return the plugin that answers the host while a test is inside its `benchmark` call."""
+        return TimedFixture(self._receive, self._send, self._clear_l2)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         """Note a file that was skipped or could not be imported."""
@@ -192,8 +161,7 @@ def main() -> None:
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write(_FIRST_TO_BE_KILLED)
     session = Session(int(requests), int(replies), clear_l2=l2_handling == "clear-l2")
-    session.take_over_timing()
-    sys.exit(pytest.main(_pytest_arguments(suite), plugins=[session]))
+    sys.exit(pytest.main(_pytest_arguments(suite), plugins=[session, session.timed_fixture()]))
 
 
 if __name__ == "__main__":

@@ -1,160 +1,115 @@
-"""Times one benchmarked function: first call, warm-up, memory, and then a turn at a time."""
+"""Times a function that may be called as often as we like: first call, memory, warm-up, and then a turn at a time."""
 
-import contextlib
-import ctypes
 import math
-import re
-from collections.abc import Callable
-from pathlib import Path
+from dataclasses import dataclass, replace
 from time import perf_counter
-from typing import Any
 
-from ..protocol import Ready
-from .device import Device, current_device
+from ..protocol import Ready, Sampled
+from .contention import ContentionWatch
+from .stopwatch import Call, Sample, Stopwatch
 
 TURN_SECONDS = 0.005
 WARM_UP_SECONDS = 0.01
 # A sample is long enough to drown the clock's cost or, on a GPU, that of one synchronisation.
 HOST_SAMPLE_SECONDS = 50e-6
 GPU_SAMPLE_SECONDS = 1e-3
+# A cost that comes once in so many calls is to be seen, unless the calls before it take longer than this.
+WANTED_CALLS = 50
+WANTED_CALLS_SECONDS = 1.5
+SLOW_CALL_SECONDS = 1.0  # a call this long is too dear to spend on memory alone
+_STEADY_TOLERANCE = 0.2  # two calls whose times are this close, as a share, show that no warm-up is going on
 _SHORTEST_CALL_SECONDS = 1e-8  # stands in for a call that the clock could not see
-_RESET_HIGH_WATER_MARK = "5"  # see clear_refs in proc(5)
-_BYTES_PER_KB = 1024
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+@dataclass(frozen=True)
+class WarmUp:
+    """The warm-up that a test asks for. It ends at whichever limit comes first."""
+
+    calls: int
+    seconds: float
 
 
 class Timer:
-    """Calls one function for timing. `result` holds what its latest call returned.
+    """Times one call over and over. Call `prepare`, and then `turn` any number of times."""
 
-    `setup` and `teardown` run around each call, untimed. If `setup` returns arguments, the call gets those.
-    """
-
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        arguments: Arguments,
-        setup: Callable[[], Arguments | None] | None = None,
-        teardown: Callable[..., Any] | None = None,
-        clear_l2: bool = False,
-        find_device: Callable[[], Device] = current_device,
-    ) -> None:
-        self._function = function
-        self._arguments = arguments
-        self._setup = setup
-        self._teardown = teardown
-        self._clear_l2 = clear_l2
-        self._find_device = find_device
-        self._device = find_device()
+    def __init__(self, call: Call, stopwatch: Stopwatch, warm_up: WarmUp | None = None) -> None:
+        self._call = call
+        self._stopwatch = stopwatch
+        self._asked_warm_up = warm_up
+        self._first_call = 0.0
+        self._is_warm = False
         self._calls_per_sample = 1
-        self.result: Any = None
+        self._timed_calls = 0
+        self._timed_seconds = 0.0
 
     @property
     def uses_gpu(self) -> bool:
-        """Return whether CUDA had started by the end of the first call."""
-        return self._device.in_use
+        """Return whether the function has been seen to run with CUDA started."""
+        return self._stopwatch.uses_gpu
 
     def prepare(self) -> Ready:
-        """Time the first call, measure the second call's memory, and warm up for the turns."""
-        first_call = self._time_first_call()
-        cpu_memory, gpu_memory = self._memory_of_one_call()
-        self._warm_up()
-        return Ready(uses_gpu=self.uses_gpu, first_call=first_call, cpu_memory=cpu_memory, gpu_memory=gpu_memory)
+        """Time the first call, measure the second call's memory, and warm up for the turns.
 
-    def _time_first_call(self) -> float:
-        args, kwargs = self._next_arguments()
-        self._find_device().synchronize()
-        started = perf_counter()
-        self.result = self._function(*args, **kwargs)
-        # The call itself may be what starts CUDA.
-        self._device = self._find_device()
-        self._device.synchronize()
-        first_call = perf_counter() - started
-        self._finish(args, kwargs)
-        return first_call
+        After a slow first call the rest is left to the first turn, where the second call can serve as a sample too.
+        """
+        self._first_call = self._stopwatch.take_sample(self._call).elapsed
+        if self._first_call < SLOW_CALL_SECONDS or self._asked_warm_up:
+            self._warm_up(self._stopwatch.take_sample(self._call, watch_memory=True))
+        return self._stopwatch.facts(self._first_call)
 
-    def _warm_up(self) -> None:
-        """Call the function for a while, and choose from its speed how many calls make one sample."""
-        deadline = perf_counter() + WARM_UP_SECONDS
-        fastest = self._sample()
+    def turn(self) -> Sampled:
+        """Return the samples that fit in one turn, of which there is at least one."""
+        if not self._is_warm:
+            watch = ContentionWatch()
+            second = self._stopwatch.take_sample(self._call, watch_memory=True)
+            if self._is_like_the_first(second):
+                self._is_warm = True
+                return self._reply([second], watch)
+            self._warm_up(second)
+        watch = ContentionWatch()
+        deadline = perf_counter() + TURN_SECONDS
+        samples = [self._stopwatch.take_sample(self._call, self._calls_per_sample)]
         while perf_counter() < deadline:
-            fastest = min(fastest, self._sample())
-        has_work_between_calls = self._setup or self._teardown or (self._clear_l2 and self.uses_gpu)
-        if not has_work_between_calls:
+            samples.append(self._stopwatch.take_sample(self._call, self._calls_per_sample))
+        return self._reply(samples, watch)
+
+    def call_once(self) -> None:
+        """Call the function, and wait for the GPU."""
+        self._call.function(*self._call.args, **self._call.kwargs)
+        self._stopwatch.synchronize()
+
+    def _reply(self, samples: list[Sample], watch: ContentionWatch) -> Sampled:
+        turn = self._stopwatch.describe_turn(samples, watch.stop())
+        self._timed_calls += turn.calls
+        self._timed_seconds += turn.seconds
+        wants_more = self._timed_calls < WANTED_CALLS and self._timed_seconds < WANTED_CALLS_SECONDS
+        return replace(turn, wants_more=wants_more, facts=self._stopwatch.facts(self._first_call))
+
+    def _is_like_the_first(self, second: Sample) -> bool:
+        return math.isclose(second.elapsed, self._first_call, rel_tol=_STEADY_TOLERANCE)
+
+    def _warm_up(self, second: Sample) -> None:
+        """Call the function for a while, and choose from its speed how many calls make one sample."""
+        self._is_warm = True
+        if second.elapsed >= WARM_UP_SECONDS and self._is_like_the_first(second):
+            fastest = second.elapsed
+        else:
+            fastest = self._fastest_of(math.inf, WARM_UP_SECONDS)
+        if self._asked_warm_up:
+            fastest = min(fastest, self._fastest_of(self._asked_warm_up.calls, self._asked_warm_up.seconds))
+        if not self._stopwatch.clears_l2:
             wanted = GPU_SAMPLE_SECONDS if self.uses_gpu else HOST_SAMPLE_SECONDS
             self._calls_per_sample = math.ceil(wanted / max(fastest, _SHORTEST_CALL_SECONDS))
 
-    def turn(self) -> list[float]:
-        """Return the seconds per call of each sample that fits in one turn."""
-        deadline = perf_counter() + TURN_SECONDS
-        samples = [self._sample()]
-        while perf_counter() < deadline:
-            samples.append(self._sample())
-        return samples
-
-    def call_once(self) -> None:
-        """Call the function, untimed, and wait for the GPU."""
-        args, kwargs = self._next_arguments()
-        self.result = self._function(*args, **kwargs)
-        self._device.synchronize()
-        self._finish(args, kwargs)
-
-    def _sample(self) -> float:
-        """Return the seconds per call of one sample. `profiling` finds this method in stacks by its name."""
-        args, kwargs = self._next_arguments()
-        # Looked up before the clock starts.
-        function = self._function
-        synchronize = self._device.synchronize
-        calls_before_the_last = range(self._calls_per_sample - 1)
-        self.result = None
-        if self._clear_l2:
-            self._device.clear_l2()
-        synchronize()
-        started = perf_counter()
-        for _ in calls_before_the_last:
-            function(*args, **kwargs)
-        result = function(*args, **kwargs)
-        synchronize()
-        elapsed = perf_counter() - started
-        self.result = result
-        self._finish(args, kwargs)
-        return elapsed / self._calls_per_sample
-
-    def _memory_of_one_call(self) -> tuple[int | None, int | None]:
-        """Return the CPU and GPU memory that a call needs above what was already held."""
-        args, kwargs = self._next_arguments()
-        self.result = None
-        self._device.start_memory_watch()
-        before = _reset_peak_memory()
-        self.result = self._function(*args, **kwargs)
-        self._device.synchronize()
-        cpu_memory = None if before is None else max(0, _status_bytes("VmHWM") - before)
-        gpu_memory = self._device.peak_memory()
-        self._finish(args, kwargs)
-        return cpu_memory, gpu_memory
-
-    def _next_arguments(self) -> Arguments:
-        from_setup = self._setup() if self._setup else None
-        return from_setup or self._arguments
-
-    def _finish(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if self._teardown:
-            self._teardown(*args, **kwargs)
-
-
-def _reset_peak_memory() -> int | None:
-    """Reset the kernel's high-water mark, and return the resident size that it starts from, or None if it can't."""
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed pages unseen
-    try:
-        Path("/proc/self/clear_refs").write_text(_RESET_HIGH_WATER_MARK)
-        return _status_bytes("VmHWM")
-    except OSError:
-        return None
-
-
-def _status_bytes(field: str) -> int:
-    match = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    if not match:
-        raise OSError(f"the kernel does not report {field}")
-    return int(match[1]) * _BYTES_PER_KB
+    def _fastest_of(self, most_calls: float, seconds: float) -> float:
+        """Call the function until either limit is reached, and return the time of the fastest call."""
+        deadline = perf_counter() + seconds
+        fastest = math.inf
+        calls = 0
+        while calls == 0 or (calls < most_calls and perf_counter() < deadline):
+            started = perf_counter()
+            sample = self._stopwatch.take_sample(self._call)
+            # A test's own timer may be too coarse to say how many calls fit in a sample.
+            fastest = min(fastest, perf_counter() - started if self._stopwatch.has_own_timer else sample.elapsed)
+            calls += 1
+        return fastest

@@ -1,0 +1,59 @@
+"""Turns one process's turns at a benchmark into its runtime: the mean time of a call, without others' interference.
+
+A median would hide a cost that only some calls pay. A plain mean would count each moment in which another program had
+the processor. So time is left out only where there is reason to think that it was not the benchmark's own.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from buildmatrix.worker.protocol import Sampled
+
+# A cost that recurs within this many calls is in every stretch, so leaving one stretch out does not hide it.
+_STRETCH_CALLS = 50
+_LEAST_STRETCHES = 4  # for one of them to be left out
+
+
+@dataclass
+class _Stretch:
+    """Some turns in a row."""
+
+    seconds: float = 0
+    calls: int = 0
+    may_hold_stalls: bool = False
+
+
+def mean_runtime(turns: Sequence[Sampled]) -> float | None:
+    """Return the seconds per call, or None if the turns hold no time at all."""
+    if not any(turn.seconds > 0 for turn in turns):
+        return None
+    stretches = _stretches(turns)
+    slowest = max(stretches, key=lambda stretch: stretch.seconds / stretch.calls)
+    if slowest.may_hold_stalls and len(stretches) >= _LEAST_STRETCHES:
+        stretches.remove(slowest)  # not every stall shows as a wait: a GPU's or a hypervisor's does not
+    return sum(stretch.seconds for stretch in stretches) / sum(stretch.calls for stretch in stretches)
+
+
+def _stretches(turns: Sequence[Sampled]) -> list[_Stretch]:
+    typical = median(sample for turn in turns for sample in turn.samples)
+    stretches = [_Stretch()]
+    calls_left = sum(turn.calls for turn in turns)
+    for turn in turns:
+        if stretches[-1].calls >= _STRETCH_CALLS and calls_left >= _STRETCH_CALLS:
+            stretches.append(_Stretch())
+        stretch = stretches[-1]
+        stretch.seconds += _without_waits(turn, typical)
+        stretch.calls += turn.calls
+        stretch.may_hold_stalls |= turn.may_hold_stalls
+        calls_left -= turn.calls
+    return stretches
+
+
+def _without_waits(turn: Sampled, typical: float) -> float:
+    """Return a turn's seconds less its waits for a processor, which excuse only time beyond the typical call's.
+
+    Threads also wait for each other, and a wait need not delay the result, so the whole of it can't be taken off.
+    """
+    beyond_typical = sum(max(0, sample - typical) for sample in turn.samples) * turn.calls_per_sample
+    return turn.seconds - min(turn.waited, beyond_typical)
