@@ -25,6 +25,7 @@ from ..protocol import (
     read_request,
 )
 from .fixture import TimedFixture
+from .startup import QuickStart
 
 _PR_SET_PDEATHSIG = 1
 _FIRST_TO_BE_KILLED = "1000"  # the highest oom_score_adj
@@ -161,7 +162,7 @@ def main() -> None:
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write(_FIRST_TO_BE_KILLED)
     session = Session(int(requests), int(replies), clear_l2=l2_handling == "clear-l2")
-    sys.exit(pytest.main(_pytest_arguments(suite), plugins=[session, session.timed_fixture()]))
+    sys.exit(pytest.main(_pytest_arguments(suite), plugins=[session, session.timed_fixture(), QuickStart()]))
 
 
 if __name__ == "__main__":
