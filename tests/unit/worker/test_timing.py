@@ -6,10 +6,12 @@ import pytest
 
 from buildmatrix.worker import machine
 from buildmatrix.worker.protocol import GpuReading
+from buildmatrix.worker.timing import stopwatch
 from buildmatrix.worker.timing import timer as timing
 from buildmatrix.worker.timing.device import Device
 from buildmatrix.worker.timing.profiling import self_time_shares
 from buildmatrix.worker.timing.session import classify
+from buildmatrix.worker.timing.stopwatch import Call, Stopwatch
 
 
 class SimulatedGpu(Device):
@@ -39,15 +41,17 @@ def test_the_timer_waits_for_the_kernel_and_nothing_else(monkeypatch, clear_l2, 
     gpu = SimulatedGpu()
     gpu.queued = 9.0  # the test's own set-up, still running
     monkeypatch.setattr(timing, "perf_counter", lambda: gpu.now)
-    timer = timing.Timer(gpu.kernel, ((), {}), clear_l2=clear_l2, find_device=lambda: gpu)
+    monkeypatch.setattr(stopwatch, "perf_counter", lambda: gpu.now)
+    timer = timing.Timer(Call(gpu.kernel, (), {}), Stopwatch(clear_l2, find_device=lambda: gpu))
     facts = timer.prepare()
     assert (facts.first_call, facts.gpu_memory) == (pytest.approx(0.5, rel=0.01), 4096)
-    samples = timer.turn()
+    samples = timer.turn().samples
     assert samples == pytest.approx([seconds] * len(samples), rel=0.02)
 
 
 def test_cpu_memory_is_each_calls_own_and_gpu_memory_is_not_invented():
-    large, small = (timing.Timer(lambda n: len(b"x" * n), ((size,), {})).prepare() for size in (80 << 20, 10))
+    calls = [Call(lambda n: len(b"x" * n), (size,), {}) for size in (80 << 20, 10)]
+    large, small = (timing.Timer(call, Stopwatch()).prepare() for call in calls)
     assert large.cpu_memory == pytest.approx(80 << 20, rel=0.05)
     assert small.cpu_memory < 2 << 20
     assert large.gpu_memory is None

@@ -1,0 +1,46 @@
+"""How many turns a block gives, on scripted workers."""
+
+import random
+from types import SimpleNamespace
+
+import pytest
+from fake_channel import FakeChannel, Lab, Script
+
+from buildmatrix.execute.timing.block import TURNS, Block
+from buildmatrix.execute.timing.driver import VariantDriver
+from buildmatrix.worker.protocol import Sampled, TakeTurn
+
+TEST = "test_a.py::test_a"
+
+
+def run_block(lab, reply_to_turn=None):
+    class Channel(FakeChannel):
+        def _answer(self, request):
+            reply = super()._answer(request)
+            if reply_to_turn and isinstance(reply, Sampled):
+                return reply_to_turn(self._key, lab.count(TakeTurn)[self._key])
+            return reply
+
+    suite = SimpleNamespace(name="suite", files={}, settings=SimpleNamespace(timeout=120, clear_l2=False))
+    drivers = {key: VariantDriver(Channel(lab, key), suite, lab.clock) for key in lab.variants}
+    Block(drivers, lab.clock, random.Random(0)).run(lambda key, tests: tests)
+    return {key: driver.cells[TEST] for key, driver in drivers.items()}
+
+
+def test_a_hang_on_one_side_leaves_the_other_its_turns():
+    cells = run_block(Lab({"base": {TEST: 1e-3}, "head": {TEST: Script(1e-3, hangs_in=TakeTurn)}}))
+    assert (cells["base"].samples, cells["head"].status) == (TURNS, "timeout")
+
+
+def test_both_sides_go_on_while_one_wants_more():
+    lab = Lab({"base": {TEST: 0.02}, "head": {TEST: 0.02}})
+    run_block(lab, lambda key, turn: Sampled([0.02], wants_more=key == "head" and turn < 50))
+    assert lab.count(TakeTurn) == {"base": 50, "head": 50}
+
+
+def test_fixed_rounds_get_the_turns_that_they_need_and_no_more():
+    lab = Lab({"base": {TEST: 2.0}, "head": {TEST: 2.0}})
+    rounds = {"base": 1, "head": 11}
+    cells = run_block(lab, lambda key, turn: Sampled([turn], rounds_left=rounds[key] - turn))
+    assert lab.count(TakeTurn) == rounds
+    assert cells["head"].runtime == pytest.approx(6)
