@@ -150,7 +150,7 @@ class Sampled(Message):
     calls_per_sample: int = 1
     may_hold_stalls: bool = False  # time that other programs took could not be left out of the samples
     waited: float = 0  # if so, the seconds that the process's threads waited for a processor
-    wants_more: bool = False  # too few calls have been timed to show a cost that only some of them pay
+    wants_more: bool = False  # too few calls have been timed for a steady mean
     rounds_left: int | None = None  # where the test fixes their number
     facts: Ready | None = None  # replaces the earlier one, since a turn's calls may have added to it
     kind: Literal["Sampled"] = "Sampled"

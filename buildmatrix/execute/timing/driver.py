@@ -135,7 +135,7 @@ class VariantDriver:
 
     @property
     def wants_more_turns(self) -> bool:
-        """Return whether too few calls have been timed to show a cost that only some of them pay."""
+        """Return whether too few calls have been timed for a steady mean."""
         return bool(self._turns) and self._turns[-1].wants_more
 
     @property

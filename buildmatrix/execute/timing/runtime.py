@@ -10,9 +10,9 @@ from statistics import median
 
 from buildmatrix.worker.protocol import Sampled
 
-# A cost that recurs within this many calls is in every stretch, so leaving one stretch out does not hide it.
+# A cost that recurs within this many calls is in every stretch, so leaving some out does not hide it.
 _STRETCH_CALLS = 50
-_LEAST_STRETCHES = 4  # for one of them to be left out
+_ONE_LEFT_OUT_IN = 4  # of the stretches that may hold stalls
 
 
 @dataclass
@@ -29,9 +29,11 @@ def mean_runtime(turns: Sequence[Sampled]) -> float | None:
     if not any(turn.seconds > 0 for turn in turns):
         return None
     stretches = _stretches(turns)
-    slowest = max(stretches, key=lambda stretch: stretch.seconds / stretch.calls)
-    if slowest.may_hold_stalls and len(stretches) >= _LEAST_STRETCHES:
-        stretches.remove(slowest)  # not every stall shows as a wait: a GPU's or a hypervisor's does not
+    # Not every stall shows as a wait: a GPU's or a hypervisor's does not.
+    doubtful = [stretch for stretch in stretches if stretch.may_hold_stalls]
+    doubtful.sort(key=lambda stretch: stretch.seconds / stretch.calls, reverse=True)
+    for stretch in doubtful[: len(doubtful) // _ONE_LEFT_OUT_IN]:
+        stretches.remove(stretch)
     return sum(stretch.seconds for stretch in stretches) / sum(stretch.calls for stretch in stretches)
 
 

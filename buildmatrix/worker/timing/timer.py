@@ -13,9 +13,13 @@ WARM_UP_SECONDS = 0.01
 # A sample is long enough to drown the clock's cost or, on a GPU, that of one synchronisation.
 HOST_SAMPLE_SECONDS = 50e-6
 GPU_SAMPLE_SECONDS = 1e-3
-# A cost that comes once in so many calls is to be seen, unless the calls before it take longer than this.
-WANTED_CALLS = 50
-WANTED_CALLS_SECONDS = 1.5
+# When the timer asks for more turns.
+LEAST_SECONDS = 0.08  # over which the machine's changes of speed even out
+WANTED_CALLS = 50  # which show a cost that comes once in so many
+WANTED_CALLS_SECONDS = 1.25  # but no more calls than fit in this at their fastest
+MOST_SECONDS = 3.0
+CALLS_AMID_STALLS = 220  # enough to tell a stall from a cost that recurs
+SECONDS_AMID_STALLS = 0.3
 SLOW_CALL_SECONDS = 1.0  # a call this long is too dear to spend on memory alone
 _STEADY_TOLERANCE = 0.2  # two calls whose times are this close, as a share, show that no warm-up is going on
 _SHORTEST_CALL_SECONDS = 1e-8  # stands in for a call that the clock could not see
@@ -41,6 +45,8 @@ class Timer:
         self._calls_per_sample = 1
         self._timed_calls = 0
         self._timed_seconds = 0.0
+        self._turns = 0
+        self._fastest = math.inf
 
     @property
     def uses_gpu(self) -> bool:
@@ -82,8 +88,21 @@ class Timer:
         turn = self._stopwatch.describe_turn(samples, watch.stop())
         self._timed_calls += turn.calls
         self._timed_seconds += turn.seconds
-        wants_more = self._timed_calls < WANTED_CALLS and self._timed_seconds < WANTED_CALLS_SECONDS
+        self._turns += 1
+        self._fastest = min(self._fastest, *turn.samples)
+        wants_more = self._wants_more(turn.may_hold_stalls)
         return replace(turn, wants_more=wants_more, facts=self._stopwatch.facts(self._first_call))
+
+    def _wants_more(self, may_hold_stalls: bool) -> bool:
+        """Return whether the calls so far are too few for a steady mean, and more can be afforded."""
+        calls = self._timed_calls
+        # A test's own timer may stand still, and the turns must end all the same.
+        seconds = max(self._timed_seconds, self._turns * TURN_SECONDS)
+        if seconds < LEAST_SECONDS:
+            return True
+        if may_hold_stalls and calls < CALLS_AMID_STALLS and seconds < SECONDS_AMID_STALLS:
+            return True
+        return calls < WANTED_CALLS and calls * self._fastest < WANTED_CALLS_SECONDS and seconds < MOST_SECONDS
 
     def _is_like_the_first(self, second: Sample) -> bool:
         return math.isclose(second.elapsed, self._first_call, rel_tol=_STEADY_TOLERANCE)
