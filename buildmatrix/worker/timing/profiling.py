@@ -19,7 +19,7 @@ _SAMPLES_PER_SECOND = 150
 _KERNEL_CALLS = 10
 _TIMED_TURNS = 2
 _SECONDS_PER_MICROSECOND = 1e-6
-_TIMING_FRAME = "_sample ("  # how py-spy shows Stopwatch._sample
+_TIMING_FRAME = re.compile(r";(?:Stopwatch\.)?_sample \(")  # py-spy names the class only in some versions
 
 
 def profile(timer: Timer) -> Profiled:
@@ -58,9 +58,9 @@ def self_time_shares(collapsed_stacks: str) -> dict[str, float]:
     counts: Counter[str] = Counter()
     for line in collapsed_stacks.splitlines():
         stack, _, count = line.rpartition(" ")
-        _, found, inside = stack.partition(f";{_TIMING_FRAME}")
+        found = _TIMING_FRAME.search(stack)
         if found and count.isdigit():
-            _timing_frame, *frames = inside.split(";")
+            _timing_frame, *frames = stack[found.end() :].split(";")
             counts[_innermost_name(frames)] += int(count)
     total = sum(counts.values())
     return {name: count / total for name, count in counts.items()}

@@ -84,3 +84,8 @@ esac""")
 def test_only_samples_inside_the_call_count():
     stacks = "a (x.py);_sample (t.py);f(int) (l.so);0x1 (libc.so) 3\na (x.py);_sample (t.py);g (l.so) 1\npoll (s.py) 50"
     assert self_time_shares(stacks) == {"f(int)": 0.75, "g": 0.25}
+
+
+def test_the_timing_frame_is_found_under_its_qualified_name():
+    outer = "a (x.py);Stopwatch.take_sample (s.py)"
+    assert self_time_shares(f"{outer};Stopwatch._sample (s.py);f (l.so) 3\n{outer};current_device (d.py) 1") == {"f": 1}
