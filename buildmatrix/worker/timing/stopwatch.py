@@ -85,7 +85,10 @@ class Stopwatch:
             if self._disable_gc and gc.isenabled():
                 gc.disable()
                 conditions.callback(gc.enable)
-            return self._sample(call, calls)
+            self._device.synchronize()
+            running_before = thread_time()
+            elapsed = self._sample(call, calls)
+            return Sample(calls, elapsed, thread_time() - running_before)
 
     def synchronize(self) -> None:
         """Wait for the GPU, if one is in use."""
@@ -108,29 +111,26 @@ class Stopwatch:
             return Sampled(elapsed, calls, waited=contention.waited, may_hold_stalls=True)
         return Sampled([_time_on_the_processor(sample) / calls for sample in samples], calls)
 
-    def _sample(self, call: Call, calls: int) -> Sample:
-        """Time the calls. `profiling` finds this method in stacks by its name."""
+    def _sample(self, call: Call, calls: int) -> float:
+        """Return the seconds that the calls take. `profiling` finds this method in stacks by its name."""
         # Looked up before the clock starts.
         function, args, kwargs = call.function, call.args, call.kwargs
         clock = self._own_timer or perf_counter
         synchronize = self._device.synchronize
         calls_before_the_last = range(calls - 1)
-        synchronize()
-        running_before = thread_time()
         started = clock()
         for _ in calls_before_the_last:
             function(*args, **kwargs)
         result = function(*args, **kwargs)
         synchronize()
         ended = clock()
-        running = thread_time() - running_before
         if not self._device.in_use:
             self._device = self._find_device()
             if self._device.in_use:  # the call itself started CUDA
                 self._device.synchronize()
                 ended = clock()
         self.result = result
-        return Sample(calls, ended - started, running)
+        return ended - started
 
     @contextlib.contextmanager
     def _memory_watch(self) -> Iterator[None]:
