@@ -9,7 +9,6 @@ import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
-from statistics import median
 
 from ..protocol import Profiled
 from .timer import Timer
@@ -18,8 +17,9 @@ SECONDS = 2
 _PR_SET_PTRACER = 0x59616D61
 _SAMPLES_PER_SECOND = 150
 _KERNEL_CALLS = 10
+_TIMED_TURNS = 2
 _SECONDS_PER_MICROSECOND = 1e-6
-_TIMING_FRAME = "_sample ("  # how py-spy shows Timer._sample
+_TIMING_FRAME = re.compile(r";(?:Stopwatch\.)?_sample \(")  # py-spy names the class only in some versions
 
 
 def profile(timer: Timer) -> Profiled:
@@ -33,7 +33,8 @@ def _native_functions(timer: Timer) -> tuple[dict[str, float], str | None]:
     py_spy = shutil.which("py-spy")
     if not py_spy:
         return {}, "py-spy is not on PATH. Install it with `pip install py-spy`."
-    seconds_per_call = median(timer.turn() + timer.turn())
+    turns = [timer.turn() for _ in range(_TIMED_TURNS)]
+    seconds_per_call = sum(turn.seconds for turn in turns) / sum(turn.calls for turn in turns)
     # Lets our own child attach where Yama allows only parents to; no privilege is needed.
     ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getpid()), 0, 0, 0)
     with tempfile.TemporaryDirectory() as folder:
@@ -57,9 +58,9 @@ def self_time_shares(collapsed_stacks: str) -> dict[str, float]:
     counts: Counter[str] = Counter()
     for line in collapsed_stacks.splitlines():
         stack, _, count = line.rpartition(" ")
-        _, found, inside = stack.partition(_TIMING_FRAME)
+        found = _TIMING_FRAME.search(stack)
         if found and count.isdigit():
-            _timing_frame, *frames = inside.split(";")
+            _timing_frame, *frames = stack[found.end() :].split(";")
             counts[_innermost_name(frames)] += int(count)
     total = sum(counts.values())
     return {name: count / total for name, count in counts.items()}
