@@ -8,13 +8,15 @@ import base64
 import importlib.util
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from . import machine, protocol
 from .building import moving
-from .environment import run_environment
 from .spec import Home
+from .timing.launch import Launch, prepare
 from .timing.supervisor import HostGoneError, ProcessSupervisor
+from .timing.view import View
 
 _SUITE_NEEDS = ("pytest", "pytest_benchmark")
 _CHUNK_BYTES = 1 << 20
@@ -26,7 +28,11 @@ class Agent:
     def __init__(self, home: Home, scratch: Path) -> None:
         self._home = home
         self._scratch = scratch
-        self._suite = scratch
+        self._view: View | None = None
+        self._suite: protocol.StoreSuite | None = None
+        self._prepared: tuple[Launch, dict[str, str]] | None = None
+        self._clear_l2 = False
+        self._earlier_log = ""  # of the processes that a test file's import ended
         self._supervisor: ProcessSupervisor | None = None
 
     def answer(self, request: protocol.AnyRequest) -> bytes:
@@ -45,7 +51,7 @@ class Agent:
             case protocol.StopProcess():
                 return self.stop_process().to_line()
             case protocol.AwaitCollection():
-                return self._running().await_reply(request.timeout)
+                return self._await_collection(request.timeout)
             case protocol.ProcessRequest():
                 return self._running().relay(request)
 
@@ -53,24 +59,43 @@ class Agent:
         """Kill the benchmark process, if there is one, and return its log."""
         supervisor = self._supervisor
         self._supervisor = None
-        return protocol.Stopped(log=supervisor.stop() if supervisor else "")
+        log = self._earlier_log + (supervisor.stop() if supervisor else "")
+        self._earlier_log = ""
+        return protocol.Stopped(log)
 
     def _start_process(self, clear_l2: bool) -> protocol.Done:
         self.stop_process()
-        variables = run_environment(self._home, self._home.spec())
-        self._supervisor = ProcessSupervisor(variables, self._scratch, self._suite, clear_l2)
+        assert self._view and self._suite, "the host has stored no suite"
+        self._prepared = self._prepared or prepare(self._view, self._suite)
+        launch, variables = self._prepared
+        self._clear_l2 = clear_l2
+        self._supervisor = ProcessSupervisor(variables, self._scratch, launch, clear_l2)
         return protocol.Done()
+
+    def _await_collection(self, timeout: float) -> bytes:
+        """Wait for the suite's import. If one of its files ends the process, start another that leaves it out."""
+        deadline = time.monotonic() + timeout
+        reply = self._running().await_reply(timeout)
+        while fatal := self._running().fatal_file():
+            assert self._prepared is not None
+            launch, _variables = self._prepared
+            path, ending = fatal
+            if path == launch.suite or path in launch.fatal_files:
+                break
+            launch.fatal_files[path] = ending
+            log = self.stop_process().log
+            self._start_process(self._clear_l2)
+            self._earlier_log = log
+            reply = self._running().await_reply(deadline - time.monotonic())
+        return reply
 
     def _running(self) -> ProcessSupervisor:
         assert self._supervisor is not None, "the host has started no benchmark process"
         return self._supervisor
 
     def _store_suite(self, request: protocol.StoreSuite) -> protocol.Done:
-        for relative, content in request.files.items():
-            path = self._scratch / "suite" / relative
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(base64.b64decode(content))
-        self._suite = self._scratch / "suite" / request.name
+        self._suite = request
+        self._view = View(self._home, request, self._scratch)
         return protocol.Done()
 
     def _read_packed_build(self, offset: int) -> protocol.BuildChunk:
@@ -97,7 +122,7 @@ def _probe() -> protocol.Probed:
 def serve(home: Home) -> None:
     """Answer the requests on standard input until the host closes it or is gone."""
     with tempfile.TemporaryDirectory(prefix="buildmatrix-") as scratch:
-        agent = Agent(home, Path(scratch))
+        agent = Agent(home, Path(scratch).resolve())
         try:
             for line in sys.stdin:
                 sys.stdout.buffer.write(agent.answer(protocol.read_request(line)))

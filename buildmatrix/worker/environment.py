@@ -36,11 +36,11 @@ def common_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
     return env
 
 
-def run_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
-    """Return the variables with which a finished build can be imported and run."""
+def run_environment(home: Home, spec: BuildSpec, roots: list[Path] | None = None) -> dict[str, str]:
+    """Return the variables with which a finished build can be run, and imported from its home or from `roots`."""
     env = common_environment(home, spec) | spec.env
     artifacts = [home.source / name for name in json.loads((home.out / "artifacts.json").read_text())]
-    prepend(env, "PYTHONPATH", *import_roots(home, artifacts))
+    prepend(env, "PYTHONPATH", *(roots or import_roots(home, artifacts)))
     if home.prebuilt.exists():
         # One library may look for another where the build left it, on the machine that built it.
         folders = dict.fromkeys(str(library.parent) for library in sorted(home.source.rglob("*.so*")))

@@ -19,6 +19,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Generic, Literal, TypeVar, get_args
 
 OutcomeStatus = Literal["ok", "skipped", "incorrect", "error", "oom"]
+PYTEST_SETTINGS = ".buildmatrix-pytest.toml"  # the file of a suite that holds the pytest settings that it runs with
 
 
 @dataclass(frozen=True)
@@ -205,10 +206,19 @@ class ReadGpu(Request[GpuReading]):
 
 @dataclass(frozen=True)
 class StoreSuite(Request[Done]):
-    """Keep the suite for the benchmark processes to come."""
+    """Lay the suite over a view of the variant's tree, for the benchmark processes to come.
+
+    Paths are from a folder that holds the suite, apart from the checkout's, which are the host's own.
+    """
 
     name: str  # of its file or folder
-    files: dict[str, str]  # in base64, by their paths from the suite's parent folder
+    files: dict[str, str]  # in base64
+    source: str | None = None  # None: not near the suite
+    rootdir: str | None = None  # pytest's; None: the suite's folder
+    start: str = "."  # the working folder
+    whole: list[str] = field(default_factory=list)  # folders of which every file is the suite's
+    checkout: str | None = None
+    checkout_source: str | None = None
 
 
 @dataclass(frozen=True)

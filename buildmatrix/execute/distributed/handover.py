@@ -19,7 +19,7 @@ from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import file_digest, key_of
 from buildmatrix.execute.job import Job, Prebuilt, is_direct, with_overrides
 from buildmatrix.execute.source import Snapshot
-from buildmatrix.execute.timing.suite import Suite
+from buildmatrix.execute.timing.suite import Layout, Suite
 from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of, trust
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.pip import PipPackages
@@ -37,6 +37,7 @@ class StoredSuite(Record):
 
     settings: Bench
     files: dict[str, str]  # in base64
+    layout: Layout = Layout()
 
 
 class StoredJob(Record):
@@ -70,7 +71,8 @@ class Handover:
         """Store jobs, with their sources and locks, and the suite."""
         if suite:
             files = {name: base64.b64encode(content).decode() for name, content in suite.files.items()}
-            stored = StoredSuite(settings=suite.settings.model_copy(update={"suite": suite.name}), files=files)
+            settings = suite.settings.model_copy(update={"suite": suite.name})
+            stored = StoredSuite(settings=settings, files=files, layout=suite.layout)
             self._folder.write_text(f"{HANDOVER}/suite.json", stored.model_dump_json())
         locked: dict[str, tuple[dict[str, str], list[str]]] = {}
         for key, job in jobs.items():
@@ -115,7 +117,7 @@ class Handover:
         """Read the stored suite."""
         stored = read_record(self._require(self._root / "suite.json"), StoredSuite)
         files = {name: base64.b64decode(content) for name, content in stored.files.items()}
-        return Suite(stored.settings.suite, files, stored.settings)
+        return Suite(stored.settings.suite, files, stored.settings, stored.layout)
 
     def jobs_to_build(self, keys: Iterable[str]) -> dict[str, Job]:
         """Read stored jobs, to build them here."""

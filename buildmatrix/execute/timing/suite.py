@@ -1,40 +1,149 @@
-"""The suite as a value: its files, read once, and the recipe's settings for it."""
+"""The suite as a value: its files, read once, their place in the project, and the recipe's settings for it."""
 
-from dataclasses import dataclass
+import base64
+import os
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from buildmatrix.errors import InputError
-from buildmatrix.execute.source import list_files
+from buildmatrix.execute.git import git
+from buildmatrix.execute.job import is_direct
+from buildmatrix.execute.timing.pytest_settings import file_patterns, find_settings, settings_for_timing
+from buildmatrix.execute.timing.shared_files import Sharing
 from buildmatrix.matrix.recipe import Bench
 from buildmatrix.matrix.recipe_file import RecipeFile
+from buildmatrix.worker.protocol import PYTEST_SETTINGS, StoreSuite
 
 MAX_SUITE_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
-class Suite:
-    """The tests that every variant runs."""
+class Layout:
+    """Where the suite's surroundings are. Like `Suite.files`, these are paths from a folder that holds them all."""
 
-    name: str  # of its file or folder
-    files: dict[str, bytes]  # by their paths from its parent folder
+    source: str | None = None  # None: far from the suite, or not known
+    rootdir: str | None = None  # pytest's; None: the suite's folder
+    start: str = "."  # the working folder
+    whole: list[str] = field(default_factory=list)  # folders of which every file is the suite's
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """The user's working files on this machine, from which no variant may take code. It is never stored."""
+
+    top: Path
+    source: Path
+
+
+@dataclass(frozen=True)
+class Suite:
+    """The tests that every variant runs, with their helpers, conftest.py files and pytest settings."""
+
+    name: str  # the path of its file or folder
+    files: dict[str, bytes]
     settings: Bench
+    layout: Layout = field(default_factory=Layout)
+    checkout: Checkout | None = None
+
+    def request(self) -> StoreSuite:
+        """Return the request that hands this suite to a variant's agent."""
+        return StoreSuite(
+            name=self.name,
+            files={name: base64.b64encode(content).decode() for name, content in self.files.items()},
+            source=self.layout.source,
+            rootdir=self.layout.rootdir,
+            start=self.layout.start,
+            whole=self.layout.whole,
+            checkout=str(self.checkout.top) if self.checkout else None,
+            checkout_source=str(self.checkout.source) if self.checkout else None,
+        )
 
 
 def suite_of(file: RecipeFile) -> Suite | None:
-    """Read the suite that a recipe names, if it names one."""
+    """Read the suite that a recipe in the user's checkout names, if it names one."""
+    checkout = _checkout_of(file)
+    suite = _read_suite(file, checkout.top)
+    return suite and replace(suite, checkout=checkout)
+
+
+def base_suite_of(base: RecipeFile, head: RecipeFile) -> Suite | None:
+    """Read the suite of a recipe that points into a copy of another commit. `head` is the checkout's recipe."""
+    checkout = _checkout_of(head)
+    if base.suite and base.suite == head.suite:  # the commit has none of its own
+        return suite_of(head)
+    # The recipe lies as deep in the copy as head's does in the checkout.
+    way_up = os.path.relpath(checkout.top, head.path.resolve().parent)
+    suite = _read_suite(base, base.locate(way_up))
+    return suite and replace(suite, checkout=checkout)
+
+
+def _checkout_of(file: RecipeFile) -> Checkout:
+    if repository := git(file.source, "rev-parse", "--show-toplevel"):
+        return Checkout(Path(repository).resolve(), file.source)
+    beside_recipe = file.locate(".")
+    return Checkout(beside_recipe if file.source.is_relative_to(beside_recipe) else file.source, file.source)
+
+
+def _read_suite(file: RecipeFile, top: Path) -> Suite | None:
+    """Read a suite as pytest would find it, looking no higher than `top` for its settings and conftest.py files."""
     if not (file.suite and file.recipe.bench):
         return None
-    return Suite(file.suite.name, _read_files(file.suite), file.recipe.bench)
+    suite, source = file.suite, file.source
+    folder = suite if suite.is_dir() else suite.parent
+    project = _project_folder(file, folder, top)
+    found = find_settings(_up_to(folder, top if folder.is_relative_to(top) else project))
+    rootdir, settings = found or (project, {})
+
+    sharing = Sharing(source, _dependencies(file, folder), file_patterns(settings))
+    paths, whole = sharing.of_folder(suite) if suite.is_dir() else (sharing.with_helpers(suite), [])
+    for above in _up_to(folder, rootdir):
+        if (above / "conftest.py").is_file():
+            paths |= sharing.with_helpers(above / "conftest.py")
+        if (above / "__init__.py").is_file() and not above.is_relative_to(source):
+            paths.add(above / "__init__.py")
+
+    outermost = Path(os.path.commonpath([project, rootdir]))
+    root = outermost if source.is_relative_to(outermost) else outermost.parent
+
+    def placed(path: Path) -> str:
+        return str(path.relative_to(root))
+
+    files = {placed(path): content for path, content in _read_files(suite, paths).items()}
+    if found:
+        code = b"\n".join(content for name, content in files.items() if name.endswith(".py"))
+        files[placed(rootdir / PYTEST_SETTINGS)] = settings_for_timing(settings, code.decode(errors="replace"))
+    beside_recipe = file.locate(".")
+    start = beside_recipe if folder.is_relative_to(beside_recipe) else project
+    layout = Layout(
+        source=placed(source) if source.is_relative_to(root) else None,
+        rootdir=placed(rootdir),
+        start=placed(start) if source.is_relative_to(project) else ".",
+        whole=[placed(path) for path in whole],
+    )
+    return Suite(placed(suite), files, file.recipe.bench, layout)
 
 
-def _read_files(suite: Path) -> dict[str, bytes]:
-    """Read a folder's files, or a single file with the conftest.py beside it."""
-    if suite.is_file():
-        names = [path.name for path in (suite, suite.with_name("conftest.py")) if path.is_file()]
-    else:
-        names = [str(Path(suite.name, name)) for name in list_files(suite) if (suite / name).is_file()]
-    if sum((suite.parent / name).stat().st_size for name in names) > MAX_SUITE_BYTES:
+def _project_folder(file: RecipeFile, folder: Path, top: Path) -> Path:
+    """Return the outermost folder that is the project's and holds the suite's folder."""
+    candidates = [folder, file.source, file.locate(".")]
+    if folder.is_relative_to(top):
+        candidates.append(Path(os.path.commonpath([folder, file.source])))
+    return Path(os.path.commonpath([candidate for candidate in candidates if folder.is_relative_to(candidate)]))
+
+
+def _up_to(folder: Path, last: Path) -> list[Path]:
+    return [above for above in (folder, *folder.parents) if above.is_relative_to(last)]
+
+
+def _dependencies(file: RecipeFile, folder: Path) -> list[Path]:
+    """Return the paths that environment.pip installs, apart from any that holds the suite's folder."""
+    paths = [file.locate(item.partition("[")[0]) for item in file.recipe.environment.pip if is_direct(item)]
+    return [path for path in paths if not folder.is_relative_to(path)]
+
+
+def _read_files(suite: Path, paths: set[Path]) -> dict[Path, bytes]:
+    if sum(path.stat().st_size for path in paths) > MAX_SUITE_BYTES:
         raise InputError(
             f"{suite}: a suite may hold at most 256 MiB. Give it a folder of its own, or generate its data."
         )
-    return {name: (suite.parent / name).read_bytes() for name in names}
+    return {path: path.read_bytes() for path in sorted(paths)}

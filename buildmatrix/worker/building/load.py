@@ -9,6 +9,9 @@ import importlib
 import json
 import os
 import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
 
 _LOWEST_PRIORITY = 19
 
@@ -30,7 +33,7 @@ def main() -> None:
         os.environ["BUILDMATRIX_ARTIFACTS"] = os.getcwd()
         importlib.invalidate_caches()
         if request["module"]:
-            importlib.import_module(request["module"])
+            _import_own(request["module"], request["path"])
         else:
             _open_libraries(request["libraries"])
     except Exception as error:
@@ -39,6 +42,42 @@ def main() -> None:
     reply.write(json.dumps(answer))
     reply.close()
     os._exit(0)
+
+
+class _OwnCopy:
+    """Finds one top-level package in the build's folders, ahead of any editable install's finder."""
+
+    def __init__(self, package: str, folders: list[str]) -> None:
+        self._package = package
+        self._folders = folders
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        """Return the build's own copy of a module of the package, or None for any other module."""
+        if name.partition(".")[0] != self._package:
+            return None
+        return PathFinder.find_spec(name, self._folders if path is None else path)
+
+
+def _import_own(name: str, roots: list[str]) -> None:
+    """Import a module, and raise ImportError if any part of its package is not the build's. The source is the cwd."""
+    package = name.partition(".")[0]
+    source = Path.cwd()
+    deeper = [str(path.parent.parent) for path in sorted(source.glob(f"*/{package}/__init__.py"))]
+    folders = [*roots, *deeper]
+    spec = PathFinder.find_spec(package, folders)
+    is_own_package = bool(spec and spec.origin)  # a namespace has none, and others may add to it
+    if is_own_package:
+        sys.meta_path.insert(0, _OwnCopy(package, folders))
+    importlib.import_module(name)
+    for loaded, module in list(sys.modules.items()):
+        is_checked = loaded == name or (is_own_package and loaded.partition(".")[0] == package)
+        file = vars(module).get("__file__") if is_checked and module else None
+        if not file or Path(file).resolve().is_relative_to(source.parent):
+            continue
+        # What the build doesn't have may be a dependency that loads the artifacts.
+        is_dependency = spec is None and any(map(Path(file).is_relative_to, (sys.prefix, sys.base_prefix)))
+        if not is_dependency:
+            raise ImportError(f"{loaded} comes from {file}, and not from this build. Check project.load.")
 
 
 def _open_libraries(libraries: list[str]) -> None:

@@ -3,4 +3,7 @@
 In the agent, a `supervisor` starts the benchmark process and holds it to its time limits. That process is a pytest
 `session`. When a test calls `benchmark`, the session gives the function to a `timer`, which waits for the GPU through
 a `device`. `profiling` finds where a slow benchmark spends its time.
+
+The suite runs in a `view` of the variant's own tree, into which `launch` points the process. `own_code` steers its
+imports there, and `origins` checks the result. `collection` and `names` say which tests there are.
 """

@@ -12,6 +12,7 @@ import signal
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -29,24 +30,31 @@ from ..protocol import (
     TakeProfile,
     read_request,
 )
+from .collection import Collection, pytest_arguments
+from .launch import LAUNCH_FILE, PROGRESS_FILE, Launch
+from .names import Names
+from .origins import Origins
 from .timer import Timer
 
 _PR_SET_PDEATHSIG = 1
 _FIRST_TO_BE_KILLED = "1000"  # the highest oom_score_adj
 _REASON_CHARACTERS = 300
 _LARGEST_NUMBER = 1e300  # leaves out infinity, NaN, and integers that no float holds
-_UNWANTED_PLUGINS = ("cacheprovider", "xdist", "randomly", "timeout", "hypothesispytest")
 _OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|cannot allocate memory|bad_alloc", re.IGNORECASE)
 
 
 class Session:
     """The pytest plugin that lets the host choose what runs. `requests` and `replies` are file descriptors."""
 
-    def __init__(self, requests: int, replies: int, clear_l2: bool) -> None:
+    def __init__(self, requests: int, replies: int, clear_l2: bool, launch: Launch, collection: Collection) -> None:
         self._requests = os.fdopen(requests, "rb")
         self._replies = os.fdopen(replies, "wb")
         self._clear_l2 = clear_l2
-        self._collection_errors: dict[str, Outcome] = {}
+        self._launch = launch
+        self._collection = collection
+        self._names = Names(launch)
+        self._origins = Origins(launch)
+        self._collection_errors = _known_errors(launch)
         self._ending = Finished(Outcome("ok"))  # of the running test, as far as it is known
 
     def _receive(self) -> AnyRequest:
@@ -98,20 +106,41 @@ class Session:
             outcome = Outcome("skipped", _skip_reason(report))
         else:
             outcome = Outcome("error", _last_error_line(report.longreprtext))
-        self._collection_errors[report.nodeid or "."] = outcome
+        self._collection_errors[self._names.of_file(report.nodeid)] = self._unless_lost(outcome)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         """Run the tests that the host names, in place of pytest's own loop."""
-        items = {item.nodeid: item for item in session.items}
+        collected = [*session.items, *self._collection.deselected]
+        items = dict(zip(self._names.of_tests([item.nodeid for item in collected]), collected, strict=True))
+        deselected = set(self._collection.deselected) - set(session.items)
+        foreign = self._origins.objection()
         self._send(Collected(list(items), self._collection_errors))
         while isinstance(request := self._receive(), RunTest):
             item = items[request.test]
             following = items.get(request.following) if request.following else None
-            self._ending = Finished(Outcome("ok"))
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
-            self._send(self._ending)
+            if foreign:
+                self._send(Finished(Outcome("error", foreign)))
+            elif item in deselected:
+                self._send(Finished(Outcome("skipped", "a conftest.py or a plugin deselects it")))
+            else:
+                self._send(self._run(item, None if following in deselected else following))
         return True
+
+    def _run(self, item: pytest.Item, following: pytest.Item | None) -> Finished:
+        """Run one test, and return how it ended. With code that is not this variant's, that is an error."""
+        self._ending = Finished(Outcome("ok"))
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+        module = getattr(item, "module", None)
+        if foreign := self._origins.objection(vars(module).values() if module else ()):
+            return replace(self._ending, outcome=Outcome("error", foreign, needs_new_process=True))
+        return replace(self._ending, outcome=self._unless_lost(self._ending.outcome))
+
+    def _unless_lost(self, outcome: Outcome) -> Outcome:
+        """Return the outcome, but an error for a skip or a wrong answer that a lost artifact may have caused."""
+        if self._launch.lost_artifacts and outcome.status in ("skipped", "incorrect"):
+            return replace(_lost(self._launch), needs_new_process=outcome.needs_new_process)
+        return outcome
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
@@ -133,6 +162,22 @@ class Session:
             error = call.excinfo.value if call.excinfo else AssertionError(report.longreprtext)
             outcome = classify(error, is_benchmark="benchmark" in getattr(item, "fixturenames", ()), phase=call.when)
         self._ending = replace(self._ending, outcome=outcome)
+
+
+def _known_errors(launch: Launch) -> dict[str, Outcome]:
+    """Return what is known to be wrong before anything is imported, by the name of the file or "." for the suite."""
+    errors = {
+        os.path.relpath(path, launch.folder): Outcome("error", f"importing it ended the process ({ending})")
+        for path, ending in launch.fatal_files.items()
+    }
+    if launch.lost_artifacts:
+        errors["."] = _lost(launch)
+    return errors
+
+
+def _lost(launch: Launch) -> Outcome:
+    lost = ", ".join(launch.lost_artifacts)
+    return Outcome("error", f"{lost} is gone from the cached build. Run `buildmatrix clean --yes`, and try again")
 
 
 def _is_number(value: Any) -> bool:
@@ -171,29 +216,20 @@ def _skip_reason(report: pytest.CollectReport | pytest.TestReport) -> str:
     return reason.removeprefix("Skipped: ")
 
 
-def _pytest_arguments(suite: str) -> list[str]:
-    """Return pytest's command line, which heeds no settings or conftest.py from outside the suite."""
-    root = suite if os.path.isdir(suite) else os.path.dirname(suite)
-    settings = os.path.join(root, "pytest.ini")
-    options = ["-c", settings if os.path.exists(settings) else os.devnull, "--rootdir", root, "--confcutdir", root]
-    options += ["-q", "-s", "-o", "addopts=", "-o", "python_files=test_*.py *_test.py bench_*.py"]
-    for plugin in _UNWANTED_PLUGINS:
-        options += ["-p", f"no:{plugin}"]
-    return [suite, *options]
-
-
 def main() -> None:
     """Run the session with the arguments that the supervisor gives."""
-    requests, replies, l2_handling, suite = sys.argv[1:]
+    requests, replies, l2_handling, folder = sys.argv[1:]
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)  # die with the agent
     for descriptor in (requests, replies):
         os.set_inheritable(int(descriptor), False)
     # If memory runs out, the kernel should pick this process and not the tool.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write(_FIRST_TO_BE_KILLED)
-    session = Session(int(requests), int(replies), clear_l2=l2_handling == "clear-l2")
+    launch = Launch.read(Path(folder, LAUNCH_FILE))
+    collection = Collection(launch, Path(folder, PROGRESS_FILE))
+    session = Session(int(requests), int(replies), l2_handling == "clear-l2", launch, collection)
     session.take_over_timing()
-    sys.exit(pytest.main(_pytest_arguments(suite), plugins=[session]))
+    sys.exit(pytest.main(pytest_arguments(launch), plugins=[session, collection]))
 
 
 if __name__ == "__main__":

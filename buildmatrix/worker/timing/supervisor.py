@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
 from ..protocol import Died, Message, ProcessRequest, TimedOut
+from .launch import LAUNCH_FILE, PROGRESS_FILE, Launch
 
 _WORKER_PARENT = Path(__file__).parents[2]  # the folder from which the worker's package can be imported
 _LOG_TAIL_BYTES = 200_000
@@ -33,7 +34,7 @@ class ProcessSupervisor:
     requests, so that its threads don't spin through another variant's turn.
     """
 
-    def __init__(self, variables: dict[str, str], scratch: Path, suite: Path, clear_l2: bool) -> None:
+    def __init__(self, variables: dict[str, str], scratch: Path, launch: Launch, clear_l2: bool) -> None:
         self._folder = Path(tempfile.mkdtemp(dir=scratch))
         env = dict(variables)
         env["PYTHONPATH"] += os.pathsep + str(_WORKER_PARENT)
@@ -42,11 +43,13 @@ class ProcessSupervisor:
         env[OWNER_VARIABLE] = str(self._folder)
         their_requests, self._requests = os.pipe()
         self._replies, their_replies = os.pipe()
-        arguments = [str(their_requests), str(their_replies), "clear-l2" if clear_l2 else "keep-l2", str(suite)]
+        launch.write(self._folder / LAUNCH_FILE)
+        l2_handling = "clear-l2" if clear_l2 else "keep-l2"
+        arguments = [str(their_requests), str(their_replies), l2_handling, str(self._folder)]
         with (self._folder / "log").open("wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", f"{__package__}.session", *arguments],
-                cwd=suite.parent,
+                cwd=launch.start,
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -84,6 +87,13 @@ class ProcessSupervisor:
         self._signal(signal.SIGSTOP)
         # If a test forks, two answers may come. As one line the host refuses them; as two, it would lose step.
         return received.replace(b"\n", b"") + b"\n"
+
+    def fatal_file(self) -> tuple[str, str] | None:
+        """Return the test file whose import ended the process, and how it ended, if that happened."""
+        progress = self._folder / PROGRESS_FILE
+        if self._process.poll() is None or not progress.exists():
+            return None
+        return os.fsdecode(progress.read_bytes()), describe_exit(self._process.returncode)
 
     def stop(self) -> str:
         """Kill the process and all that it started, remove its files, and return the end of its log."""

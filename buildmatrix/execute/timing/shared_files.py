@@ -1,0 +1,100 @@
+"""Tells the suite's files, which all variants share, from the project's code, of which each runs its own.
+
+A file that could be either counts as the project's: sharing it would hide a change in it.
+"""
+
+import ast
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from buildmatrix.execute.source import list_files
+
+_NAMED_FOR_TESTS = re.compile(r"(.*[-_])?(tests?|bench|benches|benchmarks?|perf|suites?)", re.IGNORECASE)
+_NAMED_FOR_CODE = ("src", "lib", "python")
+
+
+def is_suites_own(folder: Path, source: Path) -> bool:
+    """Tell whether a folder that the recipe names as the suite holds nothing of the project's code."""
+    if not folder.is_dir() or source.is_relative_to(folder):
+        return False
+    if not folder.is_relative_to(source) or _NAMED_FOR_TESTS.fullmatch(folder.name):
+        return True
+    has_package = (folder / "__init__.py").exists() or any(folder.glob("*/__init__.py"))
+    return not has_package and folder.name not in _NAMED_FOR_CODE
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """Finds the shared files of one project. All paths are absolute."""
+
+    source: Path
+    dependencies: list[Path]  # the folders that environment.pip installs, of which each side has its own
+    patterns: list[str]  # of test files
+
+    def of_folder(self, suite: Path) -> tuple[set[Path], list[Path]]:
+        """Return the files of a suite that is a folder, and the folders of which every file is the suite's."""
+        files = self._files_under(suite)
+        if is_suites_own(suite, self.source):
+            whole = [suite]
+        else:
+            tests = [path for path in files if self._is_test(path)]
+            around_tests = {folder for path in tests for folder in path.parents if suite in folder.parents}
+            whole = sorted(
+                folder
+                for folder in around_tests
+                if _NAMED_FOR_TESTS.fullmatch(folder.name) and not self.source.is_relative_to(folder)
+            )
+        shared = set()
+        for path in files:
+            target = path.resolve()  # a link to the project's code is the project's code
+            is_apart = not target.is_relative_to(self.source) or any(map(target.is_relative_to, whole))
+            if is_apart or self._is_test(path) or path.name == "conftest.py":
+                shared.add(path)
+        return shared, whole
+
+    def with_helpers(self, file: Path) -> set[Path]:
+        """Return a test file or a conftest.py, with what it imports or names beside it that is not project code."""
+        folder = file.parent
+        if folder.is_relative_to(self.source) and not is_suites_own(folder, self.source):
+            return {file}
+        found = {file}
+        unread = [file]
+        while unread:
+            for name in _names_in(unread.pop()):
+                for path in self._files_under(folder / name):
+                    target = path.resolve()
+                    is_beside = folder.is_relative_to(self.source) and target.is_relative_to(folder)
+                    if path not in found and (is_beside or not target.is_relative_to(self.source)):
+                        found.add(path)
+                        if path.suffix == ".py":
+                            unread.append(path)
+        return found
+
+    def _is_test(self, path: Path) -> bool:
+        # A pattern that fits any module says nothing about which are tests.
+        telling = [pattern for pattern in self.patterns if not fnmatchcase("module.py", pattern)]
+        return path.suffix == ".py" and any(path.match(pattern) for pattern in telling if pattern)
+
+    def _files_under(self, path: Path) -> list[Path]:
+        paths = [path / name for name in list_files(path)] if path.is_dir() else [path]
+        return [file for file in paths if file.is_file() and not any(map(file.is_relative_to, self.dependencies))]
+
+
+def _names_in(module: Path) -> set[str]:
+    """Return the names of the files and folders beside a module that it imports, or spells in a string."""
+    try:
+        tree = ast.parse(module.read_bytes())
+    except (SyntaxError, ValueError):
+        return set()  # pytest says what is wrong with it
+    words: set[str] = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.alias):
+            words.update(node.name.split("."))
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            words.update(node.module.split("."))
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            words.update(node.value.split("/"))
+    plain = {word for word in words if re.fullmatch(r"\w[\w.+-]{0,100}", word, re.ASCII)}
+    return plain | {f"{word}.py" for word in plain}
