@@ -1,6 +1,5 @@
 """Drives one variant's benchmark process, one request at a time, and turns its replies into cells."""
 
-import base64
 import re
 from collections.abc import Callable
 from dataclasses import asdict
@@ -37,8 +36,7 @@ class VariantDriver:
         self._settings = suite.settings
         self._clock = clock
         self.machine = _probe(channel)
-        files = {name: base64.b64encode(content).decode() for name, content in suite.files.items()}
-        channel.call(protocol.StoreSuite(suite.name, files))
+        channel.call(suite.request())
 
         self.tests: list[str] = []  # that the latest process collected
         self.cells: dict[str, Cell] = {}  # since `launch`
