@@ -9,7 +9,7 @@ from buildmatrix.execute import git
 from buildmatrix.execute.experiments.experiment import Experiment, entries_of, make_experiment, recipe_digest
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
-from buildmatrix.execute.timing.suite import Suite, suite_of
+from buildmatrix.execute.timing.suite import Suite, base_suite_of, suite_of
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.plan import Host, Plan, make_plan
@@ -85,7 +85,7 @@ def gate_experiment(
     for plan, entries in ((base, base_entries), (head, head_entries)):
         source, variants = workspace.snapshot(plan.file), {variant.id: variant for variant in plan.buildable}
         jobs |= {e.key: make_job(plan.file, variants[e.id], source) for e in entries if e.id in variants}
-    suite = _choose_suite(suite_of(base_file), suite_of(head.file), head_suite, notes)
+    suite = _choose_suite(base_suite_of(base_file, head.file), suite_of(head.file), head_suite, notes)
     return make_experiment(
         workspace,
         jobs,
