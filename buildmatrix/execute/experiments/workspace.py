@@ -17,7 +17,6 @@ from buildmatrix.execute.job import artifact_patterns, resolved_environment
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.scratch import scratch_folder
 from buildmatrix.execute.source import Snapshot, take_snapshot
-from buildmatrix.execute.timing.shared_files import is_suites_own
 from buildmatrix.matrix.recipe import DEFAULT_IMAGE
 from buildmatrix.matrix.recipe_file import RecipeFile
 
@@ -39,10 +38,7 @@ class Workspace:
     def snapshot(self, file: RecipeFile) -> Snapshot:
         """Copy a recipe's source, so that edits during the run cannot reach the builds."""
         patterns = artifact_patterns(file.recipe.project)
-        # The digest leaves out the suite's Python, which it may only do where none of that is the project's.
-        is_apart = file.suite is not None and (file.suite.is_file() or is_suites_own(file.suite, file.source))
-        suite = file.suite if is_apart else None
-        return take_snapshot(file.source, self.new_folder() / "src", file.path, suite, patterns)
+        return take_snapshot(file.source, self.new_folder() / "src", file.path, file.suite, patterns)
 
 
 @contextmanager
