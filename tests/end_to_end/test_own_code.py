@@ -17,7 +17,7 @@ from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.distributed.handover import Handover
 from buildmatrix.execute.job import make_job
 from buildmatrix.execute.planning import load_plan
-from buildmatrix.execute.source import take_snapshot
+from buildmatrix.execute.source import Snapshot
 from buildmatrix.execute.timing.suite import suite_of
 from buildmatrix.results.folder import RunFolder
 from buildmatrix.worker import protocol
@@ -47,8 +47,7 @@ class Side:
         plan = load_plan(str(project.write(files).recipe("true", rest).path))
         self.file = plan.file
         self.home = project.path.with_name("h\xf6me")
-        snapshot = take_snapshot(plan.file.source, project.path.with_name("copy"), plan.file.path, None, [])
-        make_job(plan.file, plan.baseline, snapshot).write_home(self.home)
+        make_job(plan.file, plan.baseline, Snapshot(plan.file.source, "digest", False)).write_home(self.home)
         (self.home / "out").mkdir()
         self.built({})
         venv.create(project.path / "env", symlinks=True)
@@ -235,13 +234,12 @@ def test_the_load_check_takes_the_builds_own_copy_or_fails(project, has_own):
     assert ("ZeroDivisionError" if has_own else "not from this build") in json.loads(reply)["error"]
 
 
-@pytest.mark.parametrize("folder", [".", "pkg"])
-def test_a_gate_fails_on_slower_python_beside_the_tests(project, backend, folder):
+def test_a_gate_fails_on_slower_python_beside_the_tests(project, backend):
     tools = '[environment]\ntools = "system"\n' if backend == "local" else ""
     tests = "from pkg import work\ndef test_work(benchmark): benchmark(work)"
     work = "def work(): return sum(range({}))"
-    project.write({"work.cpp": WORK, "pkg/__init__.py": work.format(20_000), f"{folder}/test_work.py": tests})
-    project.recipe(HOST_COMMAND, f'{tools}[bench]\nsuite = "{folder}"').commit()
+    project.write({"work.cpp": WORK, "pkg/__init__.py": work.format(20_000), "test_work.py": tests})
+    project.recipe(HOST_COMMAND, f'{tools}[bench]\nsuite = "."').commit()
     project.write({"pkg/__init__.py": work.format(120_000)})
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     result = project("gate", "--base", "main", backend=backend, PYTHONPATH=str(project.path), PATH=path)

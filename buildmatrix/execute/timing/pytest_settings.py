@@ -53,7 +53,8 @@ def _read(path: Path) -> Settings | None:
             for key in section.split("."):
                 settings = settings.get(key, {})
             has_section = bool(settings)
-            settings = dict(settings.get("ini_options", settings))
+            if "ini_options" in settings:
+                settings = dict(settings["ini_options"])
         else:
             parser = configparser.ConfigParser(interpolation=None, strict=False, allow_no_value=True)
             parser.optionxform = str  # type: ignore[assignment, method-assign]
@@ -62,7 +63,7 @@ def _read(path: Path) -> Settings | None:
             settings = dict(parser[section]) if has_section else {}
         for key in {"addopts", "python_files"} & set(settings):
             settings[key] = _words(settings[key])
-    except (ValueError, AttributeError, configparser.Error) as error:
+    except (ValueError, TypeError, AttributeError, configparser.Error) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{path}: pytest's settings cannot be read from it ({cause}). Correct the file.") from None
     is_pytests_own = path.stem.lstrip(".") == "pytest"

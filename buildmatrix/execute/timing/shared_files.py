@@ -57,12 +57,15 @@ class Sharing:
     def with_helpers(self, file: Path) -> set[Path]:
         """Return a test file or a conftest.py, with what it imports or names beside it that is not project code."""
         folder = file.parent
-        if folder.is_relative_to(self.source) and not is_suites_own(folder, self.source):
+        is_apart = is_suites_own(folder, self.source)
+        if folder.is_relative_to(self.source) and not is_apart:
             return {file}
         found = {file}
         unread = [file]
         while unread:
             for name in _names_in(unread.pop()):
+                if (folder / name).is_dir() and not is_apart and not _NAMED_FOR_TESTS.fullmatch(name):
+                    continue  # a folder beside the source may be anything
                 for path in self._files_under(folder / name):
                     target = path.resolve()
                     is_beside = folder.is_relative_to(self.source) and target.is_relative_to(folder)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from buildmatrix.errors import InputError
 from buildmatrix.execute.git import git
-from buildmatrix.execute.job import is_direct
 from buildmatrix.execute.timing.pytest_settings import file_patterns, find_settings, settings_for_timing
 from buildmatrix.execute.timing.shared_files import Sharing
 from buildmatrix.matrix.recipe import Bench
@@ -66,14 +65,12 @@ def suite_of(file: RecipeFile) -> Suite | None:
     return suite and replace(suite, checkout=checkout)
 
 
-def base_suite_of(base: RecipeFile, head: RecipeFile) -> Suite | None:
-    """Read the suite of a recipe that points into a copy of another commit. `head` is the checkout's recipe."""
+def base_suite_of(base: RecipeFile, tree: Path, head: RecipeFile) -> Suite | None:
+    """Read the suite of a recipe that points into `tree`, another commit's files. `head` is the checkout's recipe."""
     checkout = _checkout_of(head)
     if base.suite and base.suite == head.suite:  # the commit has none of its own
         return suite_of(head)
-    # The recipe lies as deep in the copy as head's does in the checkout.
-    way_up = os.path.relpath(checkout.top, head.path.resolve().parent)
-    suite = _read_suite(base, base.locate(way_up))
+    suite = _read_suite(base, tree.resolve())
     return suite and replace(suite, checkout=checkout)
 
 
@@ -137,7 +134,8 @@ def _up_to(folder: Path, last: Path) -> list[Path]:
 
 def _dependencies(file: RecipeFile, folder: Path) -> list[Path]:
     """Return the paths that environment.pip installs, apart from any that holds the suite's folder."""
-    paths = [file.locate(item.partition("[")[0]) for item in file.recipe.environment.pip if is_direct(item)]
+    places = [item.partition("[")[0] for item in file.recipe.environment.pip]
+    paths = [file.locate(place) for place in places if "/" in place]
     return [path for path in paths if not folder.is_relative_to(path)]
 
 

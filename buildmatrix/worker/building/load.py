@@ -8,6 +8,7 @@ import ctypes
 import importlib
 import json
 import os
+import site
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
@@ -75,7 +76,8 @@ def _import_own(name: str, roots: list[str]) -> None:
         if not file or Path(file).resolve().is_relative_to(source.parent):
             continue
         # What the build doesn't have may be a dependency that loads the artifacts.
-        is_dependency = spec is None and any(map(Path(file).is_relative_to, (sys.prefix, sys.base_prefix)))
+        installed = (sys.prefix, sys.base_prefix, site.getusersitepackages())
+        is_dependency = spec is None and any(map(Path(file).is_relative_to, installed))
         if not is_dependency:
             raise ImportError(f"{loaded} comes from {file}, and not from this build. Check project.load.")
 

@@ -38,6 +38,7 @@ class OwnCode:
         self._checkout_source = checkout_source
         self._packages = packages
         self._owners: dict[str, str] = {}
+        self._asking: set[str] = set()
 
     def install(self) -> None:
         """Take over this process's imports, and run the `sitecustomize` that ours stands in front of."""
@@ -104,9 +105,15 @@ class OwnCode:
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         """Return what the other finders find, or this side's own copy of it. Code that is not ours is refused."""
+        if name in self._asking:  # one of the others asks all finders in its turn
+            return None
         if spec := self._own_spec(name, path):
             return spec
-        spec = self._ask_others(name, path, target)
+        self._asking.add(name)
+        try:
+            spec = self._ask_others(name, path, target)
+        finally:
+            self._asking.discard(name)
         if not (spec and spec.has_location and spec.origin):
             return spec
         objection = self.objection(name, spec.origin)

@@ -45,6 +45,12 @@ def test_a_single_file_brings_what_it_imports_and_names(project):
     assert set(suite_of(file).files) == {*files, "b/data/x"}
 
 
+def test_a_conftest_beside_the_source_brings_its_helper_and_no_package(project):
+    shared = {"conftest.py": "import helper, pkg", "helper.py": "", "bench/test_a.py": ""}
+    file = recipe(project, shared | {"pkg/__init__.py": "", "ext/work.py": ""}, "bench", "ext")
+    assert set(suite_of(file).files) == set(shared)
+
+
 def test_a_link_to_project_code_and_a_dependency_are_not_shared(project):
     files = {"ext/work.py": "", "test_a.py": "", "dep/dep.py": ""}
     file = recipe(project, files, ".", "ext", '[environment]\npip = ["./dep"]')
@@ -68,8 +74,8 @@ def test_two_suites_differ_only_if_what_is_shared_does(project, tmp_path, name, 
     head = recipe(project, files | {"pyproject.toml": "[tool.pytest.ini_options]\naddopts = '-q'"}, ".")
     base = load_recipe(shutil.copytree(project.path, tmp_path / "tree") / "buildmatrix.toml")
     project.write({name: text})
-    assert (base_suite_of(base, head).files != suite_of(head).files) == is_edit
-    assert base_suite_of(base, head).checkout.top == project.path
+    assert (base_suite_of(base, base.source, head).files != suite_of(head).files) == is_edit
+    assert base_suite_of(base, base.source, head).checkout.top == project.path
 
 
 @pytest.mark.parametrize(
