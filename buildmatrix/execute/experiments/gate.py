@@ -64,7 +64,8 @@ def gate_experiment(
     command: str,
 ) -> Experiment:
     """Set up `gate`: each variant of the working tree, paired with its like at the base commit."""
-    base_file, missing = recipe_at(workspace.new_folder(), head.file, commit)
+    folder = workspace.new_folder()
+    base_file, missing = recipe_at(folder, head.file, commit)
     base = make_plan(base_file, host)
     notes = [f"The base {missing}, so head's recipe, budgets and suite serve both sides."] if missing else []
     if base_file.recipe.gate != head.file.recipe.gate:
@@ -85,7 +86,7 @@ def gate_experiment(
     for plan, entries in ((base, base_entries), (head, head_entries)):
         source, variants = workspace.snapshot(plan.file), {variant.id: variant for variant in plan.buildable}
         jobs |= {e.key: make_job(plan.file, variants[e.id], source) for e in entries if e.id in variants}
-    suite = _choose_suite(base_suite_of(base_file, head.file), suite_of(head.file), head_suite, notes)
+    suite = _choose_suite(base_suite_of(base_file, folder / "tree", head.file), suite_of(head.file), head_suite, notes)
     return make_experiment(
         workspace,
         jobs,
