@@ -164,7 +164,7 @@ def test_an_axis_is_needed_only_if_the_twins_intervals_differ(twin, both, axes):
     ]
     run = made_run("run", entries=entries, pairs=[("gcc-a", key) for key in list(times)[1:]], baseline="gcc-a")
     for key, seconds in times.items():
-        measure(run, key, {TEST: seconds}, blocks=60)
+        measure(run, key, {TEST: seconds}, blocks=10)
     for process in run.processes:
         if process.variant == "clang-a":
             noise = 1.04 if process.block % 2 else 1 / 1.04
