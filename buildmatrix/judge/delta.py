@@ -23,6 +23,13 @@ class Verdict(StrEnum):
     NOT_MEASURED = auto()
 
 
+class Basis(StrEnum):
+    """What a verdict rests on."""
+
+    MEASURED = auto()
+    IDENTICAL = auto()
+
+
 class Reason(StrEnum):
     """Why a delta has no plain verdict."""
 
@@ -82,6 +89,7 @@ class Delta(NamedTuple):
     problem: Cell | None = None  # the cell that failed or was skipped
     kernels: Sequence[str] = ()
     axes: Sequence[str] = ()  # those that account for it, in a matrix run
+    basis: Basis | None = None
 
     @property
     def note(self) -> str | None:
