@@ -2,7 +2,9 @@
 
 import hashlib
 import re
+import shutil
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -118,7 +120,17 @@ class RunFolder:
 
     def add_build(self, build: Build) -> None:
         """Store the record of one build."""
-        self.write_text(f"builds/{file_name(build.variant)}.{build.repeat}.json", build.model_dump_json())
+        self.write_text(self._build_file(build), build.model_dump_json())
+
+    def remove_build(self, build: Build) -> None:
+        """Delete the record of a build that is to be made again."""
+        (self.path / self._build_file(build)).unlink(missing_ok=True)
+
+    def remove_timings(self) -> None:
+        """Delete every process and profile."""
+        for folder in ("profiles", "bench"):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self.path / folder)
 
     def add_process(self, process: Process) -> None:
         """Store the record of one process."""
@@ -144,7 +156,14 @@ class RunFolder:
         return Run(manifest, dict(builds), processes, self._read_all("profiles", Profile))
 
     def _read_all(self, folder: str, kind: type[R]) -> list[R]:
-        return [read_record(path, kind) for path in sorted((self.path / folder).glob("[!.]*.json"))]
+        records = []
+        for path in sorted((self.path / folder).glob("[!.]*.json")):
+            with suppress(FileNotFoundError):  # another task of a Slurm run has just removed it
+                records.append(read_record(path, kind))
+        return records
+
+    def _build_file(self, build: Build) -> str:
+        return f"builds/{file_name(build.variant)}.{build.repeat}.json"
 
 
 def read_record(path: Path, kind: type[R]) -> R:
