@@ -11,6 +11,7 @@ class Backend(ABC):
     """A place to build and run variants. A build's `home` is its folder in the cache."""
 
     name: str
+    is_hermetic = True  # False: a build can read more than `prepare` has a key for, and leaves notes of what it read
 
     @abstractmethod
     def prepare(self, job: Job) -> str:
