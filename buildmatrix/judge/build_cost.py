@@ -1,41 +1,70 @@
 """Deltas of build time and build memory.
 
 A build can take hours, so it cannot be repeated the dozen times that the runtime rule needs. It is
-repeated only when it looks over budget, and is called worse only if every fresh pair agrees.
+repeated only when it looks over budget, and is called worse only if every further pair agrees.
+Two times make a pair only if one command measured both, since a machine's speed changes from day to day.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from statistics import median
 
 from buildmatrix.judge.budgets import budget_for, threshold_for
-from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
-from buildmatrix.metrics import METRICS, build_costs
+from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
+from buildmatrix.metrics import METRICS, Unit, build_costs
 from buildmatrix.results.records import Budget, Build
 
 CONFIRMATIONS = 3
 _USABLE_MEMORY = 0.8  # the share that compilers may take; the rest is for everything else
 
+BuildPair = tuple[Build, Build]
+Cost = Callable[[Build], float | None]
 
-def _pairs(base: list[Build], head: list[Build], metric: str) -> list[tuple[float, float]]:
-    name = METRICS[metric].build_field
-    pairs = zip(base, head, strict=False)
-    return [(getattr(a, name), getattr(b, name)) for a, b in pairs if a.status == b.status == "ok" and getattr(a, name)]
+
+def are_one_build(base: Build, head: Build) -> bool:
+    """Return whether two records are of the same build, which ran once for both."""
+    if base.build_id or head.build_id:
+        return base.build_id == head.build_id
+    # A record without an id shows it by a time that is the same to the last digit.
+    return head.reused and base.cpu is not None and (base.wall, base.cpu) == (head.wall, head.cpu)
+
+
+def _timed_pairs(base: list[Build], head: list[Build]) -> list[BuildPair]:
+    """Return the pairs of good builds that one command of this run has timed, oldest first."""
+
+    def timed_by(command: str | None, builds: list[Build]) -> list[Build]:
+        return [b for b in builds if b.status == "ok" and b.was_timed_here and b.timed_by == command]
+
+    commands = dict.fromkeys(build.timed_by for build in head)
+    return [
+        pair for command in commands for pair in zip(timed_by(command, base), timed_by(command, head), strict=False)
+    ]
+
+
+def _can_be_repeated(base: list[Build], head: list[Build]) -> bool:
+    if not (base and head) or are_one_build(base[0], head[0]):
+        return False
+    return all(build.status == "ok" for build in base + head)
+
+
+def lacks_timed_pair(base: list[Build], head: list[Build]) -> bool:
+    """Return whether a side must be built again before the times of the two can be compared."""
+    return _can_be_repeated(base, head) and not _timed_pairs(base, head)
 
 
 def were_built_apart(base: list[Build], head: list[Build], trusts_like_hardware: bool) -> bool:
     """Return whether the newest pair of builds comes from two machines.
 
-    A gate trusts like hardware: its cached base may come from a container of another name.
+    A gate trusts like hardware: each of its builds may run in a container of another name.
     """
-    newest = min(len(base), len(head)) - 1
-    old, new = base[newest].machine, head[newest].machine
+    pairs = _timed_pairs(base, head) or [(base[0], head[0])]
+    old, new = (build.machine for build in pairs[-1])
     if not (old and new):
         return False
     return (old.cpu, old.cores) != (new.cpu, new.cores) or (old.identity != new.identity and not trusts_like_hardware)
 
 
 def _reading(metric: str, base: float, head: float, threshold: float) -> Verdict:
-    """Return what one pair of builds suggests."""
+    """Return what one pair of values suggests."""
     if abs(head - base) <= METRICS[metric].floor:
         return Verdict.SAME
     if head > base * (1 + threshold):
@@ -43,43 +72,122 @@ def _reading(metric: str, base: float, head: float, threshold: float) -> Verdict
     return Verdict.BETTER if base > head * (1 + threshold) else Verdict.SAME
 
 
+def _compiler_seconds(build: Build) -> float:
+    return sum(command.seconds for command in build.commands)
+
+
+def _unhindered_seconds(build: Build) -> float | None:
+    """Return an estimate of the build's time on an idle machine.
+
+    Compilers that took longer than all the CPU time of the build were waiting for a core, in that proportion.
+    """
+    compiling = _compiler_seconds(build)
+    if build.wall and build.cpu and compiling > build.cpu:
+        return build.wall * build.cpu / compiling
+    return build.wall
+
+
+def _recorded(metric: str) -> Cost:
+    return lambda build: getattr(build, METRICS[metric].build_field)
+
+
+def _signs(metric: str) -> list[Cost]:
+    """Return the costs whose rise casts doubt on a metric. Load on the base hides a rise of the wall time alone."""
+    if METRICS[metric].unit is Unit.SECONDS:
+        return [_recorded(metric), _unhindered_seconds, _compiler_seconds, lambda build: build.cpu]
+    return [_recorded(metric)]
+
+
+def _has_risen(metric: str, pair: BuildPair, costs: list[Cost], threshold: float) -> bool:
+    """Return whether any of these costs is over the threshold in one pair."""
+    values = [(cost(pair[0]), cost(pair[1])) for cost in costs]
+    return any(old and new and _reading(metric, old, new, threshold) is Verdict.WORSE for old, new in values)
+
+
 def needs_repeat(base: list[Build], head: list[Build], budgets: list[Budget], variant: str) -> bool:
-    """Return whether both sides should be built once more, to confirm a cost or to get a pair from one machine."""
-    if not (base and head):
+    """Return whether a side should be built once more, to confirm a cost or to get a pair from one run."""
+    if not _can_be_repeated(base, head):
         return False
-    if min(len(base), len(head)) > CONFIRMATIONS or any(build.status != "ok" for build in base + head):
+    pairs = _timed_pairs(base, head)
+    if len(pairs) > CONFIRMATIONS:
         return False
-    lacks_fresh_pair = (len(base), len(head)) in ((1, 1), (1, 2), (2, 1))
-    if lacks_fresh_pair and were_built_apart(base, head, trusts_like_hardware=True):
+    if not pairs or were_built_apart(base, head, trusts_like_hardware=True):
         return True
     return any(
-        all(_reading(metric, a, b, limit) is Verdict.WORSE for a, b in _pairs(base, head, metric))
+        all(_has_risen(metric, pair, _signs(metric), limit) for pair in pairs)
         for metric in build_costs()
-        if (limit := budget_for(budgets, metric, TOTAL, variant)) is not None and _pairs(base, head, metric)
+        if (limit := budget_for(budgets, metric, TOTAL, variant)) is not None
     )
 
 
-def cost_deltas(base: list[Build], head: list[Build], budgets: list[Budget], variant: str) -> Iterator[Delta]:
-    """Yield a delta for each cost that both sides' builds record."""
+def cost_deltas(
+    base: list[Build], head: list[Build], budgets: list[Budget], variant: str, kind: str = "gate"
+) -> Iterator[Delta]:
+    """Yield a delta for each cost that both sides' builds record. `kind` is the manifest's."""
+    first = base[0], head[0]
+    # `compare` is asked for nothing else than to set two runs side by side.
+    pairs = [first] if kind == "compare" else _timed_pairs(base, head)
+    # The first pair only raises the question. It was chosen for looking bad, so it is no evidence beside others.
+    evidence = pairs[1:] or pairs or [first]
     for metric in build_costs():
-        if not (pairs := _pairs(base, head, metric)):
+        cost = _recorded(metric)
+        values = [(old, new) for a, b in evidence if (old := cost(a)) and (new := cost(b))]
+        if not values:
             continue
         threshold = threshold_for(budgets, metric, TOTAL, variant)
-        # The first pair only raises the question: one side of it may come from the cache, and another day.
-        evidence = pairs[1:] or pairs
-        old, new = median(a for a, _ in evidence), median(b for _, b in evidence)
-        readings = {_reading(metric, a, b, threshold) for a, b in evidence}
-        reason = None
-        if len(evidence) >= CONFIRMATIONS and readings in ({Verdict.WORSE}, {Verdict.BETTER}):
-            (verdict,) = readings
-        elif _reading(metric, old, new, threshold) is Verdict.SAME:
-            verdict = Verdict.SAME
+        delta = _measured_delta(variant, metric, values, threshold)
+        is_time = METRICS[metric].unit is Unit.SECONDS
+        if are_one_build(*first):
+            yield delta._replace(head=delta.base, ratio=1.0, verdict=Verdict.SAME, reason=None, basis=Basis.IDENTICAL)
+        elif any(build.status != "ok" for build in base + head):
+            yield _undecided(delta, Reason.BUILDS_DISAGREE)
+        elif is_time and not pairs:
+            yield _undecided(delta, Reason.TIMED_IN_ANOTHER_RUN)
+        elif is_time and kind == "gate" and _may_be_hidden_by_load(delta, evidence, threshold):
+            yield _undecided(delta, Reason.NOISE)
         else:
-            verdict = Verdict.INCONCLUSIVE
-            reason = Reason.ONE_BUILD_EACH if len(evidence) == 1 else Reason.BUILDS_DISAGREE
-        ratios = [b / a for a, b in evidence]
-        low, high = (min(ratios), max(ratios)) if len(evidence) > 1 else (None, None)
-        yield Delta(variant, metric, TOTAL, old, new, verdict, new / old, low, high, len(evidence), reason=reason)
+            yield delta
+
+
+def _measured_delta(variant: str, metric: str, values: list[tuple[float, float]], threshold: float) -> Delta:
+    old = median(base for base, _ in values)
+    new = median(head for _, head in values)
+    delta = Delta(variant, metric, TOTAL, old, new, Verdict.SAME, new / old, samples=len(values), basis=Basis.MEASURED)
+    if len(values) > 1:
+        ratios = [head / base for base, head in values]
+        delta = delta._replace(low=min(ratios), high=max(ratios))
+    readings = {_reading(metric, base, head, threshold) for base, head in values}
+    if len(values) >= CONFIRMATIONS and readings in ({Verdict.WORSE}, {Verdict.BETTER}):
+        return delta._replace(verdict=readings.pop())
+    if _reading(metric, old, new, threshold) is Verdict.SAME:
+        return delta
+    reason = Reason.ONE_BUILD_EACH if len(values) == 1 else Reason.BUILDS_DISAGREE
+    return delta._replace(verdict=Verdict.INCONCLUSIVE, reason=reason)
+
+
+def _undecided(delta: Delta, reason: Reason) -> Delta:
+    return delta._replace(verdict=Verdict.INCONCLUSIVE, reason=reason, basis=None)
+
+
+def _may_be_hidden_by_load(delta: Delta, evidence: list[BuildPair], threshold: float) -> bool:
+    """Return whether a time reads as within its budget, while every pair has a sign that it is not."""
+    if delta.verdict not in (Verdict.SAME, Verdict.BETTER) and not is_within_budget(delta):
+        return False
+    if not all(_has_risen(delta.metric, pair, _signs(delta.metric), threshold) for pair in evidence):
+        return False
+    if len(evidence) < CONFIRMATIONS:
+        return True
+    # More CPU time in the same wall time, again and again, is work that was spread over more cores.
+    waits = [_recorded(delta.metric), _unhindered_seconds]
+    return any(_has_risen(delta.metric, pair, waits, threshold) for pair in evidence)
+
+
+def is_within_budget(delta: Delta) -> bool:
+    """Return whether an inconclusive build cost was checked all the same: its one pair reads as cheaper.
+
+    The gain is not proved, since nobody repeats a build for that, but no budget is threatened.
+    """
+    return delta.reason is Reason.ONE_BUILD_EACH and delta.reads_lower
 
 
 def job_count_that_fits(peak: int, memory: int) -> int:

@@ -110,6 +110,8 @@ class Build(Record):
     job_lost: bool = False
     log: str | None = None
     reused: bool = False
+    build_id: str | None = None  # new each time that a build really runs, and kept when it is reused
+    timed_by: str | None = None  # the id of the command that measured its costs; None if reused from another
     image: str | None = None
     wall: float | None = None
     cpu: float | None = None
@@ -123,8 +125,13 @@ class Build(Record):
 
     @property
     def is_final(self) -> bool:
-        """Return whether the result stands. What says nothing of the variant is tried again when the run resumes."""
-        return not (self.tool_missing or self.job_lost)
+        """Return whether the result stands. What may be the machine's doing is tried again on resuming."""
+        return not (self.tool_missing or self.job_lost or self.status in ("timeout", "oom"))
+
+    @property
+    def was_timed_here(self) -> bool:
+        """Return whether its costs were measured by the command that recorded it, and not taken from the cache."""
+        return not self.reused or self.timed_by is not None
 
     @cached_property
     def binary(self) -> Binary:
