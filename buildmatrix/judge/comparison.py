@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from functools import cached_property
 
-from buildmatrix import metrics
 from buildmatrix.errors import Exit
 from buildmatrix.judge.budgets import held_to_budget
+from buildmatrix.judge.build_cost import is_within_budget
 from buildmatrix.judge.causes import attribute_to_axes
 from buildmatrix.judge.cells import CellIndex, describe_problem
 from buildmatrix.judge.conditions import condition_warnings, result_file_warnings
@@ -60,14 +60,13 @@ class Comparison:
 
         A build that looks cheaper, but was not repeated to prove it, threatens no budget.
         """
-        costs = metrics.build_costs()
         return [
             delta
             for delta in self.deltas
             if delta.verdict is Verdict.INCONCLUSIVE
             and delta.budget is not None
             and not delta.accepted
-            and not (delta.metric in costs and delta.reads_lower)
+            and not is_within_budget(delta)
         ]
 
     @property

@@ -49,7 +49,7 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
     )
     pair.deltas = [
         *binaries.size_deltas(old, new, manifest.budgets, variant),
-        *cost_deltas(*builds, manifest.budgets, variant),
+        *cost_deltas(*builds, manifest.budgets, variant, manifest.kind),
         *benchmarks.deltas(base.entry.key, head.entry.key),
         *binaries.device_code_deltas(old.binary, new.binary, pair.kernels, variant),
         *binaries.coverage_deltas(old.binary, new.binary, manifest.gpus, variant),
