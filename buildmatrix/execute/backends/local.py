@@ -21,9 +21,12 @@ from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.lock_files import lock_files
 from buildmatrix.execute.toolchains.pip import PipPackages
 from buildmatrix.worker import machine
+from buildmatrix.worker.building.environment import job_count
 from buildmatrix.worker.building.toolchain import MissingToolError, find_toolchain
-from buildmatrix.worker.environment import SYSTEM_SEARCH_PATHS
+from buildmatrix.worker.building.watching import Watch
+from buildmatrix.worker.environment import common_environment
 from buildmatrix.worker.processes import describe_exit, kill_owned
+from buildmatrix.worker.spec import Home
 
 _DESCRIBE_PYTHON = """
 import importlib.util, os, sys
@@ -45,9 +48,11 @@ class LocalBackend(Backend):
     """Runs the worker as a child process."""
 
     name = "local"
+    is_hermetic = False
 
     def __init__(self, cache: Cache) -> None:
-        self._cache, self._conda = cache, CondaPackages(cache)
+        self._cache = cache
+        self._conda = CondaPackages(cache)
 
     def _tools(self, job: Job) -> Tools:
         if not job.spec.managed:
@@ -56,19 +61,23 @@ class LocalBackend(Backend):
             except MissingToolError as error:
                 raise ToolchainError(str(error)) from None
             python = _system_python(os.environ.get("PATH"))
-            search_paths = [os.environ.get(name) for name in SYSTEM_SEARCH_PATHS]
-            return Tools(python.partition("\n")[0], key_of(python, toolchain, search_paths))
+            return Tools(python.partition("\n")[0], key_of(python, toolchain))
         trust(job.environment.ca_bundle)
         prefixes = {name: self._conda.prefix(tool) for name, tool in tools_of(job).items() if name != "python"}
         environment = PipPackages(self._cache, self._conda, job).environment()
         return Tools(str(environment / "bin/python"), key_of(environment, prefixes), prefixes)
 
     def prepare(self, job: Job) -> str:
-        return self._tools(job).identity
+        """Return a key for the tools, and for what a build learns from no file: its variables and the processor."""
+        variables = common_environment(Home(self._cache.root), job.spec)
+        return key_of(self._tools(job).identity, variables, job_count(job.spec), machine.describe()["cpu"])
 
     def build(self, job: Job, home: Path) -> None:
+        """Build the job in a worker process, which notes all that the build reads."""
         tools = self._tools(job)
         job.write_home(home)
+        if not job.prebuilt:
+            Watch(Home(home)).folder.mkdir()
         options = [f"--{name}={prefix}" for name, prefix in tools.prefixes.items()]
         with _worker(job, tools, home, "build", "--watch-stdin", *options) as (worker, errors):
             code = worker.wait()
@@ -80,18 +89,23 @@ class LocalBackend(Backend):
                 )
 
     def holds(self, home: Path) -> bool:
+        """Return whether the home has its source."""
         return (home / "src").is_dir()
 
     def discard(self, home: Path) -> None:
+        """Kill the processes that the build left."""
         kill_owned(str(home))
 
     def connect(self, job: Job, home: Path) -> Channel:
+        """Start the worker in the home, and return the pipe to it."""
         return PipeChannel(_worker(job, self._tools(job), home, "serve"))
 
     def may_have_gpu(self) -> bool:
+        """Return whether the driver lists a GPU."""
         return bool(machine.visible_gpus())
 
     def provenance(self, job: Job) -> dict[str, str]:
+        """Return the locks of the managed tools."""
         return lock_files(self._cache, job)
 
 
@@ -146,4 +160,5 @@ class PipeChannel(Channel):
         return _tail(self._errors)
 
     def close(self) -> None:
+        """End the worker's input, and wait for it to exit."""
         self._stack.close()

@@ -16,7 +16,6 @@ from buildmatrix.execute.distributed.slurm import FOLDER, Cluster
 from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.runner import Runner, resume_or_start
 from buildmatrix.execute.experiments.workspace import Workspace, open_workspace_for
-from buildmatrix.judge.build_cost import needs_repeat
 from buildmatrix.matrix.recipe import Slurm
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Build
@@ -40,9 +39,8 @@ def run_on_slurm(workspace: Workspace, experiment: Experiment, settings: Slurm) 
         cluster.await_earlier_jobs()
         for receipt in (out / FOLDER).glob("ended-*.json"):
             receipt.unlink()
-        run = folder.read()
-        waiting = [shard for shard in range(1, count + 1) if _has_work(workspace, run, shard)]
-        lost = cluster.complete(_task, waiting, partial(_has_ended, out), on_gpu=False)
+        # A resumed run submits finished shards too: only a node can tell whether their builds still stand.
+        lost = cluster.complete(_task, list(range(1, count + 1)), partial(_has_ended, out), on_gpu=False)
         run = folder.read()
         for shard, reason in lost.items():
             _record_loss(workspace, run, shard, reason)
@@ -54,22 +52,6 @@ def run_on_slurm(workspace: Workspace, experiment: Experiment, settings: Slurm) 
         cluster.cancel()
         raise
     return folder.read()
-
-
-def _has_work(workspace: Workspace, run: Run, shard: int) -> bool:
-    manifest, handover = run.manifest, sharding.handover_of(workspace)
-    keys, ids = sharding.keys_of(manifest, shard), {entry.key: entry.id for entry in manifest.entries}
-    for key in keys:
-        build = run.build_of(key)
-        if not (build and build.is_final) or (
-            manifest.has_suite and run.good_build(key) and not handover.has_built(key)
-        ):
-            return True
-    return manifest.kind == "gate" and any(
-        needs_repeat(run.builds.get(base, []), run.builds[head], manifest.budgets, ids[head])
-        for base, head in manifest.pairs
-        if head in keys
-    )
 
 
 def _record_loss(workspace: Workspace, run: Run, shard: int, reason: str) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NotRequired, TypedDict, Unpack
 
 from buildmatrix import __version__
@@ -111,7 +111,9 @@ def _fingerprint(kind: str, backend: str, jobs: dict[str, Job], suite: Suite | N
     for key, job in jobs.items():
         # Without their folders, which differ between the machines that build shards.
         requirements = [item.rpartition("/")[2] for item in job.environment.pip]
-        builds[key] = job.identity, requirements, job.environment.python, job.environment.cuda_libraries
+        # A run that ran out of memory resumes with fewer jobs. The runner sees which builds that outdates.
+        identity = replace(job, spec=replace(job.spec, jobs=None)).identity
+        builds[key] = identity, requirements, job.environment.python, job.environment.cuda_libraries
     if suite is None:
         return key_of(kind, backend, builds)
     files = {name: hashlib.sha256(content).hexdigest() for name, content in suite.files.items()}

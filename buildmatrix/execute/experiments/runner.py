@@ -11,9 +11,9 @@ from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.timing.scheduler import NO_GPU, Scheduler
-from buildmatrix.judge.build_cost import needs_repeat
+from buildmatrix.judge.build_cost import lacks_timed_pair, needs_repeat
 from buildmatrix.results.folder import Run, RunFolder
-from buildmatrix.results.records import Manifest
+from buildmatrix.results.records import Build, Manifest
 from buildmatrix.units import format_bytes, format_seconds
 
 
@@ -64,23 +64,28 @@ class Runner:
         paired = [key for pair in self.run.manifest.pairs for key in pair]
         wanted = self._jobs if shard is None else shard
         keys = [key for key in dict.fromkeys([*paired, *self._jobs]) if key in wanted]
+        for key in keys:
+            self._forget_what_is_outdated(key)
         for number, key in enumerate(keys, start=1):
-            known = self.run.build_of(key)
-            if known is None or not known.is_final:
+            if not self.run.builds[key]:
                 title = f"{self._title(key)} ({number} of {len(keys)})"
-                self.run.builds[key] = []
                 self._record(key, title, self._workspace.builder.obtain(self._jobs[key], title))
 
     def confirm_build_costs(self, shard: Collection[str] | None = None) -> None:
-        """Build both sides of a pair again, cold, for as long as its build time or memory looks over budget."""
+        """Build the sides of each pair again, cold, until they were timed together and no cost looks over budget."""
         for base, head in self.run.manifest.pairs:
             if shard is not None and head not in shard:
                 continue
-            base_builds, head_builds = self.run.builds.get(base, []), self.run.builds.get(head, [])
-            while needs_repeat(base_builds, head_builds, self.run.manifest.budgets, self._entries[head].id):
-                key = self._side_to_repeat(base, head)
-                title = f"{self._title(key)} again, since its build looks over budget"
-                self._record(key, title, self._workspace.builder.obtain(self._jobs[key], title, repeat=True))
+            self._time_together(base, head)
+            while needs_repeat(
+                self._builds(base), self._builds(head), self.run.manifest.budgets, self._entries[head].id
+            ):
+                self._repeat(base, head, "since its build looks over budget")
+
+    def time_reused_builds(self) -> None:
+        """Build again each side of a pair whose time is from another run, and confirm nothing."""
+        for base, head in self.run.manifest.pairs:
+            self._time_together(base, head)
 
     def bench(self, only: set[str] | None = None, profile: bool = True) -> None:
         """Run the suite, or the tests in `only`, on every variant that built. `profile` looks into slowdowns."""
@@ -96,15 +101,54 @@ class Runner:
         """Open a channel to the worker beside a variant's build."""
         return self._workspace.backend.connect(self._jobs[key], self._home(key))
 
+    def _builds(self, key: str) -> list[Build]:
+        return self.run.builds.get(key, [])
+
+    def _forget_what_is_outdated(self, key: str) -> None:
+        """Remove a variant's records unless they are known to stand. A repeat that failed is always tried again."""
+        builds = self.run.builds.setdefault(key, [])
+        if not builds:
+            return
+        first = builds[0]
+        if first.is_final and self._workspace.builder.stands(self._jobs[key], self._title(key), first):
+            while len(builds) > 1 and builds[-1].status != "ok":
+                self._folder.remove_build(builds.pop())
+            return
+        if first.is_final:
+            say(f"{self._title(key)}: its results are set aside, since its build is not known to be unchanged.")
+        # The first build goes last, so that a run which is stopped here comes to the same conclusion.
+        if any(process.variant == key for process in self.run.processes):
+            # The other variants took turns with this one, so their times are of no use without it.
+            self._folder.remove_timings()
+            self.run.processes.clear()
+            self.run.profiles.clear()
+        (self._folder.path / self._folder.built_archive(key)).unlink(missing_ok=True)
+        while builds:
+            self._folder.remove_build(builds.pop())
+
+    def _time_together(self, base: str, head: str) -> None:
+        while lacks_timed_pair(self._builds(base), self._builds(head)):
+            self._repeat(base, head, "to time both sides in one run")
+
+    def _repeat(self, base: str, head: str, why: str) -> None:
+        key = self._side_to_repeat(base, head)
+        title = f"{self._title(key)} again, {why}"
+        self._record(key, title, self._workspace.builder.obtain(self._jobs[key], title, repeat=True))
+
     def _side_to_repeat(self, base: str, head: str) -> str:
         """Choose the side that is behind. When level they take turns to go first, so that drift favours neither."""
-        base_count, head_count = len(self.run.builds[base]), len(self.run.builds[head])
+        base_count = self._times_built(base)
+        head_count = self._times_built(head)
         if base_count != head_count:
             return base if base_count < head_count else head
         return base if base_count % 2 == 1 else head
 
+    def _times_built(self, key: str) -> int:
+        """Return how many of a variant's builds this command has timed."""
+        return len([build for build in self._builds(key) if build.timed_by == self._workspace.builder.command_id])
+
     def _home(self, key: str) -> Path:
-        """Find a build in the cache, as a resumed run must, or make it again if the cache was cleaned."""
+        """Find a build in the cache, as a resumed run must. It has to be the one that the run has recorded."""
         if key in self._homes:
             return self._homes[key]
         builder, job = self._workspace.builder, self._jobs[key]
@@ -112,8 +156,8 @@ class Runner:
             self._homes[key] = builder.take_up(job, self._title(key))
         else:
             built = builder.obtain(job, self._title(key))
-            if built.home is None:
-                raise UnavailableError(f"{key} built before, but does not now: {built.record.reason}")
+            if built.home is None or built.record.build_id != self.run.builds[key][0].build_id:
+                raise UnavailableError(f"The build of {key} changed during the run. Run the same command again.")
             self._homes[key] = built.home
         return self._homes[key]
 
@@ -122,7 +166,8 @@ class Runner:
         return entry.label if self.run.manifest.kind == "run" else f"{entry.side} {entry.label}"
 
     def _record(self, key: str, title: str, built: Built) -> None:
-        repeat, folder = len(self.run.builds[key]), self._folder.variant_folder(key)
+        repeat = len(self.run.builds[key])
+        folder = self._folder.variant_folder(key)
         log_name = f"build-{repeat}.log" if repeat else "build.log"
         log = self._folder.write_text(f"{folder}/{log_name}", built.log)
         if not repeat and not built.record.tool_missing:

@@ -22,9 +22,10 @@ from . import artifacts, moving
 from .environment import build_environment, job_count, torch_folder
 from .recorded_commands import recorded_commands
 from .shim import SETTINGS_FILE
-from .systems import build_commands
-from .toolchain import MissingToolError, find_toolchain, lay_out
+from .systems import OPTIONAL_PROGRAMS, build_commands
+from .toolchain import WRAPPED_PROGRAMS, MissingToolError, find_toolchain, lay_out
 from .variant_flags import shim_settings
+from .watching import Watch, in_sight
 
 LOAD_SECONDS = 300
 _CLOCK_TICK_SECONDS = 0.02
@@ -64,6 +65,7 @@ def _attempt(
     commands = build_commands(home, spec, env["PATH"])
     if not shutil.which(commands[0][0], path=env["PATH"]):
         raise MissingToolError(f'There is no {commands[0][0]} on PATH. Install it, or set tools = "managed".')
+    env |= Watch(home).start(env, [*WRAPPED_PROGRAMS, *OPTIONAL_PROGRAMS])
     # Ties with the copied files are impossible to tell apart, so wait out the file system's clock tick.
     copied_at = (home.out / "artifacts.json").stat().st_ctime_ns
     time.sleep(_CLOCK_TICK_SECONDS)
@@ -103,7 +105,13 @@ def _run_timed(commands: list[list[str]], home: Home, env: dict[str, str], limit
     for command in commands:
         log.write(f"$ {shlex.join(command)}\n")
         process = subprocess.Popen(
-            command, cwd=home.source, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            in_sight(command),
+            cwd=home.source,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
         )
         timer = threading.Timer((limit or 0) - (time.perf_counter() - started), stop, [process.pid])
         if limit:

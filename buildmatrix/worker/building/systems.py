@@ -7,6 +7,7 @@ from ..spec import BuildSpec, Home
 from .environment import job_count
 
 CMAKE_FOLDER = "build"
+OPTIONAL_PROGRAMS = ("ninja",)  # those whose presence on PATH changes the commands
 
 
 def build_commands(home: Home, spec: BuildSpec, path: str) -> list[list[str]]:

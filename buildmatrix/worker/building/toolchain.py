@@ -17,6 +17,8 @@ _DRIVERS = {"gcc": ("gcc", "g++"), "clang": ("clang", "clang++")}
 _BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip")
 _COMPILER_CACHES = ("ccache", "sccache", "buildcache")
 _RUNTIMES = ("libstdc++.so*", "libgcc_s.so*", "libc++.so*", "libc++abi.so*", "libomp.so*", "libatomic.so*")
+# The programs that `lay_out` looks for on PATH.
+WRAPPED_PROGRAMS = (*_DRIVERS["gcc"], *_DRIVERS["clang"], *_COMPILER_CACHES)
 
 
 class MissingToolError(Exception):

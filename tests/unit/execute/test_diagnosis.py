@@ -8,8 +8,8 @@ from compiles import command, spec
 from runs import build
 
 from buildmatrix.errors import BuildmatrixError
-from buildmatrix.execute.building.builder import read_result
 from buildmatrix.execute.building.diagnosis import diagnose_build, diagnose_load, first_error
+from buildmatrix.execute.building.interpretation import read_result
 from buildmatrix.worker.build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, MissingTool, Products
 
 

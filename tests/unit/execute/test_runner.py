@@ -21,15 +21,20 @@ FLAGS = '[matrix.flags]\none = {}\ntwo = { cxx = "-DTWO" }\n[baseline]\nflags = 
 class FakeBuilder:
     """Notes each build that is asked for. `outcomes` has the fields of a variant's record, or an error to raise."""
 
+    command_id = "now"
+
     def __init__(self):
         self.asked, self.outcomes = [], {}
+
+    def stands(self, job, title, record):
+        return True
 
     def obtain(self, job, title, repeat=False):
         outcome = self.outcomes.get(job.variant.id, {})
         if isinstance(outcome, BaseException):
             raise outcome
         self.asked.append(job.variant.id)
-        return Built(build("", **outcome), f"log of {job.variant.id}", None)
+        return Built(build("", timed_by=self.command_id, **outcome), f"log of {job.variant.id}", None)
 
 
 @pytest.fixture
@@ -68,7 +73,10 @@ def test_an_interrupted_run_builds_only_what_is_missing(runner, builder):
     assert builder.asked == ["two", "one"]
 
 
-@pytest.mark.parametrize(("fault", "tries"), [({}, 1), ({"tool_missing": True}, 2), ({"job_lost": True}, 2)])
+@pytest.mark.parametrize(
+    ("fault", "tries"),
+    [({}, 1), ({"tool_missing": True}, 2), ({"job_lost": True}, 2), ({"status": "timeout"}, 2), ({"status": "oom"}, 2)],
+)
 def test_a_failure_is_tried_again_only_if_it_says_nothing_of_the_variant(runner, builder, fault, tries):
     builder.outcomes["one"] = {"status": "failed"} | fault
     runner().complete()

@@ -1,0 +1,147 @@
+"""What a build read outside its home, and whether all of that is still as it was."""
+
+import os
+import stat
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from buildmatrix.execute.identity import key_of
+from buildmatrix.worker.building.watching import Event
+
+BYTECODE_FOLDER = "__pycache__"
+_NOT_FILES = ("/proc/", "/sys/", "/dev/")
+_ABSENT = "absent"
+
+
+class Inputs(BaseModel):
+    """The paths that a build depends on, each with its signature. A build in an image has none."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    paths: dict[str, str] = {}
+    listings: dict[str, str] = {}  # of the folders whose names it read
+    unknown: str | None = None  # why it may depend on more
+
+    def first_change(self, tools: Path) -> str | None:
+        """Return a path that is not as the build found it, or None. `tools` is the folder of the managed tools."""
+        managed = f"{tools}/"
+        for path, known in self.paths.items():
+            if signature(path, is_managed=path.startswith(managed)) != known:
+                return path
+        return next((folder for folder, known in self.listings.items() if _listing(folder) != known), None)
+
+
+def signature(path: str, is_managed: bool = False) -> str:
+    """Return a text that changes when what is at a path does. Of a folder it says only that it is one.
+
+    Managed tools share files by hard links, so installing one changes the ctime of another's. Theirs is left out.
+    """
+    link = ""
+    try:
+        status = os.lstat(path)
+        if stat.S_ISLNK(status.st_mode):
+            link = f"{os.readlink(path)} -> "
+            status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return link + _ABSENT
+    except OSError as error:
+        return f"{link}error {error.errno}"
+    if not stat.S_ISREG(status.st_mode):
+        return f"{link}kind {stat.S_IFMT(status.st_mode)}"
+    content = f"{link}{status.st_mode} {status.st_size} {status.st_mtime_ns}"
+    return content if is_managed else f"{content} {status.st_ctime_ns} {status.st_ino}"
+
+
+def _listing(folder: str) -> str:
+    try:
+        return key_of(sorted(name for name in os.listdir(folder) if name != BYTECODE_FOLDER))
+    except OSError as error:
+        return f"error {error.errno}"
+
+
+def inputs_of(events: list[tuple[Event, str]], home: Path, tools: Path, started_ns: int) -> Inputs:
+    """Return the inputs of a build that began at `started_ns` and has just ended, from what it was seen to do."""
+    for event, text in events:
+        if event is Event.ESCAPED:
+            return Inputs(unknown=text)
+    history = _history_outside(events, home)
+    created = {path for path, seen in history.items() if _was_created(seen)}
+    # Python's bytecode and the build's own files change their folder's time, though not what the build read in it.
+    written_in = {os.path.dirname(os.path.normpath(path)) for path in created}
+
+    @cache
+    def is_own(path: str) -> bool:
+        parent = os.path.dirname(path)
+        return path in created or (parent != path and is_own(parent))
+
+    @cache
+    def was_redirected(path: str) -> bool:
+        parent = os.path.dirname(path)
+        is_new_link = os.path.islink(path) and os.lstat(path).st_ctime_ns > started_ns
+        return is_new_link or (parent != path and was_redirected(parent))
+
+    inputs = Inputs()
+    managed = f"{tools}/"
+    for path, seen in history.items():
+        if BYTECODE_FOLDER in path or set(seen) == {Event.CREATED}:
+            continue
+        is_managed = path.startswith(managed)
+        now = signature(path, is_managed)
+        is_temporary = is_own(path) and now == _ABSENT
+        if is_temporary:
+            continue
+        inputs.paths[path] = now
+        if Event.LISTED in seen:
+            inputs.listings[path] = _listing(path)
+        if is_own(path):
+            continue
+        if now == _ABSENT:
+            has_changed = Event.FOUND in seen or Event.LISTED in seen
+        elif os.path.isdir(path):
+            is_listed = Event.LISTED in seen and os.path.normpath(path) not in written_in
+            has_changed = (is_listed or Event.ABSENT in seen) and _changed_at(path, is_managed) > started_ns
+        else:
+            has_changed = _changed_at(path, is_managed) > started_ns
+        if has_changed or was_redirected(path):
+            return Inputs(unknown=f"{path} changed while it ran")
+    return inputs
+
+
+def _history_outside(events: list[tuple[Event, str]], home: Path) -> dict[str, list[Event]]:
+    """Return the events of each path outside the home. A path that leads out of it stands for where it leads."""
+    inside = f"{home}/"
+    real_folder = cache(os.path.realpath)
+    history = defaultdict(list)
+    for event, path in events:
+        if f"{path}/".startswith(inside):
+            folder, name = os.path.split(path)
+            path = os.path.normpath(os.path.join(real_folder(folder), name))
+            if os.path.islink(path):
+                if event is Event.CREATED:
+                    continue  # it made the link, and not what the link leads to
+                path = os.path.realpath(path)
+                event = Event.LISTED if event is Event.LISTED else Event.TRIED
+        if not f"{path}/".startswith((inside, *_NOT_FILES)):
+            history[path].append(event)
+    return history
+
+
+def _was_created(seen: list[Event]) -> bool:
+    """Return whether the build wrote a path afresh before it found anything there."""
+    if Event.CREATED not in seen:
+        return False
+    return Event.FOUND not in seen[: seen.index(Event.CREATED)]
+
+
+def _changed_at(path: str, is_managed: bool) -> int:
+    """Return when a file or a folder last changed, or 0 for a device and for what cannot be reached."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return 0
+    if stat.S_ISCHR(status.st_mode):
+        return 0
+    return status.st_mtime_ns if is_managed else status.st_ctime_ns

@@ -1,0 +1,99 @@
+"""Turns what a build's worker wrote into a verified record."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from buildmatrix.binary.facts import Binary
+from buildmatrix.binary.files import is_binary, read_binary
+from buildmatrix.errors import BuildmatrixError, InputError
+from buildmatrix.execute.building.diagnosis import diagnose_build, diagnose_load, first_error
+from buildmatrix.execute.building.verification import mismatches
+from buildmatrix.execute.credentials import redact
+from buildmatrix.execute.identity import machine_identity
+from buildmatrix.execute.job import Job
+from buildmatrix.results.records import Build, Command, Machine
+from buildmatrix.units import format_seconds
+from buildmatrix.worker.build_result import BuildResult, CompilerCall, MissingTool, Products
+
+
+def read_log(home: Path) -> str:
+    """Return a build's log, with credentials hidden."""
+    return redact((home / "out/build.log").read_text(errors="replace"))
+
+
+def read_result(path: Path) -> BuildResult:
+    """Return the result that a build's worker wrote, checked against its type."""
+    try:
+        return TypeAdapter(BuildResult).validate_json(path.read_bytes(), strict=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        field = ".".join(map(str, fault["loc"])) or "the whole file"
+        raise BuildmatrixError(
+            f"{path}: the build's result cannot be read ({field}: {fault['msg']}). "
+            "Run the same command again; if it happens again, report it as a bug in buildmatrix."
+        ) from None
+
+
+def interpret(job: Job, result: BuildResult, log: str, artifacts: Path) -> Build:
+    """Return the record of a build, whose files are in the folder `artifacts`."""
+    build = Build(variant="", status="failed", machine=Machine(**asdict(result.machine), identity=machine_identity()))
+    if isinstance(result.outcome, MissingTool):
+        return build.model_copy(update={"reason": result.outcome.reason, "tool_missing": True})
+    attempt = result.outcome
+    build.commands = [_redacted(call) for call in attempt.commands]
+    build.wall = attempt.ending.wall
+    build.cpu = attempt.ending.cpu
+    build.jobs = attempt.jobs
+    build.tools = dict(attempt.tools)
+    # The largest compiler, not the whole build: importing torch's build helper alone takes 600 MB.
+    build.peak_memory = max((command.peak_memory for command in build.commands), default=attempt.ending.peak_memory)
+    if attempt.ending.timed_out:
+        build.status = "timeout"
+        build.reason = f"The build passed its limit of {format_seconds(job.spec.timeout or 0)}; raise project.timeout."
+    elif attempt.products is None:
+        build.status, build.reason = diagnose_build(build, log)
+        build.first_error = first_error(log)
+    else:
+        _verify(job, build, attempt.products, artifacts)
+    return build
+
+
+def _redacted(call: CompilerCall) -> Command:
+    return Command.model_validate(asdict(call) | {"arguments": [redact(word) for word in call.arguments]})
+
+
+def _verify(job: Job, build: Build, products: Products, folder: Path) -> None:
+    load_error = products.loading.error
+    if products.loading.torch:
+        build.tools["torch"] = products.loading.torch
+    if not products.artifacts:
+        wanted = f"file that matches {', '.join(job.spec.artifacts)}" if job.spec.artifacts else "library or program"
+        build.reason = f"The build wrote no {wanted}; name what it does write in project.artifacts."
+        if job.variant.targets and not any(command.role == "nvcc" for command in build.commands):
+            build.status = "mismatch"
+            build.reason += (
+                ' It built no device code either: if it needs to see a GPU, try FORCE_CUDA = "1" in project.env.'
+            )
+        return
+    try:
+        build.artifacts = [_read_artifact(folder / name, name) for name in products.artifacts]
+    except InputError as error:
+        build.reason = str(error).replace(f"{folder}/", "")
+        return
+    if found := list(mismatches(job, build, products.object_compilers)):
+        build.status = "mismatch"
+        build.reason = " ".join(found)
+    elif load_error and "libcuda.so.1: cannot open" not in load_error:
+        build.status = "unloadable"
+        build.reason = diagnose_load(job.spec, load_error)
+    else:
+        build.status = "ok"
+        if load_error:
+            build.notes.append("Loading was not checked: it needs the NVIDIA driver.")
+
+
+def _read_artifact(path: Path, name: str) -> Binary:
+    size = path.stat().st_size
+    return read_binary(path, name=name) if is_binary(path) else Binary(name, size, {"other files": size})

@@ -1,0 +1,116 @@
+"""Has a build note all that it reads, by preloading watcher.c into its processes. The host interprets the notes."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+from ..spec import Home
+
+_SEEN_SLOTS = 1 << 18
+_SLOT_BYTES = 8
+# glibc 2.27 changed what glob expects of its caller. Older programs must keep the older function.
+_VERSION_SCRIPT = "GLIBC_2.27 { global: glob; glob64; };\n"
+_LOADER_FILES = ("/etc/ld.so.cache", "/etc/ld.so.preload")
+
+
+class Event(Enum):
+    """What a build did with a path, by the letter that watcher.c writes for it."""
+
+    FOUND = "F"
+    ABSENT = "A"
+    TRIED = "T"  # with no word on whether it was there
+    LISTED = "L"
+    CREATED = "C"
+    ESCAPED = "E"  # its text is no path, but says how the build got out of sight
+
+
+@dataclass(frozen=True)
+class Watch:
+    """The watching of one build. The host asks for it by creating `folder`."""
+
+    home: Home
+
+    @property
+    def folder(self) -> Path:
+        """Return the folder of the library and its notes."""
+        return self.home.root / "watch"
+
+    @property
+    def _log(self) -> Path:
+        return self.folder / "events"
+
+    @property
+    def _seen(self) -> Path:
+        return self.folder / "seen"
+
+    def start(self, env: dict[str, str], programs: list[str]) -> dict[str, str]:
+        """Compile the library, and return the variables to add to the build's. There are none if it is not watched.
+
+        `programs` are those that the worker itself has looked for on the build's PATH.
+        """
+        if not self.folder.is_dir():
+            return {}
+        library = self.folder / "watcher.so"
+        preloaded = str(library)
+        if " " in preloaded or ":" in preloaded:
+            # The loader cuts LD_PRELOAD at both. The descriptor stays open for as long as the worker lives.
+            preloaded = f"/proc/{os.getpid()}/fd/{os.open(self.folder, os.O_RDONLY)}/{library.name}"
+        try:
+            self._seen.write_bytes(bytes(_SEEN_SLOTS * _SLOT_BYTES))
+            self._log.touch()
+            self._compile(library, preloaded, env)
+            # The shell's own notes prove that the library loads and works here.
+            trial = env | {"LD_PRELOAD": preloaded}
+            subprocess.run(["/bin/sh", "-c", ":"], env=trial, check=True, capture_output=True)
+            is_working = self._log.stat().st_size > 0
+        except (OSError, subprocess.CalledProcessError):
+            is_working = False
+        if not is_working:
+            self._note(Event.ESCAPED, ["its C compiler could not make the library that watches it"])
+            return {}
+        searched = [os.path.join(folder, name) for folder in os.get_exec_path(env) for name in programs]
+        self._note(Event.TRIED, [*_LOADER_FILES, *map(os.path.abspath, searched)])
+        return {"LD_PRELOAD": f"{env.get('LD_PRELOAD', '')} {preloaded}".strip()}
+
+    def events(self) -> list[tuple[Event, str]]:
+        """Return what the build did, in order. A lost or damaged note counts as an escape."""
+        try:
+            notes = os.fsdecode(self._log.read_bytes()).split("\0")[:-1]
+            events = [(Event(note[:1]), note[1:]) for note in notes]
+            with self._seen.open("rb") as seen:
+                is_whole = bool(events) and not any(seen.read(_SLOT_BYTES))
+        except (OSError, ValueError):
+            is_whole = False
+        return events if is_whole else [(Event.ESCAPED, "the notes of what it read are incomplete")]
+
+    def _compile(self, library: Path, preloaded: str, env: dict[str, str]) -> None:
+        texts = {"HOME": self.home.root, "LOG": self._log, "SEEN": self._seen, "SELF": preloaded}
+        defines = [f"#define {name} {_c_string(text)}\n" for name, text in texts.items()]
+        (self.folder / "settings.h").write_text("".join(defines) + f"#define SEEN_SLOTS {_SEEN_SLOTS}\n")
+        (self.folder / "versions").write_text(_VERSION_SCRIPT)
+        source = Path(__file__).with_name("watcher.c")
+        options = ["-w", "-shared", "-fPIC", "-include", "settings.h", "-Wl,--version-script=versions"]
+        subprocess.run(
+            [self.home.tools / "bin/cc", *options, "-x", "c", source, "-o", library.name, "-ldl"],
+            cwd=self.folder,
+            # The wrapper then neither records the command nor adds the variant's flags.
+            env=env | {"BUILDMATRIX_IN_COMPILER": "1"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+        )
+
+    def _note(self, event: Event, texts: list[str]) -> None:
+        with self._log.open("ab") as log:
+            log.writelines(os.fsencode(f"{event.value}{text}\0") for text in texts)
+
+
+def in_sight(command: list[str]) -> list[str]:
+    """Return the command as started by a shell, so that the search for its program is watched too."""
+    return ["/bin/sh", "-c", 'exec "$@"', "sh", *command]
+
+
+def _c_string(text: Path | str) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'
