@@ -98,8 +98,9 @@ class Stepper:
         if watched is None or all(runner.run.good_build(key) for key in named):
             metrics = self._metrics if watched is None else {signal.metric for signal in watched}
             if any(metric in build_costs() for metric in metrics):
-                runner.time_reused_builds()
-                if purpose != "step":
+                if purpose == "step":
+                    runner.time_reused_builds()
+                else:
                     runner.confirm_build_costs()
             runner.bench(tests, profile=purpose == "confirm")
         step = Step(folder, compare(runner.run), {key: point.name for key, (point, _) in named.items()})

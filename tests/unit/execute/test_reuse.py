@@ -1,0 +1,218 @@
+"""What is reused and what a resumed run keeps, with a backend that compiles nothing."""
+
+import json
+import shutil
+from dataclasses import asdict, replace
+
+import pytest
+from runs import MACHINE
+
+from buildmatrix.execute.building.builder import Builder
+from buildmatrix.execute.building.inputs import inputs_of
+from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.experiments.experiment import matrix_experiment
+from buildmatrix.execute.experiments.runner import Runner
+from buildmatrix.execute.experiments.workspace import Workspace
+from buildmatrix.execute.job import Prebuilt
+from buildmatrix.execute.planning import load_plan
+from buildmatrix.results.folder import RunFolder
+from buildmatrix.results.records import Process
+from buildmatrix.worker.build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, Products
+from buildmatrix.worker.building.watching import Event
+
+FILES = ["spec.json", "worker/__main__.py", "src/work.cpp", "out/build.log", "out/artifacts.json", "out/artifacts/a"]
+FLAGS = '[matrix.flags]\none = {}\ntwo = { env = { TWO = "1" } }\n'
+LONG_AGO = 0
+FAR_AHEAD = 1 << 62
+
+
+class FakeBackend:
+    name = "fake"
+    is_hermetic = True
+
+    def __init__(self):
+        self.tools = "gcc"
+        self.has_image = True
+        self.ending = Ending(0, False, 10.0, 10.0, 1)
+        self.homes = []
+
+    def prepare(self, job):
+        return self.tools
+
+    def build(self, job, home):
+        self.homes.append(home)
+        for name in FILES:
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_text("text")
+        products = None if self.ending.exit_code else Products(["a"], {}, Loading())
+        attempt = Attempt(self.ending, {"compiler": "gcc 12"}, 2, [], products)
+        (home / "out/result.json").write_text(json.dumps(asdict(BuildResult(BuildMachine("cpu", 2, 1, ""), attempt))))
+
+    def holds(self, home):
+        return self.has_image
+
+    def discard(self, home):
+        pass
+
+    def image_of(self, home):
+        return None
+
+    def provenance(self, job):
+        return {}
+
+
+@pytest.fixture
+def backend():
+    return FakeBackend()
+
+
+@pytest.fixture
+def command(project, backend, tmp_path):
+    """Return a function that sets a command up anew, and gives its workspace and its experiment."""
+    project.host()
+
+    def start():
+        workspace = Workspace(Cache(), tmp_path, backend, Builder(Cache(), backend), project.out)
+        return workspace, matrix_experiment(workspace, load_plan(str(project.path)), "buildmatrix run")
+
+    return start
+
+
+@pytest.fixture
+def job(command):
+    return command()[1].jobs["default"]
+
+
+@pytest.fixture
+def run(command, project):
+    def complete(kind="run", out=project.out):
+        workspace, experiment = command()
+        experiment.manifest.kind = kind
+        return Runner(workspace, experiment, out).complete()
+
+    return complete
+
+
+def test_a_damaged_home_is_built_again(backend, job):
+    def is_reused():
+        return Builder(Cache(), backend).obtain(job, "it").record.reused
+
+    assert [is_reused(), is_reused()] == [False, True]
+    home = backend.homes[0]
+    for name in [*FILES, "record.json", "seal.json"]:
+        (home / name).unlink()
+        assert not is_reused(), name
+        (home / name).write_text("")
+        assert not is_reused(), name
+    (home / "src/__pycache__").mkdir()
+    assert is_reused()
+    (home / "src/added.py").touch()
+    assert not is_reused()
+    backend.has_image = False
+    assert not is_reused()
+
+
+def test_a_damaged_build_from_another_machine_is_set_up_again(backend, job, tmp_path):
+    job = replace(job, prebuilt=Prebuilt(tmp_path, "digest", ["a"]))
+    home = Builder(Cache(), backend).take_up(job, "it")
+    Builder(Cache(), backend).take_up(job, "it")
+    assert len(backend.homes) == 1
+    (home / "out/artifacts/a").unlink()
+    assert (Builder(Cache(), backend).take_up(job, "it") / "out/artifacts/a").exists()
+
+
+def test_a_command_times_a_cached_build_once(backend, job):
+    Builder(Cache(), backend).obtain(job, "it")
+    builder = Builder(Cache(), backend)
+    assert not builder.obtain(job, "it").record.was_timed_here
+    backend.ending = replace(backend.ending, wall=3.0)
+    builder.obtain(job, "it", repeat=True)
+    record = builder.obtain(job, "it").record
+    assert (record.was_timed_here, record.wall) == (True, 3.0)
+
+
+@pytest.mark.parametrize("change", ["compiler", "cache"])
+def test_a_resumed_run_drops_the_records_and_timings_of_an_outdated_build(run, backend, project, change):
+    first = run().build_of("default")
+    folder = RunFolder(project.out)
+    folder.add_process(Process(variant="default", block=1, block_seconds=1, cells={}, machine=MACHINE))
+    assert (run().build_of("default"), len(folder.read().processes)) == (first, 1)
+    if change == "compiler":
+        backend.tools = "another gcc"
+    else:
+        shutil.rmtree(backend.homes[0] / "out")
+    resumed = run()
+    assert resumed.build_of("default").build_id != first.build_id
+    assert (resumed.processes, folder.read()) == ([], resumed)
+
+
+def test_a_failure_stands_until_its_tools_change(run, backend):
+    backend.ending = replace(backend.ending, exit_code=1)
+    run()
+    backend.ending = replace(backend.ending, exit_code=0)
+    assert run().build_of("default").status == "failed"
+    backend.tools = "another gcc"
+    assert run().build_of("default").status == "ok"
+
+
+@pytest.mark.parametrize("cure", ["timeout = 900\n", "jobs = 1\n"])
+def test_a_build_that_met_a_limit_is_tried_again_in_the_same_folder(run, backend, project, cure):
+    project.host(FLAGS)
+    run()
+    backend.ending = replace(backend.ending, exit_code=-9, timed_out=True)
+    shutil.rmtree(backend.homes[-1])
+    assert [builds[0].status for builds in run().builds.values()].count("timeout") == 1
+    backend.ending = replace(backend.ending, exit_code=0, timed_out=False)
+    project.host(cure + FLAGS)
+    assert [builds[0].status for builds in run().builds.values()] == ["ok", "ok"]
+
+
+def test_a_gate_times_cached_sides_again_once(run, backend, project, tmp_path):
+    project.host(FLAGS)
+    run(out=tmp_path / "earlier")
+    for _ in range(2):
+        assert [[build.reused for build in builds] for builds in run("gate").builds.values()] == [[True, False]] * 2
+        assert len(backend.homes) == 4
+
+
+@pytest.fixture
+def outside(tmp_path):
+    for name in ("home", "outside"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "outside/a.h").write_text("old")
+    return tmp_path / "outside"
+
+
+def inputs(outside, events, started=FAR_AHEAD):
+    named = [(event, str(outside / name)) for event, name in events]
+    return inputs_of(named, outside.with_name("home"), outside.with_name("tools"), started)
+
+
+@pytest.mark.parametrize(
+    ("event", "read", "written"), [(Event.FOUND, "a.h", "a.h"), (Event.ABSENT, "b.h", "b.h"), (Event.LISTED, "", "c.h")]
+)
+def test_a_change_to_what_was_read_missed_or_listed_is_seen(outside, event, read, written):
+    known = inputs(outside, [(event, read)])
+    (outside / "__pycache__").mkdir()
+    assert (known.unknown, known.first_change(outside / "tools")) == (None, None)
+    (outside / written).write_text("newer")
+    assert known.first_change(outside / "tools") == str(outside / read)
+
+
+def test_a_path_through_a_link_in_the_home_is_an_input(outside):
+    link = outside.with_name("home") / "include"
+    link.symlink_to(outside)
+    assert list(inputs(outside, [(Event.ABSENT, link / "b.h")]).paths) == [str(outside / "b.h")]
+
+
+@pytest.mark.parametrize(
+    "event", [(Event.FOUND, "a.h"), (Event.FOUND, "gone.h"), (Event.ABSENT, "a.h"), (Event.LISTED, "")]
+)
+def test_what_changed_during_the_build_is_not_known(outside, event):
+    assert "changed while it ran" in inputs(outside, [event], started=LONG_AGO).unknown
+
+
+def test_the_builds_own_temporary_files_are_no_inputs(outside):
+    events = [(Event.CREATED, "tmp"), (Event.FOUND, "tmp/x.s"), (Event.FOUND, "/proc/self/maps")]
+    found = inputs(outside, events, started=LONG_AGO)
+    assert (found.paths, found.unknown) == ({}, None)
