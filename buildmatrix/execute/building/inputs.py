@@ -1,6 +1,7 @@
 """What a build read outside its home, and whether all of that is still as it was."""
 
 import os
+import re
 import stat
 from collections import defaultdict
 from functools import cache
@@ -12,7 +13,7 @@ from buildmatrix.execute.identity import key_of
 from buildmatrix.worker.building.watching import Event
 
 BYTECODE_FOLDER = "__pycache__"
-_NOT_FILES = ("/proc/", "/sys/", "/dev/")
+_NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))/")
 _ABSENT = "absent"
 
 
@@ -69,8 +70,8 @@ def inputs_of(events: list[tuple[Event, str]], home: Path, tools: Path, started_
             return Inputs(unknown=text)
     history = _history_outside(events, home)
     created = {path for path, seen in history.items() if _was_created(seen)}
-    # Python's bytecode and the build's own files change their folder's time, though not what the build read in it.
     written_in = {os.path.dirname(os.path.normpath(path)) for path in created}
+    managed = f"{tools}/"
 
     @cache
     def is_own(path: str) -> bool:
@@ -83,30 +84,33 @@ def inputs_of(events: list[tuple[Event, str]], home: Path, tools: Path, started_
         is_new_link = os.path.islink(path) and os.lstat(path).st_ctime_ns > started_ns
         return is_new_link or (parent != path and was_redirected(parent))
 
+    def is_newer(path: str) -> bool:
+        return _changed_at(path, is_managed=path.startswith(managed)) > started_ns
+
+    def changed_meanwhile(path: str, seen: list[Event], now: str) -> bool:
+        if now == _ABSENT:
+            return Event.FOUND in seen or Event.LISTED in seen
+        if not os.path.isdir(path) or Event.ABSENT in seen:
+            return is_newer(path)
+        if Event.LISTED not in seen:
+            return False
+        # The build's own files and Python's bytecode change their folder's time, but not what was read in it.
+        is_explained = os.path.normpath(path) in written_in or is_newer(os.path.join(path, BYTECODE_FOLDER))
+        return is_newer(path) and not is_explained
+
     inputs = Inputs()
-    managed = f"{tools}/"
     for path, seen in history.items():
         if BYTECODE_FOLDER in path or set(seen) == {Event.CREATED}:
             continue
-        is_managed = path.startswith(managed)
-        now = signature(path, is_managed)
-        is_temporary = is_own(path) and now == _ABSENT
-        if is_temporary:
-            continue
+        now = signature(path, is_managed=path.startswith(managed))
+        if is_own(path):
+            if now == _ABSENT:
+                continue  # a temporary file
+        elif changed_meanwhile(path, seen, now) or was_redirected(path):
+            return Inputs(unknown=f"{path} changed while it ran")
         inputs.paths[path] = now
         if Event.LISTED in seen:
             inputs.listings[path] = _listing(path)
-        if is_own(path):
-            continue
-        if now == _ABSENT:
-            has_changed = Event.FOUND in seen or Event.LISTED in seen
-        elif os.path.isdir(path):
-            is_listed = Event.LISTED in seen and os.path.normpath(path) not in written_in
-            has_changed = (is_listed or Event.ABSENT in seen) and _changed_at(path, is_managed) > started_ns
-        else:
-            has_changed = _changed_at(path, is_managed) > started_ns
-        if has_changed or was_redirected(path):
-            return Inputs(unknown=f"{path} changed while it ran")
     return inputs
 
 
@@ -124,9 +128,16 @@ def _history_outside(events: list[tuple[Event, str]], home: Path) -> dict[str, l
                     continue  # it made the link, and not what the link leads to
                 path = os.path.realpath(path)
                 event = Event.LISTED if event is Event.LISTED else Event.TRIED
-        if not f"{path}/".startswith((inside, *_NOT_FILES)):
+        if not (f"{path}/".startswith(inside) or _is_the_kernels(path)):
             history[path].append(event)
     return history
+
+
+def _is_the_kernels(path: str) -> bool:
+    """Return whether a path is a device or a file that the kernel makes up, or links to one as /etc/mtab does."""
+    if _NOT_FILES.match(f"{path}/"):
+        return True
+    return os.path.islink(path) and bool(_NOT_FILES.match(os.path.realpath(path)))
 
 
 def _was_created(seen: list[Event]) -> bool:
@@ -137,11 +148,9 @@ def _was_created(seen: list[Event]) -> bool:
 
 
 def _changed_at(path: str, is_managed: bool) -> int:
-    """Return when a file or a folder last changed, or 0 for a device and for what cannot be reached."""
+    """Return when a file or a folder last changed, or 0 if it cannot be reached."""
     try:
         status = os.stat(path)
     except OSError:
-        return 0
-    if stat.S_ISCHR(status.st_mode):
         return 0
     return status.st_mtime_ns if is_managed else status.st_ctime_ns

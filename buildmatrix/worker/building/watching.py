@@ -87,7 +87,7 @@ class Watch:
 
     def _compile(self, library: Path, preloaded: str, env: dict[str, str]) -> None:
         texts = {"HOME": self.home.root, "LOG": self._log, "SEEN": self._seen, "SELF": preloaded}
-        defines = [f"#define {name} {_c_string(text)}\n" for name, text in texts.items()]
+        defines = [f"#define {name} {_c_string(str(text))}\n" for name, text in texts.items()]
         (self.folder / "settings.h").write_text("".join(defines) + f"#define SEEN_SLOTS {_SEEN_SLOTS}\n")
         (self.folder / "versions").write_text(_VERSION_SCRIPT)
         source = Path(__file__).with_name("watcher.c")
@@ -112,5 +112,5 @@ def in_sight(command: list[str]) -> list[str]:
     return ["/bin/sh", "-c", 'exec "$@"', "sh", *command]
 
 
-def _c_string(text: Path | str) -> str:
+def _c_string(text: str) -> str:
     return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(text)) + '"'

@@ -214,5 +214,7 @@ def test_what_changed_during_the_build_is_not_known(outside, event):
 
 def test_the_builds_own_temporary_files_are_no_inputs(outside):
     events = [(Event.CREATED, "tmp"), (Event.FOUND, "tmp/x.s"), (Event.FOUND, "/proc/self/maps")]
+    (outside / "mtab").symlink_to("/proc/self/mounts")
+    events.append((Event.FOUND, "mtab"))
     found = inputs(outside, events, started=LONG_AGO)
     assert (found.paths, found.unknown) == ({}, None)
