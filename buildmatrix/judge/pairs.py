@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from buildmatrix.judge import binaries
-from buildmatrix.judge.build_cost import cost_deltas, were_built_apart
+from buildmatrix.judge.build_cost import cost_deltas, is_within_budget, were_built_apart
 from buildmatrix.judge.conditions import are_different_machines
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.flags import FlagChange, flag_changes
@@ -53,7 +53,7 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
     )
     pair.deltas = [
         *sizes,
-        *(_with_basis(delta, *builds) for delta in cost_deltas(*builds, manifest.budgets, variant)),
+        *(_with_basis(delta, *builds) for delta in cost_deltas(*builds, manifest.budgets, variant, manifest.kind)),
         *benchmarks.deltas(base.entry.key, head.entry.key),
         *binaries.device_code_deltas(old.binary, new.binary, pair.kernels, variant),
         *binaries.coverage_deltas(old.binary, new.binary, manifest.gpus, variant),
@@ -77,10 +77,8 @@ def _with_basis(cost: Delta, base: list[Build], head: list[Build]) -> Delta:
     has_lost_builds = any(builds[-1].repeat >= len(builds) for builds in (base, head))
     if has_lost_builds and cost.verdict is not Verdict.WORSE:
         return cost._replace(verdict=Verdict.INCONCLUSIVE, reason=Reason.NOT_RECORDED, basis=None)
-    # A build that looks cheaper is not repeated to prove it, since it threatens no budget.
-    looks_cheaper = cost.reads_lower and cost.reason is Reason.ONE_BUILD_EACH
     is_decided = cost.is_worse_or_better or cost.verdict is Verdict.SAME
-    return cost._replace(basis=Basis.MEASURED if is_decided or looks_cheaper else None)
+    return cost._replace(basis=Basis.MEASURED if is_decided or is_within_budget(cost) else None)
 
 
 def _withdraw_unfounded_verdicts(run: Run, pair: Pair) -> None:

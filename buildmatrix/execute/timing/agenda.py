@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from buildmatrix.execute.timing.driver import WHOLE_SUITE
 from buildmatrix.execute.timing.spending import Spending
+from buildmatrix.judge.cells import WHOLE_SUITE
 from buildmatrix.judge.timings.open_tests import OpenTest, OpenTests
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Process

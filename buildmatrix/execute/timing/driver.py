@@ -10,6 +10,7 @@ from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.identity import machine_identity
 from buildmatrix.execute.timing.runtime import mean_runtime
 from buildmatrix.execute.timing.suite import Suite
+from buildmatrix.judge.cells import WHOLE_SUITE
 from buildmatrix.results.records import Cell, Gpu, Machine
 from buildmatrix.units import format_seconds
 from buildmatrix.worker import protocol
@@ -17,7 +18,6 @@ from buildmatrix.worker import protocol
 Clock = Callable[[], float]  # seconds, like time.monotonic
 ReplyT = TypeVar("ReplyT", bound=protocol.Message)
 
-WHOLE_SUITE = "."  # in place of a test's name, for a cell about the suite itself
 _START_SECONDS = 300  # importing torch from a cold disk
 _PROFILE_SECONDS = 60
 _LOG_LINE_CHARACTERS = 300

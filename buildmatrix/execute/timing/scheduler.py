@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.credentials import redact
+from buildmatrix.execute.disk_space import require_room
 from buildmatrix.execute.progress import say, step
 from buildmatrix.execute.timing.agenda import OVERTIME_BLOCKS, Agenda, BlockPlan, Grounds
 from buildmatrix.execute.timing.block import Block
@@ -99,6 +100,7 @@ class Scheduler:
                 collected=[] if agenda.has_started(key) else meant_to_run.get(key, []),
             )
             if any(cell.status not in ("ok", "skipped") for cell in driver.cells.values()):
+                require_room(self._cache.root)  # a full disk is not the variant's failure
                 name = f"{self._folder.variant_folder(key)}/bench-{number}.log"
                 process.log = self._folder.write_text(name, redact(driver.log))
             self._folder.add_process(process)

@@ -31,11 +31,16 @@ from buildmatrix.execute.toolchains.stored_locks import Packages, stored_lock
 _ALWAYS = ("pytest>=8", "pytest-benchmark>=5,<6", "py-spy", "setuptools", "wheel", "packaging")
 # Compiling all of torch takes a minute; compiling none would add seconds to the first timed build.
 INSTALL_OPTIONS = ("--quiet", "--no-deps", "--no-compile", "--no-warn-script-location")
-WARM_UP = (
-    "import importlib.util, pytest, pytest_benchmark.plugin, setuptools.command.build_ext\n"
-    "import pip._internal.commands.wheel\n"
-    "if importlib.util.find_spec('torch'): import torch.testing, torch.utils.cpp_extension"
-)
+# Running what builds and suites usually run leaves its bytecode behind, so that no later process compiles it.
+WARM_UP = """
+import importlib.util, tempfile
+import pip._internal.commands.wheel, pytest, setuptools.command.build_ext
+with tempfile.TemporaryDirectory() as empty:
+    pytest.main([empty, "--quiet", "--rootdir", empty, "-p", "no:cacheprovider"])
+if importlib.util.find_spec("torch"):
+    import torch.testing, torch.utils.cpp_extension
+    torch.testing.assert_close(torch.zeros(1), torch.zeros(1))
+"""
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None)
 
