@@ -73,7 +73,7 @@ class Job:
 
 @cache
 def _worker_digest() -> str:
-    return key_of([path.read_text() for path in sorted(bundle.WORKER.rglob("*.py"))])
+    return key_of([path.read_text() for path in sorted(bundle.WORKER.rglob("*")) if path.suffix in (".py", ".c")])
 
 
 def resolved_environment(file: RecipeFile, source: Snapshot | None = None) -> Environment:

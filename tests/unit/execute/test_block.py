@@ -1,13 +1,14 @@
 """How many turns a block gives, on scripted workers."""
 
 import random
-from types import SimpleNamespace
 
 import pytest
 from fake_channel import FakeChannel, Lab, Script
 
 from buildmatrix.execute.timing.block import TURNS, Block
 from buildmatrix.execute.timing.driver import VariantDriver
+from buildmatrix.execute.timing.suite import Suite
+from buildmatrix.matrix.recipe import Bench
 from buildmatrix.worker.protocol import Sampled, TakeTurn
 
 TEST = "test_a.py::test_a"
@@ -21,7 +22,7 @@ def run_block(lab, reply_to_turn=None):
                 return reply_to_turn(self._key, lab.count(TakeTurn)[self._key])
             return reply
 
-    suite = SimpleNamespace(name="suite", files={}, settings=SimpleNamespace(timeout=120, clear_l2=False))
+    suite = Suite("suite", {}, Bench(suite="suite"))
     drivers = {key: VariantDriver(Channel(lab, key), suite, lab.clock) for key in lab.variants}
     Block(drivers, lab.clock, random.Random(0)).run(lambda key, tests: tests)
     return {key: driver.cells[TEST] for key, driver in drivers.items()}

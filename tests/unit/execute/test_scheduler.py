@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from fake_channel import GPU, Lab, Script
+from projects import ROOT
 from runs import made_run
 
 from buildmatrix.errors import UnavailableError
@@ -43,7 +44,7 @@ def measure(folder):
             for builds in run.builds.values():
                 folder.add_build(builds[0])
         suite = Suite("t.py", {"t.py": b""}, Bench(suite="t.py", **settings))
-        cache = SimpleNamespace(locks=SimpleNamespace(timing=lambda gpu: nullcontext()))
+        cache = SimpleNamespace(root=ROOT, locks=SimpleNamespace(timing=lambda gpu: nullcontext()))
         scheduler = Scheduler(folder, run, suite, lab.connections, cache, clock=lab.clock, chance=random.Random(0))
         try:
             scheduler.measure(only, profile)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from fake_channel import Lab, Script
+from projects import ROOT
 from runs import made_run
 from runs import measure as add_blocks
 
@@ -29,7 +30,7 @@ def measure(lab, run=None, only=None, **settings):
     run = run or made_run()
     folder = SimpleNamespace(add_process=lambda process: None, variant_folder=str, write_text=lambda name, text: name)
     suite = Suite("t.py", {"t.py": b""}, Bench(suite="t.py", **settings))
-    cache = SimpleNamespace(locks=SimpleNamespace(timing=lambda gpu: nullcontext()))
+    cache = SimpleNamespace(root=ROOT, locks=SimpleNamespace(timing=lambda gpu: nullcontext()))
     scheduler = Scheduler(folder, run, suite, lab.connections, cache, clock=lab.clock, chance=random.Random(0))
     scheduler.measure(only, profile=False)
     return run
