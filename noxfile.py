@@ -17,7 +17,9 @@ def install(session: nox.Session, extras: str = "") -> None:
     stamp = Path(session.virtualenv.location, "installed-from")
     wanted = f"{ROOT}{extras}\n{(ROOT / 'pyproject.toml').read_text()}"
     if not stamp.exists() or stamp.read_text() != wanted:
-        session.install("-e", f".{extras}")
+        # One run uses little of SciPy, and compiling it all takes longer than importing that. Tests start many runs.
+        options = [] if extras else ["--no-compile"]
+        session.install(*options, "-e", f".{extras}")
         stamp.write_text(wanted)
 
 

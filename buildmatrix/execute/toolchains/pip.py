@@ -34,7 +34,8 @@ INSTALL_OPTIONS = ("--quiet", "--no-deps", "--no-compile", "--no-warn-script-loc
 # Running what builds and suites usually run leaves its bytecode behind, so that no later process compiles it.
 WARM_UP = """
 import importlib.util, tempfile
-import pip._internal.commands.wheel, pytest, setuptools.command.build_ext
+import pytest, setuptools.command.build_ext
+import pip._internal.commands.wheel  # after setuptools, whose distutils it would shut out
 with tempfile.TemporaryDirectory() as empty:
     pytest.main([empty, "--quiet", "--rootdir", empty, "-p", "no:cacheprovider"])
 if importlib.util.find_spec("torch"):
