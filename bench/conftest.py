@@ -5,6 +5,8 @@ import torch
 def pytest_configure():
     # The extension's CPU code is single-threaded, so its reference is too.
     torch.set_num_threads(1)
+    # Its first call imports for a second. A block's processes start side by side, but run their tests one by one.
+    torch.testing.assert_close(torch.zeros(1), torch.zeros(1))
 
 
 @pytest.fixture(autouse=True)

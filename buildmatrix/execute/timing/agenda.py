@@ -158,7 +158,9 @@ class Agenda:
     def _suspects(self, undecided: dict[Pair, list[OpenTest]]) -> _Needs:
         """Return the benchmarks that read over their budget, and have overtime left."""
         late_blocks = self._spending.late_blocks
-        least_excess = 1.0 if self._spending.has_overtime_left else FAR_OVER_BUDGET
+        # In a matrix, which fails nothing, a small change is not worth running late for.
+        is_any_excess_enough = self._run.manifest.kind == "gate" and self._spending.has_overtime_left
+        least_excess = 1.0 if is_any_excess_enough else FAR_OVER_BUDGET
         late: dict[str, list[Process]] = defaultdict(list)
         for process in self._run.processes:
             if process.block in late_blocks:
