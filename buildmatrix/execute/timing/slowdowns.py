@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from buildmatrix.execute.progress import step
 from buildmatrix.execute.timing.driver import VariantDriver
 from buildmatrix.execute.timing.pool import DriverPool
+from buildmatrix.judge.changes import notable_changes
 from buildmatrix.judge.comparison import compare
+from buildmatrix.judge.delta import Verdict
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Entry, Profile
 
@@ -36,11 +38,12 @@ def profile_slowdowns(folder: RunFolder, run: Run, pool: DriverPool) -> None:
 
 
 def _worst_first(run: Run) -> list[_Slowdown]:
+    """Return a slowdown for each benchmark and cause. Of the variants that share one, the report explains only one."""
     slowdowns = [
-        _Slowdown(delta.name, delta.ratio or 1, (pair.base.entry, pair.head.entry))
-        for pair in compare(run).pairs
-        for delta in pair.of("runtime")
-        if delta.verdict == "worse"
+        _Slowdown(change.delta.name, change.delta.ratio or 1, (change.pair.base.entry, change.pair.head.entry))
+        for changes in notable_changes(compare(run))
+        for change in changes
+        if change.delta.metric == "runtime" and change.delta.verdict is Verdict.WORSE
     ]
     return sorted(slowdowns, key=lambda slowdown: slowdown.ratio, reverse=True)
 
