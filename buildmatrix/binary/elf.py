@@ -11,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 
 from buildmatrix.binary.device_code import read_device_code
 from buildmatrix.binary.facts import Binary, UnreadableError, version_key
-from buildmatrix.binary.fatbin import read_exactly
+from buildmatrix.binary.fatbin import embedded, read_exactly
 from buildmatrix.binary.spans import OTHER, Span
 
 MAGIC = b"\x7fELF"
@@ -24,6 +24,7 @@ _SYMBOL_KINDS = {"SHT_SYMTAB", "SHT_DYNSYM", "SHT_STRTAB", "SHT_HASH", "SHT_GNU_
 _DAMAGE = (ELFError, ConstructError, struct.error, zlib.error, ValueError, OverflowError, AssertionError, KeyError,
            IndexError, AttributeError, TypeError, ZeroDivisionError, RecursionError, OSError)  # fmt: skip
 _MAX_VERSIONS = 10_000  # a damaged version table can lead round in a circle
+_DATA_SECTIONS = (".rodata", ".data")
 _MAX_COMMENT_BYTES = 1 << 16
 
 
@@ -50,7 +51,21 @@ def read_elf(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
     loaded = ".nv_fatbin" if any(section.name == ".nv_fatbin" for section in sections) else "__nv_relfatbin"
     device = [(s["sh_offset"], s["sh_offset"] + s["sh_size"]) for s in sections if s.name == loaded]
     spans = [Span(s["sh_offset"], s["sh_size"], _part_of(s)) for s in sections if s.name != loaded]
+    if not device:
+        # A program that uses the driver's API carries its fatbins as plain data.
+        arrays = [s for s in sections if s.name.startswith(_DATA_SECTIONS)]
+        device = [span for s in arrays for span in embedded(file, s["sh_offset"], s["sh_offset"] + s["sh_size"])]
+        for start, end in device:
+            spans = [piece for span in spans for piece in _around(span, start, end)]
     return spans + read_device_code(file, device, binary, kernels)
+
+
+def _around(span: Span, start: int, end: int) -> list[Span]:
+    """Return what is left of a span when a range that may lie inside it is taken out."""
+    span_end = span.offset + span.size
+    if not span.offset <= start < end <= span_end:
+        return [span]
+    return [span._replace(size=start - span.offset), span._replace(offset=end, size=span_end - end)]
 
 
 def _part_of(section: Any) -> str:

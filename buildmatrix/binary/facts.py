@@ -88,6 +88,7 @@ class Binary:
     processors: list[str] = field(default_factory=list)  # of the host code, as ELF names them
     unpacked_size: int | None = None  # wheels only
     notes: list[str] = field(default_factory=list)
+    native_files: dict[str, int] | None = None  # wheels only: the unpacked size of each library or program
 
 
 def device_part(target: str) -> str:

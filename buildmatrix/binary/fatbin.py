@@ -69,6 +69,27 @@ def fatbins(file: IO[bytes], start: int, end: int) -> Iterator[list[Image]]:
         position += header_size + size
 
 
+def embedded(file: IO[bytes], start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Yield the start and the end of each fatbin that lies among other data, such as an array that bin2c made."""
+    data = read_exactly(file, start, end - start)
+    position = data.find(MAGIC)
+    while 0 <= position <= len(data) - _HEADER.size:
+        _, _, header_size, size = _HEADER.unpack_from(data, position)
+        stop = position + header_size + size
+        is_fatbin = stop <= len(data) and _holds_images(file, start + position, start + stop)
+        if is_fatbin:
+            yield start + position, start + stop
+        position = data.find(MAGIC, stop if is_fatbin else position + 1)
+
+
+def _holds_images(file: IO[bytes], start: int, end: int) -> bool:
+    try:
+        images = next(fatbins(file, start, end), [])
+        return bool(images and unpack(file, images[0]))
+    except UnreadableError:
+        return False  # other data that happens to hold the magic number
+
+
 def _images(file: IO[bytes], position: int, end: int) -> Iterator[Image]:
     while position < end:
         fields = _IMAGE.unpack(read_exactly(file, position, _IMAGE.size))

@@ -127,6 +127,7 @@ def _native_members(file: IO[bytes], kernels: bool) -> Iterator[tuple[zipfile.Zi
 
 def _read_wheel(file: IO[bytes], wheel: Binary, kernels: bool) -> None:
     wheel.unpacked_size = 0
+    wheel.native_files = {}
     carried = set()
     for info, unpacked, member, spans in _native_members(file, kernels):
         wheel.unpacked_size += info.file_size
@@ -135,6 +136,7 @@ def _read_wheel(file: IO[bytes], wheel: Binary, kernels: bool) -> None:
             add_part(wheel, "other files", info.compress_size)
             continue
         absorb(wheel, member)
+        wheel.native_files[info.filename] = info.file_size
         # A zip records one size for a member. It is shared out by how well each part compresses.
         weights: Counter[str] = Counter()
         for span in spans:

@@ -1,8 +1,10 @@
 """A private copy of the source, taken once, so that edits during a run cannot reach it."""
 
+import filecmp
 import hashlib
 import os
 import stat
+import time
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -13,9 +15,18 @@ from buildmatrix.execute.trees.copying import copy_exactly, copy_file, copy_proj
 from buildmatrix.execute.trees.listing import OUT_MARKER, list_files, walk
 from buildmatrix.matrix.recipe_file import RecipeFile
 
-__all__ = ["OUT_MARKER", "CopiedRequirement", "Snapshot", "list_files", "take_snapshot", "with_requirements"]
+__all__ = [
+    "OUT_MARKER",
+    "CopiedRequirement",
+    "Snapshot",
+    "as_edit_of",
+    "list_files",
+    "take_snapshot",
+    "with_requirements",
+]
 
 _LONG_AGO = 1e9  # a modification time in 2001
+_AGE_SECONDS = 10  # of a copy's files. Those that a gate marks as edited are half as old, and still not in the future
 _BUILT_BY_HAND = ("*.o", "*.a", "*.so", "*.so.*", "*.whl")
 
 
@@ -44,9 +55,28 @@ class Snapshot:
 def take_snapshot(root: Path, destination: Path, recipe: Path, artifacts: list[str]) -> Snapshot:
     """Copy a source folder, less its recipe, and digest the copy."""
     copy_project(root, destination, without={recipe.resolve(), recipe.parent.resolve() / recipe.name})
+    _level_times(destination)
     _age_outputs(destination, artifacts)
     has_cuda = any(name.endswith(".cu") for name in walk(destination))
     return Snapshot(destination, _digest(destination), has_cuda)
+
+
+def as_edit_of(base: Snapshot, head: Snapshot) -> Snapshot:
+    """Make head's changed files newer than its others, as checking it out over the base would, and return it.
+
+    So make generates a tracked file again when, and only when, the change edits what it is made from.
+    """
+    edited = [name for name in sorted(walk(head.path)) if _is_edited(base.path / name, head.path / name)]
+    for name in edited:
+        moment = (head.path / name).stat().st_mtime + _AGE_SECONDS / 2
+        os.utime(head.path / name, (moment, moment))
+    if not edited:
+        return head
+    return replace(head, digest=hashlib.sha256(os.fsencode("\0".join([head.digest, *edited]))).hexdigest())
+
+
+def _is_edited(old: Path, new: Path) -> bool:
+    return not new.is_symlink() and not (old.is_file() and filecmp.cmp(old, new, shallow=False))
 
 
 def with_requirements(snapshot: Snapshot, file: RecipeFile, folder: Path) -> Snapshot:
@@ -91,6 +121,13 @@ def _digest(copy: Path) -> str:
             content = f"file {file_digest(path)}"
         state.update(os.fsencode(f"{name}\0{content}\0"))
     return state.hexdigest()
+
+
+def _level_times(copy: Path) -> None:
+    """Give all files one time, or the order in which they were copied would decide what make finds out of date."""
+    moment = int(time.time()) - _AGE_SECONDS
+    for name in walk(copy):
+        os.utime(copy / name, (moment, moment), follow_symlinks=False)
 
 
 def _age_outputs(copy: Path, artifacts: list[str]) -> None:

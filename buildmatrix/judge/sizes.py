@@ -1,5 +1,7 @@
 """The deltas of size: a build's total, and each of its artifacts."""
 
+from pathlib import PurePosixPath
+
 from buildmatrix.binary.facts import Binary
 from buildmatrix.binary.spans import OTHER
 from buildmatrix.judge.artifacts import Match, match_artifacts
@@ -21,6 +23,9 @@ def size_deltas(base: Build | None, head: Build | None, budgets: list[Budget], v
     """
     old, new = base.artifacts if base else [], head.artifacts if head else []
     matches = match_artifacts(old, new)
+    if base and head:
+        matches = [match for match in matches if not _is_new_part_of_another(match, head)]
+        new = [match.head for match in matches if match.head]
     before, after = (sum(file.size for file in files) if files else None for files in (old, new))
     total = Delta(variant, "size", TOTAL, before, after, Verdict.NOT_MEASURED)
     each = []
@@ -33,7 +38,31 @@ def size_deltas(base: Build | None, head: Build | None, budgets: list[Budget], v
         return [delta._replace(reason=reason) for delta in (total, *each)]
     floors = {match.name: _floor(match.base, match.head) for match in matches}
     each = [_judged(delta, budgets, floors[delta.name]) for delta in each]
-    return [_judged(total, budgets, max(_floor(base.binary, head.binary), _floor_of_sum(each))), *each]
+    total = _judged(total, budgets, max(_floor(base.binary, head.binary), _floor_of_sum(each)))
+    if len(old) == len(new) == 1:
+        matches = [Match(TOTAL, old[0], new[0])]  # whatever their names
+    lost = [_judged(_unjudged(member, variant), budgets, 0) for match in matches for member in _lost_members(match)]
+    return [total, *each, *lost]
+
+
+def _is_new_part_of_another(match: Match, head: Build) -> bool:
+    """Return whether an artifact is a new static library that the build links into another, which counts it already."""
+    if match.base or not match.name.endswith(".a") or all(file.name.endswith(".a") for file in head.artifacts):
+        return False
+    name = PurePosixPath(match.name).name
+    spellings = {name, f"-l{name.removeprefix('lib').removesuffix('.a')}"}
+    return any(PurePosixPath(word).name in spellings for command in head.commands for word in command.arguments)
+
+
+def _lost_members(wheel: Match) -> list[Match]:
+    """Return the libraries and programs that only the base's wheel has, less those that auditwheel copied in."""
+    if not (wheel.base and wheel.head) or wheel.base.native_files is None or wheel.head.native_files is None:
+        return []
+    old, new = (
+        [Binary(name, size) for name, size in files.items() if not name.partition("/")[0].endswith(".libs")]
+        for files in (wheel.base.native_files, wheel.head.native_files)
+    )
+    return [member for member in match_artifacts(old, new) if member.head is None]
 
 
 def _unjudged(match: Match, variant: str) -> Delta:

@@ -180,3 +180,16 @@ def test_a_shared_library_that_is_cut_is_refused(wide, tmp_path):
         (tmp_path / "cut.so").write_bytes(data[:length])
         with pytest.raises(InputError, match="cannot be read"):
             read_binary(tmp_path / "cut.so")
+
+
+def test_a_fatbin_that_was_made_into_an_array_gives_cover(nvcc, tmp_path):
+    (tmp_path / "k.cu").write_text(SOURCE)
+    command = [nvcc.bin / "nvcc", "-ccbin", nvcc.host, "-fatbin", *gencode("8.0"), "k.cu", "-o", "k.fatbin"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    numbers = ",".join(map(str, (tmp_path / "k.fatbin").read_bytes()))
+    (tmp_path / "k.cpp").write_text(f"extern const unsigned char image[] = {{{numbers}}};")
+    subprocess.run([nvcc.host, "-shared", "k.cpp", "-o", "k.so"], cwd=tmp_path, check=True)
+    found = buildmatrix("inspect", tmp_path / "k.so", "--gpus", "T4,A100", "--format", "json").json
+    assert found["coverage"] == {"T4": "none", "A100": "native"}
+    assert found["parts"]["device code sm_80"] == found["targets"]["sm_80"]["bytes"]
+    assert sum(found["parts"].values()) == found["size"]

@@ -63,6 +63,10 @@ _CAUSES = (
         "set SETUPTOOLS_SCM_PRETEND_VERSION in project.env.",
     ),
     (
+        r"fatal: not a git repository",
+        "The build calls git, but runs in a copy without .git; give it what it asks git for in project.env or args.",
+    ),
+    (
         r"fatal error: '?([\w./+-]+)'?(?:: No such file| file not found)",
         "The header {0} is missing; check out the git submodules, check that git does not ignore it, "
         "or add the package that holds it to environment.pip.",

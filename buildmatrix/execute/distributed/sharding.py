@@ -56,7 +56,9 @@ def build_shard(workspace: Workspace, experiment: Experiment, shard: int) -> Run
         "entries": [entry for entry in manifest.entries if entry.key in keys or (shard == 1 and entry.unsupported)],
         "pairs": [(base, head) for base, head in manifest.pairs if base in keys and head in keys],
     }
-    return replace(runner.run, manifest=manifest.model_copy(update=own))
+    # The title says that this is a part: a shard can be within its budgets while the whole is not.
+    title = manifest.project if manifest.shards == 1 else f"shard {shard}/{manifest.shards} of {manifest.project}"
+    return replace(runner.run, manifest=manifest.model_copy(update={**own, "project": title}))
 
 
 def build_and_pack(workspace: Workspace, runner: Runner, keys: Collection[str]) -> None:

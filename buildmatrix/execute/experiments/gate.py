@@ -1,11 +1,14 @@
 """Sets up a gate: the base commit against the working tree, judged by the base's budgets and suite."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from buildmatrix.execute.experiments.commit_recipe import recipe_at
 from buildmatrix.execute.experiments.experiment import Experiment, entries_of, make_experiment, recipe_digest
+from buildmatrix.execute.experiments.like_for_like import like_for_like
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
+from buildmatrix.execute.source import as_edit_of
 from buildmatrix.execute.timing.suite import Suite, base_suite_of, suite_of
 from buildmatrix.execute.trees.merge_base import Base
 from buildmatrix.judge.budgets import budgets_of, following_renames
@@ -26,9 +29,9 @@ def gate_experiment(
 ) -> Experiment:
     """Set up `gate`: each variant of the working tree, paired with its like at the base commit."""
     at_base = recipe_at(workspace.new_folder(), head.file, against.commit)
-    base_file = at_base.file
-    base = make_plan(base_file, host)
     notes = [*against.notes, *at_base.notes]
+    base_file, head_file = like_for_like(at_base.file, head.file, notes)
+    base, head = make_plan(base_file, host), replace(head, file=head_file)
     if base_file.recipe.gate != head.file.recipe.gate:
         notes.append("This change edits [gate]. The base's budgets apply until it is merged.")
 
@@ -50,8 +53,10 @@ def gate_experiment(
         base_entries = [entry for entry in base_entries if any(entry.key == pair[0] for pair in pairs)]
 
     jobs: dict[str, Job] = {}
-    for plan, entries in ((base, base_entries), (head, head_entries)):
-        source, variants = workspace.snapshot(plan.file), {variant.id: variant for variant in plan.buildable}
+    base_source = workspace.snapshot(base.file)
+    head_source = as_edit_of(base_source, workspace.snapshot(head.file))
+    for plan, entries, source in ((base, base_entries, base_source), (head, head_entries, head_source)):
+        variants = {variant.id: variant for variant in plan.buildable}
         jobs |= {e.key: make_job(plan.file, variants[e.id], source) for e in entries if e.id in variants}
     suite = _choose_suite(base_suite_of(base_file, at_base.tree, head.file), suite_of(head.file), head_suite, notes)
     return make_experiment(

@@ -1,0 +1,60 @@
+"""Changes that the two recipes, or the two copies, would hide or make up if each were taken as it stands."""
+
+import pytest
+from projects import Project
+
+from buildmatrix.execute.experiments.like_for_like import like_for_like
+from buildmatrix.execute.source import as_edit_of, take_snapshot
+from buildmatrix.matrix.recipe_file import load_recipe
+
+RELEASE = 'if(NOT CMAKE_BUILD_TYPE)\n  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)\nendif()\n'
+BY_VARIABLE = 'set(usual "Debug")\nset(CMAKE_BUILD_TYPE "${usual}" CACHE STRING "" FORCE)\n'
+
+
+@pytest.fixture
+def adjusted(tmp_path):
+    def adjust(*sides):
+        files = []
+        for name, (settings, cmake) in zip(("base", "head"), sides, strict=True):
+            project = Project(tmp_path / name).write({"CMakeLists.txt": cmake}).recipe(None, settings)
+            files.append(load_recipe(project.path / "buildmatrix.toml"))
+        return [file.recipe.project for file in like_for_like(*files, [])]
+
+    return adjust
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "types"),
+    [
+        (RELEASE, RELEASE.replace("Release", "Debug"), ["Release", "Debug"]),
+        (RELEASE, "# set(CMAKE_BUILD_TYPE Release)", ["Release", ""]),
+        (RELEASE, BY_VARIABLE, ["Release", "Debug"]),
+        (BY_VARIABLE, BY_VARIABLE, []),
+        ("", RELEASE, []),
+    ],
+)
+def test_a_change_of_cmakes_default_build_type_is_built(adjusted, old, new, types):
+    projects = adjusted(('build = "cmake"', old), ('build = "cmake"', new))
+    assert [word.removeprefix("-DCMAKE_BUILD_TYPE=") for project in projects for word in project.args] == types
+
+
+@pytest.mark.parametrize(("pattern", "measured"), [("*.so", ["a.so", "*.so"]), ("dist/*.whl", ["a.so"])])
+def test_the_base_is_measured_by_heads_new_patterns_too(adjusted, pattern, measured):
+    base, head = adjusted(('artifacts = "a.so"', ""), (f'artifacts = "{pattern}"', ""))
+    assert (base.artifacts, head.artifacts) == (measured, [pattern])
+
+
+def test_only_what_head_edits_is_newer_whatever_its_name(project, tmp_path):
+    def snapshot(name, files):
+        return take_snapshot(project.write(files).path, tmp_path / name, project.path / "buildmatrix.toml", [])
+
+    def newest(copy):
+        times = {path.name: path.stat().st_mtime for path in copy.path.iterdir()}
+        return sorted(name for name, time in times.items() if time > min(times.values()))
+
+    base = snapshot("base", {"a_generator.py": "1", "generated.cpp": "1", "z_grammar.y": "1"})
+    assert as_edit_of(base, snapshot("same", {})).digest == base.digest
+    plain = snapshot("head", {"a_generator.py": "2"})
+    head = as_edit_of(base, plain)
+    assert (newest(base), newest(head)) == ([], ["a_generator.py"])
+    assert head.digest != plain.digest
