@@ -106,12 +106,13 @@ def test_a_slowdown_comes_with_its_flag_and_its_function(project, backend):
 def test_an_image_holds_its_build_adds_little_and_is_reproducible(project, tmp_path):
     template = '{% extends "Dockerfile.template" %}\n'
     template += "{% block toolchain %}RUN echo {{ variant.compiler }} > /mine\n{% endblock %}"
-    command = "cat /mine && test $(ls /sys/class/net | grep -c eth) = 0 && $CXX -shared work.cpp -o libwork.so"
+    command = "cat /mine && ls /sys/class/net > networks && $CXX -shared work.cpp -o libwork.so"
     project.write({"own.template": template}).host('[environment]\ntemplate = "own.template"', command=command)
     result, client = project("run", backend="docker"), docker.from_env()
     image = result.variants["default"]["image"]
     check = ["python", "-c", LOAD + "print(library.spin(), open('/mine').read())"]
     assert client.containers.run(image, check, network_mode="none", remove=True).split() == [b"42", b"gcc@12"]
+    assert b"eth" not in client.containers.run(image, ["cat", "src/networks"], network_mode="none", remove=True)
     history = client.api.history(image)
     assert (
         0 < sum(layer["Size"] for layer in history[: next(n for n, h in enumerate(history) if n and h["Tags"])]) < 50e6

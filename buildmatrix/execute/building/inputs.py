@@ -99,8 +99,10 @@ def inputs_of(events: list[tuple[Event, str]], home: Path, tools: Path, started_
         return is_newer(path) and not is_explained
 
     inputs = Inputs()
+    # nvcc lists this folder to find its own files. Every program on the machine changes what else is there.
+    temporary = os.path.normpath(os.environ.get("TMPDIR") or "/tmp")
     for path, seen in history.items():
-        if BYTECODE_FOLDER in path or set(seen) == {Event.CREATED}:
+        if BYTECODE_FOLDER in path or os.path.normpath(path) == temporary or set(seen) == {Event.CREATED}:
             continue
         now = signature(path, is_managed=path.startswith(managed))
         if is_own(path):

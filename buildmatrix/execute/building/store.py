@@ -103,7 +103,7 @@ class BuildStore:
     def _outdated(self, seal: Seal) -> Unusable | None:
         if seal.inputs.unknown and seal.made_by != self._command_id:
             return Unusable(f"not all that it read is known: {seal.inputs.unknown}")
-        if path := seal.inputs.first_change(self._cache.folder("tools")):
+        if path := seal.inputs.first_change(self._cache.root / "tools"):
             return Unusable(f"{path} has changed")
         return None
 
@@ -114,7 +114,7 @@ class BuildStore:
         watch = Watch(Home(home))
         # The spec is written before the worker starts, and has the time by the file system's own clock.
         started_ns = (home / "spec.json").stat().st_mtime_ns
-        inputs = inputs_of(watch.events(), home, self._cache.folder("tools"), started_ns)
+        inputs = inputs_of(watch.events(), home, self._cache.root / "tools", started_ns)
         remove_tree(watch.folder)
         return inputs
 
