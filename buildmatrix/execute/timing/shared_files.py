@@ -4,6 +4,7 @@ A file that could be either counts as the project's: sharing it would hide a cha
 """
 
 import ast
+import os
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -13,6 +14,8 @@ from buildmatrix.execute.source import list_files
 
 _NAMED_FOR_TESTS = re.compile(r"(.*[-_])?(tests?|bench|benches|benchmarks?|perf|suites?)", re.IGNORECASE)
 _NAMED_FOR_CODE = ("src", "lib", "python")
+_DOTTED_NAME = re.compile(r"\w{1,100}(\.\w{1,100}){1,10}", re.ASCII)
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx")
 
 
 def is_suites_own(folder: Path, source: Path) -> bool:
@@ -21,8 +24,32 @@ def is_suites_own(folder: Path, source: Path) -> bool:
         return False
     if not folder.is_relative_to(source) or _NAMED_FOR_TESTS.fullmatch(folder.name):
         return True
-    has_package = (folder / "__init__.py").exists() or any(folder.glob("*/__init__.py"))
-    return not has_package and folder.name not in _NAMED_FOR_CODE
+    return not _looks_like_code(folder) and not _is_imported(folder, source)
+
+
+def _looks_like_code(folder: Path) -> bool:
+    """Tell whether a folder's name or files are those of project code."""
+    if folder.name in _NAMED_FOR_CODE or (folder / "__init__.py").exists() or any(folder.glob("*/__init__.py")):
+        return True
+    files = [folder / name for name in list_files(folder)]
+    names = {file.name for file in files}
+    for file in files:
+        tests_of_it = {f"test_{file.stem}.py", f"{file.stem}_test.py", f"bench_{file.stem}.py"}
+        if file.suffix in _COMPILED or (file.suffix == ".py" and tests_of_it & names):
+            return True
+    return False
+
+
+def _is_imported(folder: Path, source: Path) -> bool:
+    """Tell whether a module of the source imports a folder of it by name, as a package without `__init__.py`."""
+    parts = folder.relative_to(source).parts
+    spellings = tuple(".".join(parts[start:]) + "." for start in range(len(parts)))
+    word = os.fsencode(folder.name)
+    for module in (source / name for name in list_files(source)):
+        if module.suffix == ".py" and module.is_file() and word in module.read_bytes():
+            if any(f"{name.lstrip('.')}.".startswith(spellings) for name in _imports_of(module)):
+                return True
+    return False
 
 
 @dataclass(frozen=True)
@@ -85,14 +112,35 @@ class Sharing:
         return [file for file in paths if file.is_file() and not any(map(file.is_relative_to, self.dependencies))]
 
 
+def _nodes_of(module: Path) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse(module.read_bytes())))
+    except (SyntaxError, ValueError):
+        return []  # pytest says what is wrong with it
+
+
+def _imports_of(module: Path) -> set[str]:
+    """Return the dotted names that a module imports, or spells in a string as for `pytest_plugins`.
+
+    A relative one keeps its leading dots. The last part of a name may be no module, but something in one.
+    """
+    names: set[str] = set()
+    for node in _nodes_of(module):
+        if isinstance(node, ast.Import):
+            names.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            dots = "." * node.level
+            package = f"{node.module}." if node.module else ""
+            names.update(f"{dots}{package}{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and _DOTTED_NAME.fullmatch(node.value):
+            names.add(node.value)
+    return names
+
+
 def _names_in(module: Path) -> set[str]:
     """Return the names of the files and folders beside a module that it imports, or spells in a string."""
-    try:
-        tree = ast.parse(module.read_bytes())
-    except (SyntaxError, ValueError):
-        return set()  # pytest says what is wrong with it
     words: set[str] = set()
-    for node in ast.walk(tree):
+    for node in _nodes_of(module):
         if isinstance(node, ast.alias):
             words.update(node.name.split("."))
         elif isinstance(node, ast.ImportFrom) and node.module:
