@@ -15,6 +15,7 @@ from buildmatrix.execute.source import list_files
 _NAMED_FOR_TESTS = re.compile(r"(.*[-_])?(tests?|bench|benches|benchmarks?|perf|suites?)", re.IGNORECASE)
 _NAMED_FOR_CODE = ("src", "lib", "python")
 _DOTTED_NAME = re.compile(r"\w{1,100}(\.\w{1,100}){1,10}", re.ASCII)
+_HELPER_FOLDERS = ("tests", "test")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx")
 
 
@@ -102,6 +103,28 @@ class Sharing:
                             unread.append(path)
         return found
 
+    def imported_helpers(self, shared: set[Path], roots: set[Path]) -> set[Path]:
+        """Return what the shared files import, at any remove, from a `tests` or `test` folder of one of the roots."""
+        folders = [root / name for root in roots for name in _HELPER_FOLDERS]
+        folders = [folder for folder in folders if folder.is_dir() and not self.source.is_relative_to(folder)]
+        found: set[Path] = set()
+        unread = [path for path in shared if path.suffix == ".py"] if folders else []
+        while unread:
+            module = unread.pop()
+            is_helper = any(map(module.is_relative_to, folders))
+            wanted = _imported_files(module, {*roots, module.parent} if is_helper else roots)
+            if is_helper:  # it may read data that lies beside it
+                named = (path for name in _names_in(module) for path in self._files_under(module.parent / name))
+                wanted |= {path for path in named if path.suffix != ".py"}
+            for path in wanted - found - shared:
+                # A link to the project's code is the project's code.
+                is_inside = any(path.is_relative_to(f) and path.resolve().is_relative_to(f) for f in folders)
+                if is_inside and path.is_file() and not any(map(path.is_relative_to, self.dependencies)):
+                    found.add(path)
+                    if path.suffix == ".py":
+                        unread.append(path)
+        return found
+
     def _is_test(self, path: Path) -> bool:
         # A pattern that fits any module says nothing about which are tests.
         telling = [pattern for pattern in self.patterns if not fnmatchcase("module.py", pattern)]
@@ -135,6 +158,21 @@ def _imports_of(module: Path) -> set[str]:
         elif isinstance(node, ast.Constant) and isinstance(node.value, str) and _DOTTED_NAME.fullmatch(node.value):
             names.add(node.value)
     return names
+
+
+def _imported_files(module: Path, roots: set[Path]) -> set[Path]:
+    """Return the files that a module's imports would run if they exist, with these folders on `sys.path`."""
+    files = set()
+    for name in _imports_of(module):
+        plain = name.lstrip(".")
+        level = len(name) - len(plain)
+        for place in module.parents[level - 1 : level] if level else roots:
+            files.add(place / "__init__.py")
+            for part in plain.split("."):
+                files.add(place / f"{part}.py")
+                place /= part
+                files.add(place / "__init__.py")
+    return files
 
 
 def _names_in(module: Path) -> set[str]:

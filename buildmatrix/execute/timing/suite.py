@@ -101,6 +101,8 @@ def _read_suite(file: RecipeFile, top: Path) -> Suite | None:
 
     outermost = Path(os.path.commonpath([project, rootdir]))
     root = outermost if source.is_relative_to(outermost) else outermost.parent
+    tops = {place for place in (project, rootdir, source, file.locate(".")) if place.is_relative_to(outermost)}
+    paths |= sharing.imported_helpers(paths, tops)
 
     def placed(path: Path) -> str:
         return str(path.relative_to(root))
