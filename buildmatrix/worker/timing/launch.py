@@ -13,6 +13,7 @@ from urllib.parse import unquote, urlparse
 from ..environment import run_environment
 from ..protocol import PYTEST_SETTINGS, StoreSuite
 from .own_code import OwnCode
+from .user_folders import private_folders
 from .view import View
 
 # In the folder of one benchmark process.
@@ -92,6 +93,7 @@ def _variables(view: View, arguments: dict[str, Any]) -> dict[str, str]:
     for name in {*_SEARCH_PATHS, *spec.env} & set(env):
         parts = env[name].split(os.pathsep)
         env[name] = os.pathsep.join(_redirected(part, own_code) for part in parts)
+    env |= private_folders(view.scratch, arguments["packages"], spec.env)
     # This process has the .pth files' entries too. One may be the only sign of where the project's packages are.
     editable = filter(None, map(own_code.counterpart, filter(os.path.isabs, sys.path)))
     startup = view.scratch / "startup"

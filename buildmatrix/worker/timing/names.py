@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 
 from .launch import Launch
+from .user_folders import TEMPORARY_FOLDER, USER_FOLDER
 
 # As in libwork-1.2.so, work-1.2-py3-none-any.whl and libwork.so.1.2.
 _VERSION = re.compile(r"^([\w+]+(?:-[A-Za-z]\w*)*-|.*\.so\.)\d+(?:\.\d+)*(?=$|[.-])")
@@ -18,6 +19,8 @@ class Names:
         folder = os.path.relpath(launch.folder, launch.rootdir)
         self._prefix = "" if folder == "." else f"{folder}/"
         places = {
+            os.path.join(os.path.dirname(launch.root), USER_FOLDER): "$HOME",
+            os.path.join(os.path.dirname(launch.root), TEMPORARY_FOLDER): "$TMPDIR",
             launch.root: "$PROJECT",
             launch.source: "$BUILDMATRIX_ARTIFACTS",
             launch.built_source: "$BUILDMATRIX_ARTIFACTS",
