@@ -56,6 +56,8 @@ def account_for(run: Run, index: CellIndex, pairs: list[Pair], unpaired: list[De
     if not answers:
         variant = run.manifest.baseline or ""
         answers = [Delta(variant, "size", TOTAL, None, None, Verdict.NOT_MEASURED, reason=Reason.NOTHING_IN_COMMON)]
+    if run.manifest.edited_shared_code:
+        answers = [_despite_shared_code(delta) for delta in answers]
     account = Account()
     for delta in answers:
         if delta.basis is Basis.MEASURED:
@@ -68,6 +70,13 @@ def account_for(run: Run, index: CellIndex, pairs: list[Pair], unpaired: list[De
             accepted = _is_waived(run.manifest.accepted, delta, is_unknown)
             account.unchecked.append(delta._replace(reason=delta.reason or Reason.UNDECIDED, accepted=accepted))
     return account
+
+
+def _despite_shared_code(delta: Delta) -> Delta:
+    """Return what a delta shows if part of the change ran on both sides or on neither. A regression still stands."""
+    if delta.metric != "runtime" or delta.basis is None or delta.over_budget:
+        return delta
+    return delta._replace(verdict=Verdict.NOT_MEASURED, basis=None, reason=Reason.SHARED_CODE_EDITED)
 
 
 def _is_waived(patterns: list[str], delta: Delta, stands_for_unknown_tests: bool) -> bool:

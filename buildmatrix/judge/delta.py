@@ -49,6 +49,7 @@ class Reason(StrEnum):
     VARIANT_NEW = auto()
     NEW_TEST = auto()
     NOT_RUN = auto()
+    SHARED_CODE_EDITED = auto()
     NOT_RECORDED = auto()
     NOTHING_IN_COMMON = auto()
     UNDECIDED = auto()  # for a cause that has no name of its own
@@ -72,6 +73,7 @@ _NOTES = {
     Reason.VARIANT_GONE: "the variant is gone",
     Reason.VARIANT_NEW: "a new variant",
     Reason.NO_BUILD: "one side has no working build",
+    Reason.SHARED_CODE_EDITED: "both sides ran one copy of changed code",
     Reason.NOT_RUN: "not run on both sides",
     Reason.NOT_RECORDED: "not recorded on both sides",
     Reason.NOTHING_IN_COMMON: "the two sides have nothing in common",

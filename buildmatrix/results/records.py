@@ -82,6 +82,7 @@ class Manifest(Record):
     gpus: list[str] = []
     accepted: list[str] = []
     base_commit: str | None = None
+    edited_shared_code: list[str] = []  # modules that head changes, and of which both sides ran one copy
     shards: int | None = None  # set when the builds are made by `build`, for `bench` to time
     notes: list[str] = []
 

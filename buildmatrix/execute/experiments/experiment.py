@@ -40,6 +40,7 @@ class Outline(TypedDict):
     recipe_digest: NotRequired[str]
     accepted: NotRequired[list[str]]
     base_commit: NotRequired[str]
+    edited_shared_code: NotRequired[list[str]]
     notes: NotRequired[list[str]]
 
 

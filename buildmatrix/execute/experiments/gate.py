@@ -9,7 +9,7 @@ from buildmatrix.execute.experiments.like_for_like import like_for_like
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.source import as_edit_of
-from buildmatrix.execute.timing.suite import Suite, base_suite_of, suite_of
+from buildmatrix.execute.timing.suite import Suite, base_suite_of, edited_shared_code, suite_of
 from buildmatrix.execute.trees.merge_base import Base
 from buildmatrix.judge.budgets import budgets_of, following_renames
 from buildmatrix.judge.pairing import on_base_side, pair_entries
@@ -74,6 +74,7 @@ def gate_experiment(
         gpus=base_file.recipe.gate.gpus,
         accepted=list(accepted),
         base_commit=against.commit,
+        edited_shared_code=edited_shared_code(suite, at_base.tree),
         notes=[*notes, *head.notes],
     )
 

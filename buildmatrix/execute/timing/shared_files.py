@@ -125,6 +125,27 @@ class Sharing:
                         unread.append(path)
         return found
 
+    def possible_code(self, shared: set[Path], suite: Path, project: Path) -> list[Path]:
+        """Return the shared modules outside the source that may be project code, in which a change goes unmeasured."""
+        folder = suite if suite.is_dir() else suite.parent
+        modules = [path for path in shared if path.suffix == ".py"]
+        outside = [path for path in modules if path.is_relative_to(project) and not path.is_relative_to(self.source)]
+        if not outside:
+            return []
+        imported = {part for module in modules for name in _imports_of(module) for part in name.split(".")}
+        has_only_tests = is_suites_own(folder, self.source) and not _looks_like_code(folder)
+        found = []
+        for path in outside:
+            around = [above for above in path.parents if project in above.parents]
+            if self._is_test(path) or path.name == "conftest.py" or (has_only_tests and path.is_relative_to(folder)):
+                continue
+            if any(_NAMED_FOR_TESTS.fullmatch(above.name) for above in around):
+                continue
+            is_flat = path.parent in (project, folder)
+            if is_flat or path.stem in imported or any((above / "__init__.py").exists() for above in around):
+                found.append(path)
+        return sorted(found)
+
     def _is_test(self, path: Path) -> bool:
         # A pattern that fits any module says nothing about which are tests.
         telling = [pattern for pattern in self.patterns if not fnmatchcase("module.py", pattern)]

@@ -43,6 +43,8 @@ class Suite:
     settings: Bench
     layout: Layout = field(default_factory=Layout)
     checkout: Checkout | None = None
+    # Shared modules outside the source that may be project code, from the top of the repository. They are not stored.
+    possible_code: list[str] = field(default_factory=list)
 
     def request(self) -> StoreSuite:
         """Return the request that hands this suite to a variant's agent."""
@@ -72,6 +74,18 @@ def base_suite_of(base: RecipeFile, tree: Path, head: RecipeFile) -> Suite | Non
         return suite_of(head)
     suite = _read_suite(base, tree.resolve())
     return suite and replace(suite, checkout=checkout)
+
+
+def edited_shared_code(suite: Suite | None, tree: Path) -> list[str]:
+    """Return the suite's possible project code that the checkout has changed or removed since `tree`."""
+    if not (suite and suite.checkout):
+        return []
+    edited = []
+    for name in suite.possible_code:
+        old, new = tree / name, suite.checkout.top / name
+        if old.is_file() and not (new.is_file() and new.read_bytes() == old.read_bytes()):
+            edited.append(name)
+    return edited
 
 
 def _checkout_of(file: RecipeFile) -> Checkout:
@@ -119,7 +133,9 @@ def _read_suite(file: RecipeFile, top: Path) -> Suite | None:
         start=placed(start) if source.is_relative_to(project) else ".",
         whole=[placed(path) for path in whole],
     )
-    return Suite(placed(suite), files, file.recipe.bench, layout)
+    doubtful = sharing.possible_code(paths, suite, outermost)
+    possible_code = [str(path.relative_to(top)) for path in doubtful if path.is_relative_to(top)]
+    return Suite(placed(suite), files, file.recipe.bench, layout, possible_code=possible_code)
 
 
 def _project_folder(file: RecipeFile, folder: Path, top: Path) -> Path:
