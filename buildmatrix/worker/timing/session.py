@@ -36,6 +36,7 @@ _PR_SET_PDEATHSIG = 1
 _FIRST_TO_BE_KILLED = "1000"  # the highest oom_score_adj
 _REASON_CHARACTERS = 300
 _LARGEST_NUMBER = 1e300  # leaves out infinity, NaN, and integers that no float holds
+_UNEXPECTED_PASSES = ("[XPASS(strict)]", "Unexpected success")  # pytest's words, and those for unittest
 _OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|cannot allocate memory|bad_alloc", re.IGNORECASE)
 
 
@@ -124,9 +125,11 @@ class Session:
                 reference=bool(fixture.extra_info.get("reference")),
                 extra_info={str(key): value for key, value in fixture.extra_info.items() if _is_number(value)},
             )
-        if report.passed or self._ending.outcome.status != "ok":
+        if report.passed or _is_unexpected_pass(report) or self._ending.outcome.status != "ok":
             return
-        if report.skipped:
+        if report.skipped and hasattr(report, "wasxfail") and call.excinfo:
+            outcome = Outcome("skipped", _expected_failure(report, call.excinfo.value))
+        elif report.skipped:
             outcome = Outcome("skipped", _skip_reason(report))
         else:
             print(f"{item.nodeid}\n{report.longreprtext}", file=sys.__stderr__, flush=True)
@@ -155,10 +158,26 @@ def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) < _LARGEST_NUMBER
 
 
+def _is_unexpected_pass(report: pytest.TestReport) -> bool:
+    """Tell whether pytest fails a test only because it passed, which it was marked not to."""
+    return report.failed and report.longreprtext.startswith(_UNEXPECTED_PASSES)
+
+
+def _expected_failure(report: pytest.TestReport, error: BaseException) -> str:
+    """Return why an xfail has no result, with what failed."""
+    if isinstance(error, pytest.xfail.Exception):  # nothing ran that could fail
+        return _skip_reason(report)
+    return f"{_skip_reason(report)} ({_summary(error)})"
+
+
+def _summary(error: BaseException) -> str:
+    message = " ".join(str(error).split())[:_REASON_CHARACTERS]
+    return f"{type(error).__name__}: {message}".rstrip(": ")
+
+
 def classify(error: BaseException, is_benchmark: bool, phase: str) -> Outcome:
     """Return the outcome of a test that raised this error in this phase: "setup", "call" or "teardown"."""
-    message = " ".join(str(error).split())[:_REASON_CHARACTERS]
-    summary = f"{type(error).__name__}: {message}".rstrip(": ")
+    summary = _summary(error)
     if "no kernel image is available" in str(error):
         return Outcome("skipped", "no code for this GPU")
     if isinstance(error, AssertionError | pytest.fail.Exception):
