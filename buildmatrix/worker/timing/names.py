@@ -10,6 +10,7 @@ from .user_folders import TEMPORARY_FOLDER, USER_FOLDER
 
 # As in libwork-1.2.so, work-1.2-py3-none-any.whl and libwork.so.1.2.
 _VERSION = re.compile(r"^([\w+]+(?:-[A-Za-z]\w*)*-|.*\.so\.)\d+(?:\.\d+)*(?=$|[.-])")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}")  # as in an object's default repr
 
 
 class Names:
@@ -45,6 +46,7 @@ class Names:
                 name = name.replace(path, places[path])
             for artifact, plain in self._versions.items():
                 name = re.sub(rf"(?<=[\[/-]){re.escape(artifact)}(?=[\]-])", plain, name)
+            name = _ADDRESS.sub(" at ADDRESS", name)
             seen[name] += 1
             names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
         return names
