@@ -47,9 +47,9 @@ def _is_imported(folder: Path, source: Path) -> bool:
     spellings = tuple(".".join(parts[start:]) + "." for start in range(len(parts)))
     word = os.fsencode(folder.name)
     for module in (source / name for name in list_files(source)):
-        if module.suffix == ".py" and module.is_file() and word in module.read_bytes():
-            if any(f"{name.lstrip('.')}.".startswith(spellings) for name in _imports_of(module)):
-                return True
+        may_import = module.suffix == ".py" and module.is_file() and word in module.read_bytes()
+        if may_import and any(f"{name.lstrip('.')}.".startswith(spellings) for name in _imports_of(module)):
+            return True
     return False
 
 
@@ -132,7 +132,7 @@ class Sharing:
         outside = [path for path in modules if path.is_relative_to(project) and not path.is_relative_to(self.source)]
         if not outside:
             return []
-        imported = {part for module in modules for name in _imports_of(module) for part in name.split(".")}
+        imported = {part for module in modules for name in _possible_imports_of(module) for part in name.split(".")}
         has_only_tests = is_suites_own(folder, self.source) and not _looks_like_code(folder)
         found = []
         for path in outside:
@@ -164,7 +164,7 @@ def _nodes_of(module: Path) -> list[ast.AST]:
 
 
 def _imports_of(module: Path) -> set[str]:
-    """Return the dotted names that a module imports, or spells in a string as for `pytest_plugins`.
+    """Return the dotted names that a module imports.
 
     A relative one keeps its leading dots. The last part of a name may be no module, but something in one.
     """
@@ -176,15 +176,19 @@ def _imports_of(module: Path) -> set[str]:
             dots = "." * node.level
             package = f"{node.module}." if node.module else ""
             names.update(f"{dots}{package}{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and _DOTTED_NAME.fullmatch(node.value):
-            names.add(node.value)
     return names
+
+
+def _possible_imports_of(module: Path) -> set[str]:
+    """Return a module's imports, and its strings that may be dotted names, as in `pytest_plugins`."""
+    values = [node.value for node in _nodes_of(module) if isinstance(node, ast.Constant)]
+    return _imports_of(module) | {text for text in values if isinstance(text, str) and _DOTTED_NAME.fullmatch(text)}
 
 
 def _imported_files(module: Path, roots: set[Path]) -> set[Path]:
     """Return the files that a module's imports would run if they exist, with these folders on `sys.path`."""
     files = set()
-    for name in _imports_of(module):
+    for name in _possible_imports_of(module):
         plain = name.lstrip(".")
         level = len(name) - len(plain)
         for place in module.parents[level - 1 : level] if level else roots:
