@@ -6,6 +6,7 @@ from operator import attrgetter
 from statistics import median
 
 from buildmatrix.results.records import Cell, CellStatus, Process
+from buildmatrix.worker.protocol import EXPECTED_FAILURE
 
 WHOLE_SUITE = "."  # in place of a test's name, for a cell about the suite itself
 _FAILURES: dict[CellStatus, str] = {
@@ -91,8 +92,9 @@ class CellIndex:
         if not self._times_nothing(test):
             return False
         problem = self.problem(head, test)
-        is_skipped_anyway = problem and problem.status == "skipped" and not self.has_run(base, test)
-        return bool(self.has_run(head, test) or is_skipped_anyway)
+        if problem and problem.status == "skipped":
+            return (problem.reason or "").startswith(EXPECTED_FAILURE) or not self.has_run(base, test)
+        return self.has_run(head, test)
 
     def _times_nothing(self, test: str) -> bool:
         """Return whether the test is known to be no benchmark, from the cells of any variant."""

@@ -20,6 +20,7 @@ from typing import Any, Generic, Literal, TypeVar, get_args
 
 OutcomeStatus = Literal["ok", "skipped", "incorrect", "error", "oom"]
 PYTEST_SETTINGS = ".buildmatrix-pytest.toml"  # the file of a suite that holds the pytest settings that it runs with
+EXPECTED_FAILURE = "expected to fail"  # starts the reason of an xfail, which counts as skipped
 
 
 @dataclass(frozen=True)

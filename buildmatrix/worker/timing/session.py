@@ -17,6 +17,7 @@ from typing import Any
 import pytest
 
 from ..protocol import (
+    EXPECTED_FAILURE,
     AnyRequest,
     Collected,
     Finished,
@@ -198,7 +199,7 @@ def _last_error_line(traceback: str) -> str:
 
 def _skip_reason(report: pytest.CollectReport | pytest.TestReport) -> str:
     if hasattr(report, "wasxfail"):
-        return f"expected to fail {report.wasxfail}".strip()
+        return f"{EXPECTED_FAILURE} {report.wasxfail}".strip()
     if isinstance(report.longrepr, tuple):
         _path, _line, reason = report.longrepr
     else:
