@@ -6,9 +6,11 @@ import tempfile
 from collections import Counter
 
 from .launch import Launch
+from .user_folders import TEMPORARY_FOLDER, USER_FOLDER
 
 # As in libwork-1.2.so, work-1.2-py3-none-any.whl and libwork.so.1.2.
 _VERSION = re.compile(r"^([\w+]+(?:-[A-Za-z]\w*)*-|.*\.so\.)\d+(?:\.\d+)*(?=$|[.-])")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}")  # as in an object's default repr
 
 
 class Names:
@@ -18,6 +20,8 @@ class Names:
         folder = os.path.relpath(launch.folder, launch.rootdir)
         self._prefix = "" if folder == "." else f"{folder}/"
         places = {
+            os.path.join(os.path.dirname(launch.root), USER_FOLDER): "$HOME",
+            os.path.join(os.path.dirname(launch.root), TEMPORARY_FOLDER): "$TMPDIR",
             launch.root: "$PROJECT",
             launch.source: "$BUILDMATRIX_ARTIFACTS",
             launch.built_source: "$BUILDMATRIX_ARTIFACTS",
@@ -42,6 +46,7 @@ class Names:
                 name = name.replace(path, places[path])
             for artifact, plain in self._versions.items():
                 name = re.sub(rf"(?<=[\[/-]){re.escape(artifact)}(?=[\]-])", plain, name)
+            name = _ADDRESS.sub(" at ADDRESS", name)
             seen[name] += 1
             names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
         return names
