@@ -33,6 +33,8 @@ class Script:
     uses_gpu: bool = False
     only_in: tuple = ()  # the processes of its variant, counted from 1, in which it crashes or hangs; () for all
     uncollected_in: tuple = ()  # the processes that don't find it
+    when_held: object = None  # its reply to RunTest while another process is alive that has run such a test
+    parameters: str | None = None  # their digest
 
 
 @dataclass
@@ -79,6 +81,7 @@ class FakeChannel(Channel):
         self._is_responsive = False
         self._script = None  # of the test that waits in its `benchmark` call
         self._seconds = None
+        self.holds = False  # what the tests with `when_held` need
         self._number = 0  # of the latest process
         lab.channels.append(self)
         lab.most_open = max(lab.most_open, len(lab.channels))
@@ -115,7 +118,7 @@ class FakeChannel(Channel):
                 return protocol.Done()
             case protocol.StopProcess():
                 log = f"E   last words of {self._key}\n" if self.is_alive else ""
-                self.is_alive = self._is_responsive = False
+                self.is_alive = self._is_responsive = self.holds = False
                 return protocol.Stopped(log)
         assert self._is_responsive, f"{request} went to a process that is dead or hung"
         return self._answer_as_process(request)
@@ -132,6 +135,11 @@ class FakeChannel(Channel):
             assert self._script is None, "the test before it was not finished"
             given = tests[request.test]
             self._script = given if isinstance(given, Script) else Script(given)
+            if refusal := self._script.when_held:
+                if any(other.holds for other in self._lab.channels if other is not self):
+                    self._script = None
+                    return refusal
+                self.holds = True
             if self._script.seconds is not None:
                 self._seconds = self._script.seconds * (1 + self._script.noise * self._lab.chance.uniform(-1, 1))
 
@@ -149,7 +157,7 @@ class FakeChannel(Channel):
         self._lab.now += seconds
         if is_last:
             self._script = None
-            return protocol.Finished(script.outcome)
+            return protocol.Finished(script.outcome, parameters=script.parameters)
         if isinstance(request, protocol.RunTest):
             return protocol.Ready(script.uses_gpu, first_call=seconds, cpu_memory=0, gpu_memory=None)
         if isinstance(request, protocol.TakeProfile):

@@ -137,6 +137,23 @@ class CellIndex:
         """Return the first cell that is not ok of each test that has one."""
         return self._problems[key]
 
+    def have_parameters_moved(self, base: str, head: str, test: str) -> bool:
+        """Return whether a name such as test[cfg0] stands for unlike parameters, because their list has shifted."""
+        old, new = self._parameters(base, test), self._parameters(head, test)
+        if old is None or new is None or old == new:
+            return False
+        function = test.partition("[")[0]
+        return self._has_parameters(head, function, old) or self._has_parameters(base, function, new)
+
+    def _parameters(self, key: str, test: str) -> str | None:
+        """Return the digest of a test's positional parameters, if the variant's processes agree on one."""
+        digests = {cell.parameters for cell in self.cells(key, test) if cell.parameters}
+        return digests.pop() if len(digests) == 1 else None
+
+    def _has_parameters(self, key: str, function: str, digest: str) -> bool:
+        tests = (test for test in self._cells[key] if test.startswith(f"{function}["))
+        return any(self._parameters(key, test) == digest for test in tests)
+
     def is_reference(self, key: str, test: str) -> bool:
         """Return whether the test times plain PyTorch, for others to be held against."""
         return test in self._references[key]

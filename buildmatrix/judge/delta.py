@@ -48,6 +48,7 @@ class Reason(StrEnum):
     VARIANT_GONE = auto()
     VARIANT_NEW = auto()
     NEW_TEST = auto()
+    PARAMETERS_MOVED = auto()
     NOT_RUN = auto()
     NOT_RECORDED = auto()
     NOTHING_IN_COMMON = auto()
@@ -72,6 +73,7 @@ _NOTES = {
     Reason.VARIANT_GONE: "the variant is gone",
     Reason.VARIANT_NEW: "a new variant",
     Reason.NO_BUILD: "one side has no working build",
+    Reason.PARAMETERS_MOVED: "its numbered parameters differ between the sides; name them with ids=",
     Reason.NOT_RUN: "not run on both sides",
     Reason.NOT_RECORDED: "not recorded on both sides",
     Reason.NOTHING_IN_COMMON: "the two sides have nothing in common",

@@ -28,6 +28,7 @@ _CAUSES = {
     Reason.NO_BUILD: "One side has no working build.",
     Reason.NOT_RUN: "The suite has not run it on both sides, or its records are lost.",
     Reason.NOT_RECORDED: "The records lack a value on one side or both.",
+    Reason.PARAMETERS_MOVED: "Its parameters are named by position, and have moved. Name them with ids= in the suite.",
     Reason.NEW_TEST: "The base has no such test.",
     Reason.NOTHING_IN_COMMON: "The two sides have nothing in common, so nothing was compared.",
 }

@@ -158,6 +158,7 @@ class Cell:
     reference: bool = False
     is_benchmark: bool | None = None  # whether the test asks for the `benchmark` fixture; None where that is unknown
     extra_info: dict[str, float] = field(default_factory=dict)  # the numbers in the fixture's own
+    parameters: str | None = None  # a digest of those that the test's name gives only by position
 
 
 class GpuState(BaseModel):

@@ -186,6 +186,7 @@ class Finished(Message):
     reference: bool = False
     extra_info: dict[str, float] = field(default_factory=dict)
     is_benchmark: bool | None = None  # whether it asks for that fixture at all
+    parameters: str | None = None  # a digest of those that its name gives only by position
     kind: Literal["Finished"] = "Finished"
 
 

@@ -1,10 +1,11 @@
 """Runs one block: a fresh process for each variant, all taking turns at one test after another."""
 
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import zip_longest
 
 from buildmatrix.execute.timing.driver import Clock, VariantDriver
+from buildmatrix.judge.cells import WHOLE_SUITE
 from buildmatrix.results.records import GpuState
 from buildmatrix.worker.protocol import GpuReading
 
@@ -15,34 +16,78 @@ TURNS_SECONDS = 1.0  # for each process at each benchmark: a slow one takes fewe
 ChooseTests = Callable[[str, list[str]], list[str]]
 # A process's tests in order, each with the one that follows it.
 _Route = dict[str, str | None]
+Failure = tuple[str, str]  # a variant's key, and the name of its cell
+
+
+class CollisionError(Exception):
+    """The block was given up, since its processes may have caused each other's `failures`. All are stopped."""
+
+    def __init__(self, failures: set[Failure]) -> None:
+        super().__init__(failures)
+        self.failures = failures
 
 
 class Block:
-    """One block of these variants. Who goes first is drawn anew each time, so that no place in line favours one."""
+    """One block of these variants. Who goes first is drawn anew each time, so that no place in line favours one.
 
-    def __init__(self, drivers: dict[str, VariantDriver], clock: Clock, chance: random.Random) -> None:
+    `own_failures` are known to happen with no other process alive, and so are no sign of a collision.
+    """
+
+    def __init__(
+        self,
+        drivers: dict[str, VariantDriver],
+        clock: Clock,
+        chance: random.Random,
+        own_failures: Collection[Failure] = (),
+    ) -> None:
+        self._own_failures = own_failures
         self._drivers = drivers
         self._everyone = list(drivers.values())
         self._clock = clock
         self._chance = chance
 
     def run(self, choose_tests: ChooseTests) -> GpuState:
-        """Run the block, and return the state that the GPU was in. Each driver is left with its cells and its log."""
+        """Run the block, and return the state that the GPU was in. Each driver is left with its cells and its log.
+
+        Raises `CollisionError` as soon as one process seems to be in another's way.
+        """
         observer = self._everyone[0]  # they all see the same GPU
         before = observer.read_gpu()
         for driver in self._shuffled(self._everyone):
             driver.launch()
         for driver in self._everyone:
             driver.await_collection()
+        self._give_up_on_collision(WHOLE_SUITE, routes={})
         routes = {driver: _route(choose_tests(key, driver.tests)) for key, driver in self._drivers.items()}
         during = None
         for test in dict.fromkeys(test for route in routes.values() for test in route):
             self._run_test(test, routes)
+            self._give_up_on_collision(test, routes)
             if any(driver.cells[test].uses_gpu for driver in self._everyone if test in driver.cells):
                 during = observer.read_gpu()  # now, before the clocks fall back to idle
         for driver in self._everyone:
             driver.stop()
         return _gpu_state(before, during, own_processes=len(self._everyone))
+
+    def _give_up_on_collision(self, test: str, routes: dict[VariantDriver, _Route]) -> None:
+        """End the block if, up to this test, a process has failed in a way that another may have caused."""
+        if len(self._everyone) == 1:
+            return
+        failures: set[Failure] = set()
+        for key, driver in self._drivers.items():
+            # Where all of them hang, none holds what they wait for.
+            waiting = {name for name in driver.stalled if any(name not in each.stalled for each in self._everyone)}
+            failures.update((key, name) for name in driver.refused | waiting)
+        failures.difference_update(self._own_failures)
+        if not failures:
+            return
+        for driver in self._everyone:
+            # Only a last test tears down the fixtures, and a process that is just killed leaves its lock files behind.
+            last = routes.get(driver, {}).get(test)
+            if last and driver.is_alive and driver.begin(last, following=None):
+                driver.finish()
+            driver.stop()
+        raise CollisionError(failures)
 
     def _run_test(self, test: str, routes: dict[VariantDriver, _Route]) -> None:
         """Bring each process to the test's `benchmark` call, let them take turns, and finish the test."""

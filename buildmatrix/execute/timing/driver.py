@@ -8,6 +8,7 @@ from typing import TypeVar
 from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.identity import machine_identity
+from buildmatrix.execute.timing.collisions import says_something_is_held
 from buildmatrix.execute.timing.runtime import mean_runtime
 from buildmatrix.execute.timing.suite import Suite
 from buildmatrix.judge.cells import WHOLE_SUITE
@@ -41,6 +42,9 @@ class VariantDriver:
         self.tests: list[str] = []  # that the latest process collected
         self.cells: dict[str, Cell] = {}  # since `launch`
         self.log = ""  # of the processes that were stopped since `launch`
+        # The names of the cells, since `launch`, that another process may be to blame for.
+        self.refused: set[str] = set()  # something else held what they need
+        self.stalled: set[str] = set()  # they ran out of time in an import, or before their first turn
         self._is_alive = False
 
         # About the test that is running.
@@ -54,6 +58,8 @@ class VariantDriver:
         """Start a fresh process. This returns at once, so that a block's processes import side by side."""
         self.cells = {}
         self.log = ""
+        self.refused = set()
+        self.stalled = set()
         self._start_process()
 
     def await_collection(self) -> None:
@@ -67,14 +73,17 @@ class VariantDriver:
                 self.tests = reply.tests
                 for path, outcome in reply.errors.items():
                     self.cells[path] = self._cell_of(outcome)
+                    self._note_refusal(path)
                 if not self.tests and not self.cells:
                     self.cells[WHOLE_SUITE] = Cell("error", "it has no tests; name its files test_*.py")
             case protocol.Died():
                 self.stop()
                 self.cells[WHOLE_SUITE] = Cell(reply.status, _with_last_line(reply.reason, self.log))
+                self._note_refusal(WHOLE_SUITE, self.log)
             case protocol.TimedOut():
                 self.stop()
                 self.cells[WHOLE_SUITE] = _timed_out(limit)
+                self.stalled.add(WHOLE_SUITE)
 
     def begin(self, test: str, following: str | None) -> bool:
         """Run a test up to its `benchmark` call, and return whether it got there and awaits its turns."""
@@ -92,6 +101,8 @@ class VariantDriver:
         if isinstance(reply, protocol.Ready):
             self._ready = reply
             return True
+        if isinstance(reply, protocol.TimedOut):
+            self.stalled.add(test)
         self._end_test(reply, self._settings.timeout)
         return False
 
@@ -121,6 +132,11 @@ class VariantDriver:
         while isinstance(reply, protocol.Ready):  # a plugin runs the test again, which we don't time
             reply = self._ask(protocol.FinishTest(self._time_left))
         self._end_test(reply, self._settings.timeout)
+
+    @property
+    def is_alive(self) -> bool:
+        """Return whether a process is there that has imported the suite."""
+        return self._is_alive
 
     @property
     def has_time_for_a_turn(self) -> bool:
@@ -177,8 +193,15 @@ class VariantDriver:
                 cell = _timed_out(limit)
         cell.duration = self._spent
         self.cells[self._test] = cell
+        logged_before = len(self.log)
         if not isinstance(end, protocol.Finished) or end.outcome.needs_new_process:
             self.stop()
+        self._note_refusal(self._test, self.log[logged_before:])
+
+    def _note_refusal(self, name: str, log: str = "") -> None:
+        cell = self.cells[name]
+        if cell.status != "ok" and says_something_is_held(f"{cell.reason}\n{log}"):
+            self.refused.add(name)
 
     def _finished_cell(self, finished: protocol.Finished) -> Cell:
         cell = self._cell_of(finished.outcome)
@@ -186,6 +209,7 @@ class VariantDriver:
         cell.group = finished.group
         cell.reference = finished.reference
         cell.extra_info = finished.extra_info
+        cell.parameters = finished.parameters
         if cell.status == "ok" and self._ready and self._turns:
             cell.runtime = mean_runtime(self._turns)
             cell.samples = sum(len(turn.samples) for turn in self._turns)

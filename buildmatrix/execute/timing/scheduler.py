@@ -10,15 +10,19 @@ from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.disk_space import require_room
 from buildmatrix.execute.progress import say, step
 from buildmatrix.execute.timing.agenda import OVERTIME_BLOCKS, Agenda, BlockPlan, Grounds
-from buildmatrix.execute.timing.block import Block
-from buildmatrix.execute.timing.driver import Clock
+from buildmatrix.execute.timing.block import Block, ChooseTests, CollisionError, Failure
+from buildmatrix.execute.timing.driver import Clock, VariantDriver
 from buildmatrix.execute.timing.pool import Connections, DriverPool
 from buildmatrix.execute.timing.slowdowns import profile_slowdowns
 from buildmatrix.execute.timing.suite import Suite
 from buildmatrix.results.folder import Run, RunFolder
-from buildmatrix.results.records import Process
+from buildmatrix.results.records import GpuState, Process
 
 NO_GPU = "The recipe requires a GPU (bench.require_gpu), and there is none here. Run it on a machine with one."
+_COLLISION = (
+    "A process may have failed because another held a port, a lock or a device. "
+    "The block is thrown away, and the processes run one at a time."
+)
 _ANNOUNCEMENTS = {
     Grounds.FAIR_SHARE: "Slow benchmarks used up the time budget. The quick ones still get their half of it.",
     Grounds.OVERTIME: f"Time is up. What reads over its budget gets overtime, of at most {OVERTIME_BLOCKS} blocks.",
@@ -50,6 +54,9 @@ class Scheduler:
         self._clock = clock
         self._chance = chance or random.Random()
         self._pool = DriverPool(connections, suite, clock)
+        self._runs_alone = False  # whether a block's processes run one at a time, since they collide
+        self._own_failures: set[Failure] = set()  # they looked like collisions, and happened alone too
+        self._orders_due: dict[frozenset[str], list[str]] = {}  # for the next such block of these variants
 
     def measure(self, only: set[str] | None = None, profile: bool = True) -> None:
         """Run the blocks that the run still lacks, of all tests or `only` some, and then profile its slowdowns."""
@@ -86,8 +93,26 @@ class Scheduler:
             return meant_to_run[key]
 
         started = self._clock()
-        with step(_title(number, plan)):
-            gpu_state = Block(drivers, self._clock, self._chance).run(choose_tests)
+        suspects: set[Failure] = set()
+        if not self._runs_alone:
+            with step(_title(number, plan)):
+                try:
+                    gpu_state = Block(drivers, self._clock, self._chance, self._own_failures).run(choose_tests)
+                    gpu_states = dict.fromkeys(drivers, gpu_state)
+                except CollisionError as collision:
+                    suspects = collision.failures
+        if suspects:
+            say(_COLLISION)
+            self._runs_alone = True
+            meant_to_run.clear()
+            started = self._clock()
+        if self._runs_alone:
+            with step(f"{_title(number, plan)}, one at a time"):
+                gpu_states = self._run_one_at_a_time(drivers, choose_tests)
+        if suspects and all(name in drivers[key].refused | drivers[key].stalled for key, name in suspects):
+            say("It fails alone too, so the processes go back to taking turns.")
+            self._own_failures |= suspects
+            self._runs_alone = False
         seconds = self._clock() - started
         for key, driver in drivers.items():
             process = Process(
@@ -96,7 +121,7 @@ class Scheduler:
                 block_seconds=seconds,
                 cells=driver.cells,
                 machine=driver.machine,
-                gpu_state=gpu_state if driver.machine.gpu else None,
+                gpu_state=gpu_states[key] if driver.machine.gpu else None,
                 collected=[] if agenda.has_started(key) else meant_to_run.get(key, []),
             )
             if any(cell.status not in ("ok", "skipped") for cell in driver.cells.values()):
@@ -105,6 +130,15 @@ class Scheduler:
                 process.log = self._folder.write_text(name, redact(driver.log))
             self._folder.add_process(process)
             agenda.add(process)
+
+    def _run_one_at_a_time(self, drivers: dict[str, VariantDriver], choose_tests: ChooseTests) -> dict[str, GpuState]:
+        """Run each process from start to stop with no other alive. Each random order is followed by its reverse."""
+        members = frozenset(drivers)
+        order = self._orders_due.pop(members, None)
+        if order is None:
+            order = self._chance.sample(list(drivers), len(drivers))
+            self._orders_due[members] = order[::-1]
+        return {key: Block({key: drivers[key]}, self._clock, self._chance).run(choose_tests) for key in order}
 
 
 def _title(number: int, plan: BlockPlan) -> str:

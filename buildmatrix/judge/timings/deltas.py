@@ -88,6 +88,8 @@ class BenchmarkJudge:
     def _measured(self, base: str, head: str, test: str) -> list[tuple[Delta, Series | None]]:
         """Return a delta for each metric that both sides have. One that comes with a series is yet to be judged."""
         index = self._index
+        if index.have_parameters_moved(base, head, test):
+            return []
         blocks = index.in_same_blocks(base, head, test)
         if index.problem(base, test) or index.problem(head, test):
             blocks = [(old, new) for old, new in blocks if old.status == new.status == "ok"]
@@ -155,6 +157,8 @@ class BenchmarkJudge:
             return deltas
         verdict, reason = self._why_not_compared(base, head, test)
         old, new = self._index.typical(base, test, metric), self._index.typical(head, test, metric)
+        if reason is Reason.PARAMETERS_MOVED:
+            old = new = None  # they are times of unlike things
         gap = Delta(self._ids[head], metric, test, old, new, verdict, reason=reason)
         if problem and reason is not Reason.NOT_IN_NEW_RESULTS:
             gap = gap._replace(reason=Reason.TEST_PROBLEM, problem=problem, problem_side=side)
@@ -183,6 +187,8 @@ class BenchmarkJudge:
             is_new = index.has_run(head, test) and not index.obstacle(base, test)
             if is_new or self._origin.holds_only_results:
                 return Verdict.ADDED, Reason.NEW_TEST
+        if index.have_parameters_moved(base, head, test):
+            return Verdict.NOT_MEASURED, Reason.PARAMETERS_MOVED
         if index.has_cell(base, test) and index.has_cell(head, test):
             return Verdict.NOT_MEASURED, Reason.NOT_RECORDED
         return Verdict.NOT_MEASURED, Reason.NOT_RUN

@@ -66,7 +66,7 @@ class OpenTests(CellIndex):
     def is_compared(self, base: str, head: str, test: str) -> bool:
         """Return whether the test is one that both sides have run, and can run again, for a verdict."""
         can_run = all(self.has_cell(key, test) and self.may_run(key, test) for key in (base, head))
-        return can_run and not self.is_reference(head, test)
+        return can_run and not self.is_reference(head, test) and not self.have_parameters_moved(base, head, test)
 
     def open_tests(self, base: str, head: str) -> set[str]:
         """Return the benchmarks about which another block could still settle something."""

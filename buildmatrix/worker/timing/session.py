@@ -30,6 +30,7 @@ from .fixture import TimedFixture
 from .launch import LAUNCH_FILE, PROGRESS_FILE, Launch
 from .names import Names
 from .origins import Origins
+from .parameters import positional_digests
 from .startup import QuickStart
 
 _PR_SET_PDEATHSIG = 1
@@ -85,6 +86,7 @@ class Session:
         items = dict(zip(self._names.of_tests([item.nodeid for item in collected]), collected, strict=True))
         deselected = set(self._collection.deselected) - set(session.items)
         foreign = self._origins.objection()
+        digests = positional_digests(session.items)  # before any test can change the objects
         self._send(Collected(list(items), self._collection_errors))
         while isinstance(request := self._receive(), RunTest):
             item = items[request.test]
@@ -94,7 +96,8 @@ class Session:
             elif item in deselected:
                 self._send(Finished(Outcome("skipped", "a conftest.py or a plugin deselects it")))
             else:
-                self._send(self._run(item, None if following in deselected else following))
+                finished = self._run(item, None if following in deselected else following)
+                self._send(replace(finished, parameters=digests.get(item)))
         return True
 
     def _run(self, item: pytest.Item, following: pytest.Item | None) -> Finished:
