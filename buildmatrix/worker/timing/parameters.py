@@ -30,7 +30,7 @@ class _ShortRepr(reprlib.Repr):
         if isinstance(value, bytes | bytearray):
             return f"{len(value)} {value[:_MOST_CHARACTERS]!r}"
         if kind.__repr__ is object.__repr__:
-            return kind.__name__ + self.repr1(getattr(value, "__dict__", {}), level)
+            return type(value).__name__ + self.repr1(getattr(value, "__dict__", {}), level)
         return super().repr_instance(value, level)
 
 

@@ -2,11 +2,14 @@
 
 import pytest
 from fake_channel import Lab, Script
-from test_time_budget import BASE, HEAD, MS, QUICK, SLOW, measure, verdicts
+from fake_timing import measure, verdicts
 
 from buildmatrix.execute.timing.collisions import says_something_is_held
 from buildmatrix.worker.protocol import Finished, Outcome, RunTest, StartProcess, TimedOut
 
+BASE, HEAD = "base/v", "v"
+SLOW, QUICK = "t.py::test_slow", "t.py::test_quick"
+MS = 1e-3
 IN_USE = Outcome("error", "OSError: [Errno 98] Address already in use", needs_new_process=True)
 
 

@@ -4,12 +4,14 @@ from types import SimpleNamespace
 
 import pytest
 from fake_channel import Lab, Script
-from test_time_budget import BASE, HEAD, MS, measure
+from fake_timing import measure
 
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.delta import Reason
 from buildmatrix.worker.timing.parameters import positional_digests
 
+BASE, HEAD = "base/v", "v"
+MS = 1e-3
 FIRST = "t.py::test[cfg0]"
 
 

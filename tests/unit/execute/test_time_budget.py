@@ -1,22 +1,15 @@
 """How the scheduler shares its time, gives overtime, and makes up for what was lost."""
 
-import random
 from collections import Counter
-from contextlib import nullcontext
-from types import SimpleNamespace
 
 import pytest
 from fake_channel import Lab, Script
-from projects import ROOT
+from fake_timing import measure, verdicts
 from runs import made_run
 from runs import measure as add_blocks
 
 from buildmatrix.execute.timing.agenda import MAKE_UP_BLOCKS, OVERTIME_BLOCKS, Agenda
-from buildmatrix.execute.timing.scheduler import Scheduler
-from buildmatrix.execute.timing.suite import Suite
-from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.timings.open_tests import BASE_RETRIES, BLOCKS_NEAR_THRESHOLD
-from buildmatrix.matrix.recipe import Bench
 from buildmatrix.results.records import Entry
 from buildmatrix.worker.protocol import RunTest, TakeTurn
 
@@ -25,24 +18,9 @@ SLOW, QUICK = "t.py::test_slow", "t.py::test_quick"
 MS = 1e-3
 
 
-def measure(lab, run=None, only=None, **settings):
-    """Time a lab's variants, by default as a gate, and return the run. Nothing is written."""
-    run = run or made_run()
-    folder = SimpleNamespace(add_process=lambda process: None, variant_folder=str, write_text=lambda name, text: name)
-    suite = Suite("t.py", {"t.py": b""}, Bench(suite="t.py", **settings))
-    cache = SimpleNamespace(root=ROOT, locks=SimpleNamespace(timing=lambda gpu: nullcontext()))
-    scheduler = Scheduler(folder, run, suite, lab.connections, cache, clock=lab.clock, chance=random.Random(0))
-    scheduler.measure(only, profile=False)
-    return run
-
-
 def matrix_of(keys):
     entries = [Entry(key=key, id=key, label=key) for key in keys]
     return made_run("run", entries=entries, pairs=[(keys[0], key) for key in keys[1:]], baseline=keys[0])
-
-
-def verdicts(run):
-    return {(delta.variant, delta.name): delta.verdict for pair in compare(run).pairs for delta in pair.of("runtime")}
 
 
 def blocks_of(run, key):
