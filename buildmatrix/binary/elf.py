@@ -33,7 +33,7 @@ def read_elf(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
     try:
         elf = ELFFile(file)
         if elf["e_machine"] == "EM_CUDA":
-            raise UnreadableError("it is a bare cubin. Give the library or object that holds it")
+            raise UnreadableError("it is a bare cubin. Give the library, object or fatbin that holds it")
         binary.processors = [str(elf["e_machine"])]
         count = elf.num_sections()
         table_end = elf["e_shoff"] + count * elf["e_shentsize"]

@@ -2,6 +2,7 @@
 
 import re
 import signal
+from pathlib import PurePosixPath
 
 from buildmatrix.binary.names import brief, demangle
 from buildmatrix.judge.build_cost import job_count_that_fits
@@ -146,7 +147,7 @@ def _out_of_memory(build: Build) -> str:
     )
 
 
-def diagnose_load(spec: BuildSpec, error: str) -> str:
+def diagnose_load(spec: BuildSpec, error: str, artifacts: list[str]) -> str:
     """Return why the artifacts do not load, and the next step, from the loader's error."""
     if match := re.search(r"undefined symbol: (\w+)", error):
         symbol = brief(match[1], _LONGEST_SYMBOL)
@@ -154,12 +155,28 @@ def diagnose_load(spec: BuildSpec, error: str) -> str:
     if match := re.search(r"version `(\w+_[\d.]+)' not found", error):
         return f"It does not load: it needs {match[1]}, which the runtime here lacks; use an older compiler."
     if match := re.search(r"(\S+): cannot open shared object file", error):
-        return f"It does not load: {match[1]} is not found; install it, or set LD_LIBRARY_PATH in project.env."
+        return f"It does not load: {match[1]} is not found{_how_to_find(match[1], artifacts)}."
+    if match := re.search(r"does not define module export function \((\w+)\)", error):
+        return f"It does not load: Python needs it to export {match[1]}; give the module the name of its file."
     if match := re.search(r"No module named '([\w.]+)'", error):
-        is_own = f"{spec.load}.".startswith(f"{match[1]}.")
-        advice = "check project.load and project.artifacts" if is_own else "add its package to environment.pip"
+        if f"{spec.load}.".startswith(f"{match[1]}."):
+            advice = "check project.load and project.artifacts"
+        elif match[1].partition(".")[0] == (spec.load or "").partition(".")[0]:
+            advice = "it is the project's own, so check what the build packs"
+        else:
+            advice = "add its package to environment.pip"
         return f"It does not load: there is no module {match[1]}; {advice}."
     return f"It does not load: {' '.join(error.split())[:_LONGEST_LOAD_ERROR]}. See the log."
+
+
+def _how_to_find(library: str, artifacts: list[str]) -> str:
+    for artifact in map(PurePosixPath, artifacts):
+        if artifact.name.partition(".so")[0] == library.partition(".so")[0]:
+            return (
+                ", though the build makes it; link with an rpath from $ORIGIN, "
+                f'or set LD_LIBRARY_PATH = "{artifact.parent}" in project.env'
+            )
+    return "; install it, or set LD_LIBRARY_PATH in project.env"
 
 
 def _why_undefined(spec: BuildSpec, symbol: str) -> str:

@@ -87,7 +87,7 @@ def _verify(job: Job, build: Build, products: Products, folder: Path) -> None:
         build.reason = " ".join(found)
     elif load_error and "libcuda.so.1: cannot open" not in load_error:
         build.status = "unloadable"
-        build.reason = diagnose_load(job.spec, load_error)
+        build.reason = diagnose_load(job.spec, load_error, products.artifacts)
     else:
         build.status = "ok"
         if load_error:

@@ -20,6 +20,7 @@ from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
 from ..spec import BuildSpec, Home
 from . import artifacts, moving
 from .environment import build_environment, job_count, torch_folder
+from .metadata import write_metadata
 from .recorded_commands import recorded_commands
 from .shim import SETTINGS_FILE
 from .systems import OPTIONAL_PROGRAMS, build_commands
@@ -73,6 +74,8 @@ def _attempt(
     loader = _start_loader(home, spec, owner, log)
     ending = _run_timed(commands, home, env, spec.timeout, log)
     calls = recorded_commands(home, spec)
+    if ending.exit_code == 0 and spec.system == "setuptools":
+        write_metadata(home.source, env, log)
     products = _collect_products(home, spec, copied_at, loader) if ending.exit_code == 0 else None
     if products and products.loading.error:
         log.write(f"Loading failed: {products.loading.error}\n")

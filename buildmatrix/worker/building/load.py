@@ -7,7 +7,9 @@ The request arrives on standard input once the artifacts exist.
 import ctypes
 import importlib
 import json
+import mmap
 import os
+import re
 import site
 import sys
 from collections.abc import Sequence
@@ -15,6 +17,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 _LOWEST_PRIORITY = 19
+_EXTENSION_MODULE = re.compile(r"(\w+)\.(?:abi3|cpython-[\w-]+)\.so", re.ASCII)
+_ENTRY_POINT = re.compile(rb"PyInit_\w")
 
 
 def main() -> None:
@@ -89,14 +93,26 @@ def _open_libraries(libraries: list[str]) -> None:
         for other in (library for library in libraries if library not in stubborn):
             ctypes.CDLL(other, mode=os.RTLD_GLOBAL)  # one artifact may need another
     for library in stubborn:
-        ctypes.CDLL(library, mode=os.RTLD_GLOBAL)
+        _open(library, os.RTLD_GLOBAL)
+
+
+def _open(library: str, mode: int = os.RTLD_LOCAL) -> None:
+    """Open a library. Raise ImportError if it is meant to be a Python module, and Python could not import it."""
+    opened = ctypes.CDLL(library, mode=mode)
+    module = _EXTENSION_MODULE.fullmatch(Path(library).name)
+    if not module or hasattr(opened, f"PyInit_{module[1]}"):
+        return
+    # One with no entry point of any name is for torch.ops.load_library or ctypes.
+    with open(library, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if _ENTRY_POINT.search(content):
+            raise ImportError(f"{Path(library).name} does not define module export function (PyInit_{module[1]})")
 
 
 def _opens_alone(library: str) -> bool:
     if (child := os.fork()) == 0:
         try:
-            ctypes.CDLL(library)
-        except OSError:
+            _open(library)
+        except (OSError, ImportError):
             os._exit(1)
         os._exit(0)
     return os.waitpid(child, 0)[1] == 0

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 from ..spec import BuildSpec, Home
 from .environment import job_count
@@ -31,5 +32,10 @@ def build_commands(home: Home, spec: BuildSpec, path: str) -> list[list[str]]:
             ["cmake", "-S", ".", "-B", CMAKE_FOLDER, "--no-warn-unused-cli", *generator, *settings, *spec.args],
             ["cmake", "--build", CMAKE_FOLDER],
         ]
-    script = ["setup.py"] if (home.source / "setup.py").exists() else ["-c", "import setuptools; setuptools.setup()"]
-    return [[sys.executable, *script, "build_ext", "--inplace", "--force", *spec.args]]
+    return [[*setuptools_command(home.source), "build_ext", "--inplace", "--force", *spec.args]]
+
+
+def setuptools_command(source: Path) -> list[str]:
+    """Return what runs setuptools on a project, with or without a setup.py."""
+    script = ["setup.py"] if (source / "setup.py").exists() else ["-c", "import setuptools; setuptools.setup()"]
+    return [sys.executable, *script]

@@ -51,10 +51,13 @@ def test_the_first_error_is_the_compilers_own():
         ("version `GLIBCXX_3.4.32' not found", "needs GLIBCXX_3.4.32"),
         ("No module named 'pkg'", "check project.load"),
         ("No module named 'numpy'", "environment.pip"),
+        ("No module named 'pkg.ops'", "the project's own"),
+        ("libhost.so.1: cannot open shared object file", 'LD_LIBRARY_PATH = "lib"'),
+        ("libother.so: cannot open shared object file", "install it"),
     ],
 )
 def test_a_failure_to_load_names_the_next_step(error, advice):
-    assert advice in diagnose_load(spec(load="pkg.ext"), error)
+    assert advice in diagnose_load(spec(load="pkg.ext"), error, ["lib/libhost.so"])
 
 
 MACHINE = BuildMachine("cpu", 2, 1 << 30, "Linux")
