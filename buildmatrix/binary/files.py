@@ -39,7 +39,7 @@ _RAW_DEFLATE = -zlib.MAX_WBITS  # without zlib's own header, as in a zip file
 def is_binary(path: Path) -> bool:
     """Return whether a file starts as a library, a program, an object, an archive, a fatbin or a wheel does."""
     with path.open("rb") as file:
-        return file.read(_LONGEST_MAGIC).startswith((*_NATIVE, _ZIP))
+        return file.read(_LONGEST_MAGIC).startswith((*_NATIVE, _THIN_ARCHIVE, _ZIP))
 
 
 def read_binary(path: Path, kernels: bool = True, name: str | None = None) -> Binary:
@@ -73,7 +73,7 @@ def _read_native(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
     elif magic == _ARCHIVE:
         spans = list(_read_archive(file, binary, kernels))
     elif magic == _THIN_ARCHIVE:
-        raise UnreadableError("it is a thin archive, which only names its objects")
+        raise UnreadableError("it is a thin archive, which only names its objects. Measure those, or a full archive")
     else:
         raise UnreadableError("it is not a Linux shared library, executable, object, archive, fatbin or wheel")
     return list(tiled(spans, binary.size))

@@ -42,3 +42,36 @@ def test_the_advice_for_a_library_that_needs_its_sibling_works(project):
     advice = 'LD_LIBRARY_PATH = "lib"'
     assert advice in project.write({"buildmatrix.toml": recipe})("run", PATH=PATH).findings
     assert project.write({"buildmatrix.toml": f"{recipe}env = {{ {advice} }}"})("run", PATH=PATH).code == 0
+
+
+def test_a_broken_module_fails_though_its_package_catches_the_error(project):
+    package(project, "PyInit__C", "try: from . import _C\nexcept ImportError: pass\n", 'load = "pkg"').commit()
+    broken = MODULE.replace("ENTRY", "PyInit__C").replace("{ return", "{ extern void gone(void); gone(); return")
+    result = project.write({"module.c": broken})("gate", "--base", "main", PATH=PATH)
+    assert result.code == 3
+    assert "nothing defines gone" in result.findings
+
+
+def command_project(project, command, keys=""):
+    recipe = f'schema = 1\n{SYSTEM_TOOLS}[project]\ncommand = "{command}"\n{keys}'
+    return project.write({"buildmatrix.toml": recipe, "work.cpp": "int work() { return 1; }"})
+
+
+def test_a_linker_script_is_not_loaded_as_a_library(project):
+    command = "$CXX -shared -fPIC work.cpp -o libw.so.1; echo 'INPUT(libw.so.1)' > libw.so"
+    assert command_project(project, command, 'artifacts = ["libw.*"]')("run", PATH=PATH).code == 0
+
+
+def test_the_index_of_a_thin_archive_is_not_taken_for_its_size(project):
+    result = command_project(project, "$CXX -c work.cpp && ar rcsT libw.a work.o")("run", PATH=PATH)
+    assert "thin archive" in result.findings
+
+
+def test_a_ptx_file_whose_target_is_raised_loses_gpus(project):
+    command_project(project, "nvcc -ptx -arch=compute_$(cat arch) kernel.cu", 'artifacts = ["*.ptx"]')
+    recipe = (project.path / "buildmatrix.toml").read_text().replace(SYSTEM_TOOLS, '[matrix]\ncuda = ["13.0"]\n')
+    project.write({"buildmatrix.toml": recipe, "kernel.cu": "__global__ void scale(float* x) { *x *= 2; }"})
+    project.write({"arch": "75"}).commit()
+    result = project.write({"arch": "90"})("gate", "--base", "main")
+    assert result.code == 1
+    assert "T4" in result.findings

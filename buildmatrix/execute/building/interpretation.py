@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from buildmatrix.binary.device_code import read_loose_ptx
 from buildmatrix.binary.facts import Binary
 from buildmatrix.binary.files import is_binary, read_binary
 from buildmatrix.errors import BuildmatrixError, InputError
@@ -95,5 +96,7 @@ def _verify(job: Job, build: Build, products: Products, folder: Path) -> None:
 
 
 def _read_artifact(path: Path, name: str) -> Binary:
+    if path.suffix == ".ptx" and (ptx := read_loose_ptx(name, path.read_bytes())):
+        return ptx
     size = path.stat().st_size
     return read_binary(path, name=name) if is_binary(path) else Binary(name, size, {"other files": size})

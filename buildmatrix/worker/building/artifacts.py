@@ -11,6 +11,8 @@ from ..spec import Home
 _LONGEST_VENDOR = 40  # bytes before "clang version", as in "Debian clang version 14"
 _COMPILER_NOTE = re.compile(rb"\0(?:(GCC): \([^\0]*\) |[^\0]{0,%d}(clang) version )(\d+(?:\.\d+)*)" % _LONGEST_VENDOR)
 _ELF_MAGIC = b"\x7fELF"
+_LINKER_SCRIPT_BYTES = 4096
+_LINKER_COMMAND = re.compile(rb"\b(INPUT|GROUP)\s*\(")
 
 
 def find_artifacts(source: Path, patterns: list[str], since_ns: int) -> list[str]:
@@ -23,6 +25,13 @@ def find_artifacts(source: Path, patterns: list[str], since_ns: int) -> list[str
     return _written(source, ["**/*.so"], since_ns) or [
         name for name in _written(source, ["**/*"], since_ns) if name.endswith(".a") or _is_program(source / name)
     ]
+
+
+def is_linker_script(path: Path) -> bool:
+    """Return whether a file is text that sends the linker to other libraries."""
+    with path.open("rb") as file:
+        start = file.read(_LINKER_SCRIPT_BYTES)
+    return not start.startswith(_ELF_MAGIC) and bool(_LINKER_COMMAND.search(start))
 
 
 def _is_program(path: Path) -> bool:

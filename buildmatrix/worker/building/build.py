@@ -147,7 +147,9 @@ def _finish_loader(loader: "subprocess.Popen[str]", home: Home, spec: BuildSpec,
     request = {
         "path": [str(root) for root in import_roots(home, paths)],
         "module": spec.load,
-        "libraries": [str(path) for path in libraries if ".so" in path.suffixes],
+        "libraries": [
+            str(path) for path in libraries if ".so" in path.suffixes and not artifacts.is_linker_script(path)
+        ],
     }
     try:
         reply, _ = loader.communicate(json.dumps(request) + "\n", timeout=LOAD_SECONDS)

@@ -18,6 +18,7 @@ from pathlib import Path
 
 _LOWEST_PRIORITY = 19
 _EXTENSION_MODULE = re.compile(r"(\w+)\.(?:abi3|cpython-[\w-]+)\.so", re.ASCII)
+_PLACE_OF_PATH = {"import": 1, "ctypes.dlopen": 0}  # among the arguments of an audit event
 _ENTRY_POINT = re.compile(rb"PyInit_\w")
 
 
@@ -73,7 +74,9 @@ def _import_own(name: str, roots: list[str]) -> None:
     is_own_package = bool(spec and spec.origin)  # a namespace has none, and others may add to it
     if is_own_package:
         sys.meta_path.insert(0, _OwnCopy(package, folders))
+    tried = _note_libraries_tried()
     importlib.import_module(name)
+    _raise_hidden_failure([path for path in tried if path.is_file() and path.resolve().is_relative_to(source.parent)])
     for loaded, module in list(sys.modules.items()):
         is_checked = loaded == name or (is_own_package and loaded.partition(".")[0] == package)
         file = vars(module).get("__file__") if is_checked and module else None
@@ -84,6 +87,29 @@ def _import_own(name: str, roots: list[str]) -> None:
         is_dependency = spec is None and any(map(Path(file).is_relative_to, installed))
         if not is_dependency:
             raise ImportError(f"{loaded} comes from {file}, and not from this build. Check project.load.")
+
+
+def _note_libraries_tried() -> list[Path]:
+    """Return a list that gains each library that this process tries to load from now on."""
+    tried: list[Path] = []
+
+    def note(event: str, arguments: tuple[object, ...]) -> None:
+        place = _PLACE_OF_PATH.get(event)
+        if place is not None and isinstance(path := arguments[place], (str, Path)):
+            tried.append(Path(path).absolute())
+
+    sys.addaudithook(note)
+    return tried
+
+
+def _raise_hidden_failure(libraries: list[Path]) -> None:
+    """Raise the error of a broken library, which the package may have caught. A missing dependency may be optional."""
+    for library in libraries:
+        try:
+            _open(str(library))
+        except OSError as error:
+            if "undefined symbol" in str(error):
+                raise
 
 
 def _open_libraries(libraries: list[str]) -> None:
