@@ -166,6 +166,8 @@ def diagnose_load(spec: BuildSpec, error: str, artifacts: list[str]) -> str:
         else:
             advice = "add its package to environment.pip"
         return f"It does not load: there is no module {match[1]}; {advice}."
+    if "the process ended" in error and "-fsanitize=address" in spec.link_flags and "LD_PRELOAD" not in spec.env:
+        return "It does not load: AddressSanitizer's runtime must come first; name it in LD_PRELOAD, in project.env."
     return f"It does not load: {' '.join(error.split())[:_LONGEST_LOAD_ERROR]}. See the log."
 
 

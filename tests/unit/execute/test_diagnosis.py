@@ -60,6 +60,12 @@ def test_a_failure_to_load_names_the_next_step(error, advice):
     assert advice in diagnose_load(spec(load="pkg.ext"), error, ["lib/libhost.so"])
 
 
+def test_a_sanitized_build_that_ends_the_loader_is_told_to_preload_its_runtime():
+    error = "the process ended while loading it (exit code 1)"
+    assert "LD_PRELOAD" in diagnose_load(spec(link_flags=["-fsanitize=address"]), error, [])
+    assert "LD_PRELOAD" not in diagnose_load(spec(), error, [])
+
+
 MACHINE = BuildMachine("cpu", 2, 1 << 30, "Linux")
 ATTEMPT = Attempt(Ending(0, False, 1.5, 1.0, 9), {"compiler": "gcc 12"}, 2, [], Products(["a.so"], {}, Loading()))
 
