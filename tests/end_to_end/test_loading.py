@@ -57,9 +57,12 @@ def command_project(project, command, keys=""):
     return project.write({"buildmatrix.toml": recipe, "work.cpp": "int work() { return 1; }"})
 
 
-def test_a_linker_script_is_not_loaded_as_a_library(project):
+def test_a_linker_script_is_neither_loaded_nor_measured_as_the_library(project):
     command = "$CXX -shared -fPIC work.cpp -o libw.so.1; echo 'INPUT(libw.so.1)' > libw.so"
     assert command_project(project, command, 'artifacts = ["libw.*"]')("run", PATH=PATH).code == 0
+    command_project(project, command).commit()
+    grown = project.write({"work.cpp": "char table[100000] = {1};"})("gate", "--base", "main", PATH=PATH)
+    assert grown.code == 1
 
 
 def test_the_index_of_a_thin_archive_is_not_taken_for_its_size(project):

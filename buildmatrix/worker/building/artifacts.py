@@ -1,6 +1,7 @@
 """Finds what a build wrote."""
 
 import filecmp
+import glob
 import os
 import re
 import zipfile
@@ -22,9 +23,17 @@ def find_artifacts(source: Path, patterns: list[str], since_ns: int) -> list[str
     """
     if patterns:
         return _written(source, patterns, since_ns)
-    return _written(source, ["**/*.so"], since_ns) or [
+    return _libraries(source, since_ns) or [
         name for name in _written(source, ["**/*"], since_ns) if name.endswith(".a") or _is_program(source / name)
     ]
+
+
+def _libraries(source: Path, since_ns: int) -> list[str]:
+    """Return the shared libraries. Where one is only a linker script, its versioned file takes its place."""
+    found = []
+    for name in _written(source, ["**/*.so"], since_ns):
+        found += _written(source, [f"{glob.escape(name)}.*"], since_ns) if is_linker_script(source / name) else [name]
+    return found
 
 
 def is_linker_script(path: Path) -> bool:
