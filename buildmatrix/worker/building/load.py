@@ -106,7 +106,7 @@ def _raise_hidden_failure(libraries: list[Path]) -> None:
     """Raise the error of a broken library, which the package may have caught. A missing dependency may be optional."""
     for library in libraries:
         try:
-            _open(str(library))
+            ctypes.CDLL(str(library))
         except OSError as error:
             if "undefined symbol" in str(error):
                 raise
