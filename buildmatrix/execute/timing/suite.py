@@ -7,6 +7,7 @@ from pathlib import Path
 
 from buildmatrix.errors import InputError
 from buildmatrix.execute.git import git
+from buildmatrix.execute.requirements import local_requirement
 from buildmatrix.execute.timing.pytest_settings import file_patterns, find_settings, settings_for_timing
 from buildmatrix.execute.timing.shared_files import Sharing
 from buildmatrix.matrix.recipe import Bench
@@ -152,8 +153,8 @@ def _up_to(folder: Path, last: Path) -> list[Path]:
 
 def _dependencies(file: RecipeFile, folder: Path) -> list[Path]:
     """Return the paths that environment.pip installs, apart from any that holds the suite's folder."""
-    places = [item.partition("[")[0] for item in file.recipe.environment.pip]
-    paths = [file.locate(place) for place in places if "/" in place]
+    requirements = filter(None, map(local_requirement, file.recipe.environment.pip))
+    paths = [file.locate(requirement.path) for requirement in requirements]
     return [path for path in paths if not folder.is_relative_to(path)]
 
 

@@ -51,9 +51,10 @@ def test_a_conftest_beside_the_source_brings_its_helper_and_no_package(project):
     assert set(suite_of(file).files) == set(shared)
 
 
-def test_a_link_to_project_code_and_a_dependency_are_not_shared(project):
+@pytest.mark.parametrize("requirement", ["./dep", "./dep[fast]", "dep @ file:dep", "./dep ; os_name == 'posix'"])
+def test_a_link_to_project_code_and_a_dependency_are_not_shared(project, requirement):
     files = {"ext/work.py": "", "test_a.py": "", "dep/dep.py": ""}
-    file = recipe(project, files, ".", "ext", '[environment]\npip = ["./dep"]')
+    file = recipe(project, files, ".", "ext", f'[environment]\npip = ["{requirement}"]')
     (project.path / "work.py").symlink_to("ext/work.py")
     assert list(suite_of(file).files) == ["test_a.py"]
 
