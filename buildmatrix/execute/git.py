@@ -63,9 +63,9 @@ def git(folder: Path, *arguments: str, **env: str) -> str | None:
     return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else None
 
 
-def records(folder: Path, *arguments: str) -> list[str]:
+def records(folder: Path, *arguments: str, **env: str) -> list[str]:
     """Return the records that a git command prints under -z. There are none if it fails."""
-    return [record for record in (git(folder, *arguments) or "").split("\0") if record]
+    return [record for record in (git(folder, *arguments, **env) or "").split("\0") if record]
 
 
 def raise_if_disk_is_full(done: subprocess.CompletedProcess[bytes], written: Path) -> None:
@@ -77,7 +77,7 @@ def raise_if_disk_is_full(done: subprocess.CompletedProcess[bytes], written: Pat
 def tracked_in(folder: Path, **env: str) -> dict[str, Tracked]:
     """Return what the index holds under a folder, by the paths from that folder."""
     tracked = {}
-    for record in filter(None, (git(folder, "ls-files", "-z", "--stage", "-v", **env) or "").split("\0")):
+    for record in records(folder, "ls-files", "-z", "--stage", "-v", **env):
         details, _, name = record.partition("\t")
         tag, mode, content, _stage = details.split()
         tracked[name] = Tracked(mode, content, is_skipped=tag.upper() == "S", is_assumed_unchanged=tag.islower())

@@ -46,6 +46,11 @@ class Loading:
     error: str | None = None
     torch: str | None = None  # the version that was imported
 
+    @property
+    def has_failed(self) -> bool:
+        """Return whether the build is at fault. A machine without the NVIDIA driver says nothing about it."""
+        return bool(self.error and "libcuda.so.1: cannot open" not in self.error)
+
 
 @dataclass(frozen=True)
 class Products:

@@ -231,7 +231,7 @@ class Argument:
             return leaves(read(self.forwarded, self.option.forwards_to))
         if self.tool is Tool.NVCC and self.kind is Kind.MACRO:
             # nvcc reads -DA=1,B=2 as two macros.
-            macros = re.findall(r"(?:\\.|[^,])+", self.value or "")
+            macros = _cut_at_commas(self.value or "")
             if len(macros) > 1:
                 return read([self.option.name + macro for macro in macros], self.tool)
         return [self]
@@ -294,8 +294,13 @@ def _forwarded_words(forwarder: Argument) -> list[str]:
     if forwarder.tool is not Tool.NVCC:
         return [forwarder.value]
     # nvcc cuts the value at commas, takes one level of backslashes off, and gives the rest to a shell.
-    items = re.findall(r"(?:\\.|[^,])+", forwarder.value)
+    items = _cut_at_commas(forwarder.value)
     return [word for item in items for word in shell_words(re.sub(r"\\(.)", r"\1", item))]
+
+
+def _cut_at_commas(value: str) -> list[str]:
+    """Return the items of one of nvcc's lists. A comma after a backslash is part of its item."""
+    return re.findall(r"(?:\\.|[^,])+", value)
 
 
 def escaped_for_nvcc(flag: str) -> str:

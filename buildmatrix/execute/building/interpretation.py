@@ -86,7 +86,7 @@ def _verify(job: Job, build: Build, products: Products, folder: Path) -> None:
     if found := list(mismatches(job, build, products.object_compilers)):
         build.status = "mismatch"
         build.reason = " ".join(found)
-    elif load_error and "libcuda.so.1: cannot open" not in load_error:
+    elif load_error and products.loading.has_failed:
         build.status = "unloadable"
         build.reason = diagnose_load(job.spec, load_error, products.artifacts)
     else:

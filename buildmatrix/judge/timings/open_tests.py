@@ -68,10 +68,6 @@ class OpenTests(CellIndex):
         can_run = all(self.has_cell(key, test) and self.may_run(key, test) for key in (base, head))
         return can_run and not self.is_reference(head, test) and not self.have_parameters_moved(base, head, test)
 
-    def open_tests(self, base: str, head: str) -> set[str]:
-        """Return the benchmarks about which another block could still settle something."""
-        return {test.name for test in self.undecided(base, head)}
-
     def undecided(self, base: str, head: str) -> list[OpenTest]:
         """Return each metric of each benchmark that another block could still settle."""
         budgets = self._run.manifest.budgets

@@ -3,6 +3,7 @@
 import json
 import sys
 
+from ..build_result import Loading
 from ..spec import Home
 
 
@@ -13,7 +14,7 @@ def exit_if_failed(home: Home) -> None:
         problem = "The build failed."
     elif not products["artifacts"]:
         problem = "The build wrote no artifact."
-    elif (error := products["loading"]["error"]) and "libcuda.so.1: cannot open" not in error:
+    elif Loading(**products["loading"]).has_failed:
         problem = "The build does not load."
     else:
         return

@@ -46,12 +46,6 @@ class Collection:
         """Let the suite import its helpers in any import mode, as a last resort."""
         sys.path += [str(path) for path in (self._folder, self._folder.parent) if path.is_relative_to(self._root)]
 
-    def pytest_sessionstart(self, session: pytest.Session) -> None:
-        """Undo a conftest.py that turns benchmarks off for ordinary test runs."""
-        benchmarks = session.config._benchmarksession  # type: ignore[attr-defined]
-        benchmarks.skip = False
-        benchmarks.disabled = False
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """Leave out what is not shared, and let pytest decide about the rest."""

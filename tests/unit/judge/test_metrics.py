@@ -47,9 +47,9 @@ def test_a_benchmarks_metric_needs_only_its_row_and_its_field(add_metric):
 
 
 def test_a_new_metric_keeps_its_benchmark_open_until_it_is_decided(add_metric):
-    assert OpenTests(waiting_gate(blocks=4)).open_tests("base/v", "v") == set()
+    assert {test.name for test in OpenTests(waiting_gate(blocks=4)).undecided("base/v", "v")} == set()
     add_metric(Scope.BENCHMARK)
-    assert OpenTests(waiting_gate(blocks=4)).open_tests("base/v", "v") == {TEST}
+    assert {test.name for test in OpenTests(waiting_gate(blocks=4)).undecided("base/v", "v")} == {TEST}
 
 
 def test_a_builds_metric_needs_only_its_row_and_its_field(add_metric):

@@ -54,7 +54,7 @@ def test_shards_that_were_timed_apart_are_not_taken_for_pairs(shard, tmp_path):
     run = merge([shard("a", seconds=1.0), shard("b", seconds=2.0)], tmp_path / "out")
     assert len({process.block for process in run.processes}) == 6
     assert RunFolder(tmp_path / "out").read() == run
-    assert OpenTests(run).open_tests("a", "b") == {TEST}
+    assert {test.name for test in OpenTests(run).undecided("a", "b")} == {TEST}
 
 
 def test_shards_on_another_file_system_are_copied(shard, tmp_path, monkeypatch):
