@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import nox
@@ -56,7 +57,20 @@ def unit(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run all tests. Those that need a Docker engine are skipped where none answers."""
     install(session, "[dev]")
-    session.run("pytest", *session.posargs)
+    if session.posargs:
+        session.run("pytest", *session.posargs)
+        return
+    # Docker's tests mostly wait for the disk, so they run beside the others, with a cache of their own.
+    env = {name: value for name, value in os.environ.items() if name != "BUILDMATRIX_TEST_CACHE"}
+    env["PATH"] = os.pathsep.join([session.bin, env["PATH"]])
+    command = ["pytest", "-m", "docker", "-p", "no:cacheprovider"]
+    with tempfile.TemporaryFile("w+") as log:
+        with subprocess.Popen(command, env=env, stdout=log, stderr=log) as docker_tests:
+            others = subprocess.run(["pytest", "-m", "not docker"], env=os.environ | {"PATH": env["PATH"]}, check=False)
+        log.seek(0)
+        print(log.read())
+    if others.returncode or docker_tests.returncode:
+        session.error("Tests failed. Those that need Docker are listed last.")
 
 
 @nox.session
