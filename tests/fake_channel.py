@@ -131,6 +131,9 @@ class FakeChannel(Channel):
                 return self._crash()
             found = [test for test in tests if self._number not in getattr(tests[test], "uncollected_in", ())]
             return protocol.Collected(found, {})
+        if isinstance(request, protocol.Exit):
+            self._is_responsive = False
+            return protocol.Died("crashed", "exit code 0")
         if isinstance(request, protocol.RunTest):
             assert self._script is None, "the test before it was not finished"
             given = tests[request.test]

@@ -1,6 +1,5 @@
 """Gathers the fatbins of one file into its targets and kernels."""
 
-import re
 import sys
 from collections import defaultdict
 from typing import IO
@@ -12,8 +11,6 @@ from buildmatrix.binary.names import stable_name
 from buildmatrix.binary.ptx import ptx_kernels, toolkit_of_isa
 from buildmatrix.binary.spans import Span
 from buildmatrix.matrix.archs import in_order
-
-_PTX_TARGET = re.compile(rb"^\.target\s+sm_(\d+[af]?)\b", re.MULTILINE)
 
 
 def read_device_code(file: IO[bytes], sections: list[tuple[int, int]], binary: Binary, kernels: bool) -> list[Span]:
@@ -52,20 +49,3 @@ def read_device_code(file: IO[bytes], sections: list[tuple[int, int]], binary: B
     binary.kernels_by_targets = {" ".join(in_order(targets)): sorted(names) for targets, names in groups.items()}
     binary.needs.cuda = max(filter(None, toolkits), key=version_key, default=None)
     return spans
-
-
-def read_loose_ptx(name: str, text: bytes) -> Binary | None:
-    """Return what a PTX file holds, or None if it names no target."""
-    match = _PTX_TARGET.search(text)
-    if not match:
-        return None
-    target = f"compute_{match[1].decode()}"
-    binary = Binary(name, len(text), {device_part(target): len(text)})
-    code = binary.targets[target] = TargetCode()
-    code.bytes = len(text)
-    kernels = ptx_kernels(text)
-    for symbol, kernel in kernels.items():
-        add_kernel(code, stable_name(symbol), kernel)
-    code.kernel_count = len(kernels)
-    binary.kernels_by_targets = {target: sorted(map(stable_name, kernels))} if kernels else {}
-    return binary

@@ -26,6 +26,10 @@ _DAMAGE = (ELFError, ConstructError, struct.error, zlib.error, ValueError, Overf
 _MAX_VERSIONS = 10_000  # a damaged version table can lead round in a circle
 _DATA_SECTIONS = (".rodata", ".data")
 _MAX_COMMENT_BYTES = 1 << 16
+_SYMBOL = struct.Struct("<4xBxH16x")  # of an Elf64_Sym: its info and its section
+_GLOBAL_DEFINITIONS = (0x11, 0x12, 0x1A)  # the info of a global object, function and indirect function
+_UNDEFINED = 0  # SHN_UNDEF
+_ABSOLUTE = 0xFFF1  # SHN_ABS, where a version script's own names go
 
 
 def read_elf(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
@@ -80,6 +84,10 @@ def _part_of(section: Any) -> str:
     return "data" if section["sh_flags"] & _ALLOCATED else OTHER
 
 
+def _is_export(info: int, section: int) -> bool:
+    return info in _GLOBAL_DEFINITIONS and section not in (_UNDEFINED, _ABSOLUTE)
+
+
 def _read_origins_and_needs(file: IO[bytes], section: Any, binary: Binary) -> None:
     """Note what a section tells of the compilers, the C++ library, and what is needed to load."""
     if section.name == ".comment":
@@ -92,6 +100,9 @@ def _read_origins_and_needs(file: IO[bytes], section: Any, binary: Binary) -> No
         markers = {"libc++": (b"St3__1",), "libstdc++": (b"St7__cxx11", b"GLIBCXX_")}
         found = {stdlib for stdlib, marks in markers.items() if any(mark in names for mark in marks)}
         binary.stdlibs = sorted({*binary.stdlibs, *found})
+    elif section["sh_type"] == "SHT_DYNSYM" and section["sh_entsize"] == _SYMBOL.size:
+        table = read_exactly(file, section["sh_offset"], section["sh_size"])
+        binary.exports = sum(1 for info, place in _SYMBOL.iter_unpack(table) if _is_export(info, place))
     elif section["sh_type"] == "SHT_DYNAMIC":
         binary.needs.libraries = sorted({tag.needed for tag in section.iter_tags("DT_NEEDED")})
     elif section["sh_type"] == "SHT_GNU_verneed":

@@ -1,10 +1,12 @@
 """What is known about one built file."""
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import NamedTuple
 
 from buildmatrix.binary.digests import digest
+from buildmatrix.matrix.archs import in_order
 
 # The fields that say whether two kernels are the same, in the order in which the fingerprint takes them. The set is
 # closed: a run that was stored without a field would differ from every later one.
@@ -89,6 +91,8 @@ class Binary:
     unpacked_size: int | None = None  # wheels only
     notes: list[str] = field(default_factory=list)
     native_files: dict[str, int] | None = None  # wheels only: the unpacked size of each library or program
+    exports: int | None = None  # ELF files only: the functions and objects that it offers to others, less weak ones
+    is_loose: bool = False  # a cubin or PTX, in a file of its own
 
 
 def device_part(target: str) -> str:
@@ -101,10 +105,17 @@ def combined(binaries: list[Binary]) -> Binary:
     if len(binaries) == 1:
         return binaries[0]
     total = Binary("total", sum(binary.size for binary in binaries))
+    loose_targets: dict[str, set[str]] = defaultdict(set)  # by kernel
     for binary in binaries:
-        absorb(total, binary)
+        absorb(total, replace(binary, kernels_by_targets={}) if binary.is_loose else binary)
         for part, size in binary.parts.items():
             add_part(total, part, size)
+        for target, code in binary.targets.items() if binary.is_loose else ():
+            for name in code.kernels:
+                loose_targets[name].add(target)
+    # A program picks among its loose files as the driver does within a fatbin.
+    for name, targets in sorted(loose_targets.items()):
+        total.kernels_by_targets.setdefault(" ".join(in_order(targets)), []).append(name)
     return total
 
 

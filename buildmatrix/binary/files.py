@@ -1,4 +1,4 @@
-"""Opens a shared library, object, archive, fatbin or wheel."""
+"""Opens a shared library, object, archive, fatbin, cubin, PTX or wheel."""
 
 import io
 import shutil
@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO
 
-from buildmatrix.binary import elf, fatbin
+from buildmatrix.binary import elf, fatbin, loose
 from buildmatrix.binary.device_code import read_device_code
 from buildmatrix.binary.facts import Binary, UnknownFormatError, UnreadableError, absorb, add_part
 from buildmatrix.binary.spans import OTHER, Span, tiled
@@ -28,18 +28,16 @@ _MEMBER_HEADER = 60
 _MEMBER_SIZE = slice(48, 58)
 _MEMBER_HEADER_END = b"`\n"
 
-_ELF_MACHINE = slice(18, 20)  # e_machine, in an ELF header
-_EM_CUDA = (190).to_bytes(2, "little")
-
 _CHUNK = 1 << 20
 _MOST_IN_MEMORY = 64 << 20  # a larger member of a wheel is unpacked to the disk
 _RAW_DEFLATE = -zlib.MAX_WBITS  # without zlib's own header, as in a zip file
 
 
 def is_binary(path: Path) -> bool:
-    """Return whether a file starts as a library, a program, an object, an archive, a fatbin or a wheel does."""
+    """Return whether a file starts as a library, a program, an object, an archive, device code or a wheel does."""
     with path.open("rb") as file:
-        return file.read(_LONGEST_MAGIC).startswith((*_NATIVE, _THIN_ARCHIVE, _ZIP))
+        start = file.read(loose.START_BYTES)
+    return start.startswith((*_NATIVE, _THIN_ARCHIVE, _ZIP)) or loose.is_loose(start)
 
 
 def read_binary(path: Path, kernels: bool = True, name: str | None = None) -> Binary:
@@ -50,8 +48,11 @@ def read_binary(path: Path, kernels: bool = True, name: str | None = None) -> Bi
     binary = Binary(name or path.name, path.stat().st_size)
     try:
         with path.open("rb") as file:
-            if file.read(len(_ZIP)) == _ZIP:
+            start = file.read(loose.START_BYTES)
+            if start.startswith(_ZIP):
                 _read_wheel(file, binary, kernels)
+            elif loose.is_loose(start):
+                loose.read_loose(start + file.read(), binary, kernels)
             else:
                 for span in _read_native(file, binary, kernels):
                     add_part(binary, span.part, span.size)
@@ -110,10 +111,9 @@ def _native_members(file: IO[bytes], kernels: bool) -> Iterator[tuple[zipfile.Zi
             for info in wheel.infolist():
                 member = Binary(info.filename, info.file_size)
                 with wheel.open(info) as packed, tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY) as unpacked:
-                    start = packed.read(_ELF_MACHINE.stop)
+                    start = packed.read(loose.START_BYTES)
                     spans = []
-                    is_cubin = start.startswith(elf.MAGIC) and start[_ELF_MACHINE] == _EM_CUDA
-                    if start.startswith(_NATIVE) and not is_cubin:
+                    if start.startswith(_NATIVE) and not loose.is_loose(start):
                         unpacked.write(start)
                         shutil.copyfileobj(packed, unpacked, _CHUNK)
                         try:

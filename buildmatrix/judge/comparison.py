@@ -7,6 +7,7 @@ from functools import cached_property
 
 from buildmatrix.errors import Exit
 from buildmatrix.judge.account import Account, account_for
+from buildmatrix.judge.breakage import with_new_breakage
 from buildmatrix.judge.budgets import held_to_budget
 from buildmatrix.judge.causes import attribute_to_axes
 from buildmatrix.judge.cells import CellIndex
@@ -96,6 +97,8 @@ def compare(run: Run) -> Comparison:
 def _of_builds(run: Run, index: CellIndex) -> Comparison:
     benchmarks = BenchmarkJudge(run, index)
     outcomes = {entry.key: outcome_of(run, index, entry) for entry in run.manifest.entries}
+    for base, head in run.manifest.pairs if run.manifest.kind != "run" else []:
+        outcomes[head] = with_new_breakage(run, outcomes[base], outcomes[head])
     pairs = [compare_builds(run, benchmarks, outcomes[base], outcomes[head]) for base, head in run.manifest.pairs]
     failures = [outcome for outcome in outcomes.values() if outcome.has_failed and outcome.entry.side == "head"]
     comparison = Comparison(run, index, outcomes, pairs, failures=failures, warnings=condition_warnings(run))

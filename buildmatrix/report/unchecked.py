@@ -25,7 +25,7 @@ _CAUSES = {
     Reason.TIMED_IN_ANOTHER_RUN: "One side was timed in another run. A verdict takes both sides built in one gate.",
     Reason.DIFFERENT_MACHINES: "The two sides come from different machines. Measure both on one.",
     Reason.WRONG_ANSWERS: "No speed-up is claimed for a build with wrong answers.",
-    Reason.NO_BUILD: "One side has no working build.",
+    Reason.NO_BUILD: "It needs a working build on both sides.",
     Reason.NOT_RUN: "The suite has not run it on both sides, or its records are lost.",
     Reason.NOT_RECORDED: "The records lack a value on one side or both.",
     Reason.PARAMETERS_MOVED: "Its parameters are named by position, and have moved. Name them with ids= in the suite.",

@@ -122,6 +122,7 @@ class Build(Record):
     tools: dict[str, str] = {}
     commands: list[Command] = []
     artifacts: list[Binary] = []
+    missing_libraries: dict[str, list[str]] = {}  # for each artifact that was checked: those that it does not find
     machine: Machine | None = None
     notes: list[str] = []
 
@@ -181,6 +182,7 @@ class Process(Record):
     machine: Machine
     gpu_state: GpuState | None = None
     collected: list[str] = []  # in a variant's first process: every test that it is meant to run
+    exits_cleanly: bool | None = None  # None if the process was killed, as all but a variant's first are
     log: str | None = None
 
 

@@ -1,6 +1,6 @@
 """What the worker tells the host about one build, in out/result.json. Times are seconds, and sizes are bytes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -45,6 +45,7 @@ class Loading:
 
     error: str | None = None
     torch: str | None = None  # the version that was imported
+    missing: dict[str, list[str]] = field(default_factory=dict)  # by artifact: the libraries that it does not find
 
     @property
     def has_failed(self) -> bool:

@@ -8,6 +8,7 @@ A variant is timed like this:
     Probe, StoreSuite                  once for each connection
     StartProcess, AwaitCollection      once for each block
     RunTest, TakeTurn..., FinishTest   once for each test
+    Exit                               at the end of the variant's first block
     StopProcess
 
 The agent passes a `ProcessRequest` on to the benchmark process, and passes the answer back. If no answer comes, the
@@ -101,6 +102,7 @@ class Died(Message):
 
     status: Literal["crashed", "oom"]
     reason: str
+    by_signal: bool = False
     kind: Literal["Died"] = "Died"
 
 
@@ -299,6 +301,11 @@ class FinishTest(ProcessRequest[Ready | TestEnd]):
     """Return from the `benchmark` call, and run the rest of the test. A plugin that reruns it leads to `Ready`."""
 
 
+@dataclass(frozen=True)
+class Exit(ProcessRequest[Died | TimedOut]):
+    """End as a pytest process does, through all exit handlers and destructors."""
+
+
 AnyRequest = (
     Probe
     | ReadGpu
@@ -311,6 +318,7 @@ AnyRequest = (
     | TakeTurn
     | TakeProfile
     | FinishTest
+    | Exit
 )
 _REQUESTS: dict[str, type[AnyRequest]] = {request.__name__: request for request in get_args(AnyRequest)}
 

@@ -4,8 +4,12 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
+from projects import LOAD
+
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 SYSTEM_TOOLS = '[environment]\ntools = "system"\n'
+LIBRARY = "$CXX -shared -fPIC work.cpp -o libw.so"
 SETUP = """from setuptools import Extension, setup
 setup(name="pkg", version="1.5", packages=["pkg"], ext_modules=[Extension("pkg._C", ["module.c"])])
 """
@@ -34,14 +38,57 @@ def test_a_package_that_is_built_in_place_can_read_its_own_version(project):
     assert package(project, "PyInit__C", init, 'load = "pkg._C"')("run", PATH=PATH).code == 0
 
 
-def test_the_advice_for_a_library_that_needs_its_sibling_works(project):
+def test_a_library_without_an_rpath_to_its_sibling_fails_only_the_change_that_takes_it_away(project):
     project.write({"host.cpp": "int host() { return 1; }", "plugin.cpp": "int host(); int run() { return host(); }"})
     link = "$CXX -shared -fPIC"
-    command = f"mkdir lib; {link} host.cpp -o lib/libhost.so; {link} plugin.cpp -Llib -lhost -o plugin.so"
-    recipe = f'schema = 1\n{SYSTEM_TOOLS}[project]\ncommand = "{command}"\n'
-    advice = 'LD_LIBRARY_PATH = "lib"'
-    assert advice in project.write({"buildmatrix.toml": recipe})("run", PATH=PATH).findings
-    assert project.write({"buildmatrix.toml": f"{recipe}env = {{ {advice} }}"})("run", PATH=PATH).code == 0
+    command = f"mkdir lib; {link} host.cpp -o lib/libhost.so; {link} plugin.cpp -Llib -lhost @options -o plugin.so"
+    command_project(project, command).write({"options": "-Wl,-rpath,$ORIGIN/lib"}).commit()
+    result = project.write({"options": "-g0"})("gate", "--base", "main", PATH=PATH)
+    assert result.code == 3
+    assert "plugin.so does not find libhost.so" in result.findings
+    project.commit()
+    assert project.write({"README": "More."})("gate", "--base", "main", PATH=PATH).code == 0
+
+
+def test_a_plugin_may_call_what_its_host_program_exports(project):
+    project.write({"main.cpp": "int host() { return 1; } int main() {}", "plugin.cpp": "int host(); int n = host();"})
+    command = "$CXX @options main.cpp -o app; $CXX -shared -fPIC plugin.cpp -o plugin.so"
+    command_project(project, command).write({"options": "-rdynamic"}).commit()
+    result = project.write({"options": "-g0"})("gate", "--base", "main", PATH=PATH)
+    assert [variant["status"] for variant in result.json["base_variants"] + result.json["variants"]] == [
+        "ok",
+        "unloadable",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("command", "before", "after", "finding"),
+    [
+        ("$CXX main.cpp -L. -lw @edited -o app", "-Wl,-rpath,$ORIGIN", "-g0", "app does not find libw.so"),
+        (f"{LIBRARY} -Wl,--version-script=edited", "{global: *work*; local: *;};", "{local: *;};", "no longer exports"),
+        ("$CXX -c @edited main.cpp; true", "-g0", "-include gone.h", "main.cpp no longer compiles"),
+    ],
+)
+def test_a_build_that_succeeds_with_a_broken_product_fails(project, command, before, after, finding):
+    command_project(project, f"{LIBRARY}; {command}", 'artifacts = ["app", "libw.so"]')
+    project.write({"main.cpp": "int work(); int main() { return work(); }", "edited": before}).commit()
+    result = project.write({"edited": after})("gate", "--base", "main", PATH=PATH)
+    assert result.code == 3
+    assert finding in result.findings
+
+
+def test_a_crash_as_the_suites_process_exits_fails_only_the_change_that_brings_it(project):
+    work = (
+        "#include <cstdlib>\nstruct Last { bool is_used; ~Last() { if (is_used && CRASHES) abort(); } } last;\n"
+        'extern "C" void use() { last.is_used = true; }'
+    )
+    project.host(SYSTEM_TOOLS, suite=f"{LOAD}def test_use():\n    library.use()\n")
+    project.write({"work.cpp": work.replace("CRASHES", "false")}).commit()
+    result = project.write({"work.cpp": work.replace("CRASHES", "true")})("gate", "--base", "main", PATH=PATH)
+    assert result.code == 3
+    assert "crashes as it exits" in result.findings
+    project.commit()
+    assert project.write({"README": "More."})("gate", "--base", "main", PATH=PATH).code == 0
 
 
 def test_a_broken_module_fails_though_its_package_catches_the_error(project):
@@ -65,9 +112,20 @@ def test_a_linker_script_is_neither_loaded_nor_measured_as_the_library(project):
     assert grown.code == 1
 
 
-def test_the_index_of_a_thin_archive_is_not_taken_for_its_size(project):
-    result = command_project(project, "$CXX -c work.cpp && ar rcsT libw.a work.o")("run", PATH=PATH)
-    assert "thin archive" in result.findings
+def test_a_thin_archive_is_as_large_as_its_objects(project):
+    command_project(project, "mkdir lib; $CXX -c work.cpp && ar rcsT lib/libw.a work.o").commit()
+    result = project.write({"work.cpp": "char table[100000] = {1};"})("gate", "--base", "main", PATH=PATH)
+    assert result.code == 1
+    assert result.delta("size")["head"] > 100_000
+
+
+def test_loose_cubins_cover_a_gpu_if_one_of_them_does(project):
+    command = "for a in $(cat archs); do nvcc -cubin -arch=sm_$a kernel.cu -o k$a.cubin; done"
+    project.recipe(command, 'artifacts = ["*.cubin"]\n[matrix]\ncuda = ["13.0"]\n[gate]\ngpus = ["T4", "H100", "12.0"]')
+    project.write({"archs": "75 90a", "kernel.cu": "__global__ void scale(float* x) { *x *= 2; }"}).commit()
+    result = project.write({"archs": "90a 120f"})("gate", "--base", "main")
+    covers = [(delta["base"], delta["head"]) for delta in result.json["deltas"] if delta["metric"] == "coverage"]
+    assert covers == [("native", "none"), ("native", "native"), ("none", "native")]
 
 
 def test_a_ptx_file_whose_target_is_raised_loses_gpus(project):

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from buildmatrix.binary.device_code import read_loose_ptx
 from buildmatrix.binary.facts import Binary
 from buildmatrix.binary.files import is_binary, read_binary
 from buildmatrix.errors import BuildmatrixError, InputError
@@ -91,12 +90,13 @@ def _verify(job: Job, build: Build, products: Products, folder: Path) -> None:
         build.reason = diagnose_load(job.spec, load_error, products.artifacts)
     else:
         build.status = "ok"
+        build.missing_libraries = {name: products.loading.missing.get(name, []) for name in products.artifacts}
+        for name, libraries in products.loading.missing.items():
+            build.notes.append(f"{name} does not find {', '.join(libraries)} by itself, as it would with an rpath.")
         if load_error:
             build.notes.append("Loading was not checked: it needs the NVIDIA driver.")
 
 
 def _read_artifact(path: Path, name: str) -> Binary:
-    if path.suffix == ".ptx" and (ptx := read_loose_ptx(name, path.read_bytes())):
-        return ptx
     size = path.stat().st_size
     return read_binary(path, name=name) if is_binary(path) else Binary(name, size, {"other files": size})

@@ -66,7 +66,7 @@ class Block:
             if any(driver.cells[test].uses_gpu for driver in self._everyone if test in driver.cells):
                 during = observer.read_gpu()  # now, before the clocks fall back to idle
         for driver in self._everyone:
-            driver.stop()
+            driver.end()
         return _gpu_state(before, during, own_processes=len(self._everyone))
 
     def _give_up_on_collision(self, test: str, routes: dict[VariantDriver, _Route]) -> None:

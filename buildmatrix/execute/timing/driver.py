@@ -21,6 +21,7 @@ ReplyT = TypeVar("ReplyT", bound=protocol.Message)
 
 _START_SECONDS = 300  # importing torch from a cold disk
 _PROFILE_SECONDS = 60
+_EXIT_SECONDS = 20
 _LOG_LINE_CHARACTERS = 300
 _ABOUT_A_GPU = re.compile(r"\b(gpu|cuda)", re.IGNORECASE)
 
@@ -28,7 +29,7 @@ _ABOUT_A_GPU = re.compile(r"\b(gpu|cuda)", re.IGNORECASE)
 class VariantDriver:
     """The host's hold on one variant's benchmark processes, of which one is alive at a time.
 
-    Call `launch` and `await_collection`; then `begin`, `take_turn` and `finish` for each test; then `stop`.
+    Call `launch` and `await_collection`; then `begin`, `take_turn` and `finish` for each test; then `end`.
     A test that kills the process becomes its cell, and the next test gets a new process.
     """
 
@@ -45,6 +46,8 @@ class VariantDriver:
         # The names of the cells, since `launch`, that another process may be to blame for.
         self.refused: set[str] = set()  # something else held what they need
         self.stalled: set[str] = set()  # they ran out of time in an import, or before their first turn
+        self.exits_cleanly: bool | None = None  # None if the latest process was not let exit
+        self._has_tried_exit = False
         self._is_alive = False
 
         # About the test that is running.
@@ -60,6 +63,7 @@ class VariantDriver:
         self.log = ""
         self.refused = set()
         self.stalled = set()
+        self.exits_cleanly = None
         self._start_process()
 
     def await_collection(self) -> None:
@@ -162,6 +166,15 @@ class VariantDriver:
         if self.machine.gpu is None:
             return None
         return self._channel.call(protocol.ReadGpu(self.machine.gpu.uuid))
+
+    def end(self) -> None:
+        """End a process that has run its tests. The first is let exit, so that a crash in a destructor is seen."""
+        if self._is_alive and not self._has_tried_exit:
+            self._has_tried_exit = True
+            reply = self._channel.call(protocol.Exit(_EXIT_SECONDS))
+            if isinstance(reply, protocol.Died) and reply.status == "crashed":
+                self.exits_cleanly = not reply.by_signal
+        self.stop()
 
     def stop(self) -> None:
         """Kill the process, and add what it printed to `log`."""

@@ -123,8 +123,10 @@ class Scheduler:
                 machine=driver.machine,
                 gpu_state=gpu_states[key] if driver.machine.gpu else None,
                 collected=[] if agenda.has_started(key) else meant_to_run.get(key, []),
+                exits_cleanly=driver.exits_cleanly,
             )
-            if any(cell.status not in ("ok", "skipped") for cell in driver.cells.values()):
+            has_failures = any(cell.status not in ("ok", "skipped") for cell in driver.cells.values())
+            if has_failures or driver.exits_cleanly is False:
                 require_room(self._cache.root)  # a full disk is not the variant's failure
                 name = f"{self._folder.variant_folder(key)}/bench-{number}.log"
                 process.log = self._folder.write_text(name, redact(driver.log))

@@ -4,7 +4,9 @@ import filecmp
 import glob
 import os
 import re
+import subprocess
 import zipfile
+from functools import partial
 from pathlib import Path
 
 from ..spec import Home
@@ -12,6 +14,7 @@ from ..spec import Home
 _LONGEST_VENDOR = 40  # bytes before "clang version", as in "Debian clang version 14"
 _COMPILER_NOTE = re.compile(rb"\0(?:(GCC): \([^\0]*\) |[^\0]{0,%d}(clang) version )(\d+(?:\.\d+)*)" % _LONGEST_VENDOR)
 _ELF_MAGIC = b"\x7fELF"
+_THIN_ARCHIVE = b"!<thin>\n"
 _LINKER_SCRIPT_BYTES = 4096
 _LINKER_COMMAND = re.compile(rb"\b(INPUT|GROUP)\s*\(")
 
@@ -24,7 +27,7 @@ def find_artifacts(source: Path, patterns: list[str], since_ns: int) -> list[str
     if patterns:
         return _written(source, patterns, since_ns)
     return _libraries(source, since_ns) or [
-        name for name in _written(source, ["**/*"], since_ns) if name.endswith(".a") or _is_program(source / name)
+        name for name in _written(source, ["**/*"], since_ns) if name.endswith(".a") or is_program(source / name)
     ]
 
 
@@ -43,7 +46,19 @@ def is_linker_script(path: Path) -> bool:
     return not start.startswith(_ELF_MAGIC) and bool(_LINKER_COMMAND.search(start))
 
 
-def _is_program(path: Path) -> bool:
+def written_libraries(source: Path, since_ns: int) -> dict[str, Path]:
+    """Return the folder of each shared library that the build wrote, under every name that it has there."""
+    return {path.name: path.parent for path in sorted(source.rglob("*.so*")) if path.lstat().st_ctime_ns > since_ns}
+
+
+def written_programs(source: Path, since_ns: int) -> list[Path]:
+    """Return the programs that the build wrote, whether or not they are artifacts."""
+    written = (source / name for name in _written(source, ["**/*"], since_ns))
+    return [path for path in written if ".so" not in path.suffixes and is_program(path)]
+
+
+def is_program(path: Path) -> bool:
+    """Return whether a file is ELF, and may be executed."""
     with path.open("rb") as file:
         return file.read(len(_ELF_MAGIC)) == _ELF_MAGIC and os.access(path, os.X_OK)
 
@@ -77,6 +92,20 @@ def publish(home: Home, artifacts: list[str]) -> None:
         if name.endswith(".whl"):
             with zipfile.ZipFile(link) as wheel:
                 wheel.extractall(home.unpacked_wheels)
+
+
+def fill_thin_archives(home: Home, artifacts: list[str], search_path: str) -> None:
+    """Publish a full archive in place of each thin one, which only names its objects. `search_path` has `ar`."""
+    ar = partial(subprocess.run, env={"PATH": search_path}, capture_output=True, check=False)
+    for name in artifacts:
+        with (home.source / name).open("rb") as file:
+            if file.read(len(_THIN_ARCHIVE)) != _THIN_ARCHIVE:
+                continue
+        members = ar(["ar", "t", home.source / name]).stdout.splitlines()
+        full = home.out / "full.a"
+        if ar(["ar", "qcD", full, *members]).returncode == 0:
+            full.replace(home.out / "artifacts" / name)
+        full.unlink(missing_ok=True)
 
 
 def object_compilers(source: Path, since_ns: int) -> dict[str, str]:

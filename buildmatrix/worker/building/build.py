@@ -15,11 +15,11 @@ from typing import IO
 
 from .. import machine
 from ..build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, MissingTool, Products
-from ..environment import import_roots, run_environment
 from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
 from ..spec import BuildSpec, Home
 from . import artifacts, moving
 from .environment import build_environment, job_count, torch_folder
+from .load_check import LoadCheck
 from .metadata import write_metadata
 from .recorded_commands import recorded_commands
 from .shim import SETTINGS_FILE
@@ -28,7 +28,6 @@ from .toolchain import WRAPPED_PROGRAMS, MissingToolError, find_toolchain, lay_o
 from .variant_flags import shim_settings
 from .watching import Watch, in_sight
 
-LOAD_SECONDS = 300
 _CLOCK_TICK_SECONDS = 0.02
 _BYTES_PER_KIB = 1024
 
@@ -71,27 +70,28 @@ def _attempt(
     copied_at = (home.out / "artifacts.json").stat().st_ctime_ns
     time.sleep(_CLOCK_TICK_SECONDS)
 
-    loader = _start_loader(home, spec, owner, log)
+    load_check = LoadCheck(home, spec, owner, log)
     ending = _run_timed(commands, home, env, spec.timeout, log)
     calls = recorded_commands(home, spec)
     if ending.exit_code == 0 and spec.system == "setuptools":
         write_metadata(home.source, env, log)
-    products = _collect_products(home, spec, copied_at, loader) if ending.exit_code == 0 else None
+    products = _collect_products(home, spec, copied_at, load_check, env["PATH"]) if ending.exit_code == 0 else None
     if products and products.loading.error:
         log.write(f"Loading failed: {products.loading.error}\n")
     return Attempt(ending, toolchain.versions, job_count(spec), calls, products)
 
 
-def _collect_products(home: Home, spec: BuildSpec, copied_at: int, loader: "subprocess.Popen[str]") -> Products:
+def _collect_products(home: Home, spec: BuildSpec, copied_at: int, load_check: LoadCheck, path: str) -> Products:
     found = artifacts.find_artifacts(home.source, spec.artifacts, copied_at)
     (home.out / "artifacts.json").write_text(json.dumps(found))
     moving.note_written(home, copied_at, found)
     compilers = artifacts.object_compilers(home.source, copied_at)
     try:
         artifacts.publish(home, found)
+        artifacts.fill_thin_archives(home, found, path)
     except zipfile.BadZipFile as error:
         return Products(found, compilers, Loading(error=f"the wheel cannot be unpacked: {error}"))
-    return Products(found, compilers, _finish_loader(loader, home, spec, found))
+    return Products(found, compilers, load_check.finish(found, copied_at))
 
 
 def _run_timed(commands: list[list[str]], home: Home, env: dict[str, str], limit: float | None, log: IO[str]) -> Ending:
@@ -129,32 +129,3 @@ def _run_timed(commands: list[list[str]], home: Home, env: dict[str, str], limit
             break
     wall = time.perf_counter() - started
     return Ending(exit_code=code, timed_out=expired.is_set(), wall=wall, cpu=cpu, peak_memory=peak)
-
-
-def _start_loader(home: Home, spec: BuildSpec, owner: dict[str, str], log: IO[str]) -> "subprocess.Popen[str]":
-    env = run_environment(home, spec) | owner
-    # The source may hold an unbuilt copy of the package; the paths to use come with the request.
-    env["PYTHONPATH"] = "" if spec.managed else os.environ.get("PYTHONPATH", "")
-    command = [sys.executable, str(Path(__file__).with_name("load.py")), *(["--torch"] if spec.torch else [])]
-    return subprocess.Popen(
-        command, cwd=home.source, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
-    )
-
-
-def _finish_loader(loader: "subprocess.Popen[str]", home: Home, spec: BuildSpec, found: list[str]) -> Loading:
-    paths = [home.source / name for name in found]
-    libraries = [*paths, *home.unpacked_wheels.rglob("*.so")]
-    request = {
-        "path": [str(root) for root in import_roots(home, paths)],
-        "module": spec.load,
-        "libraries": [
-            str(path) for path in libraries if ".so" in path.suffixes and not artifacts.is_linker_script(path)
-        ],
-    }
-    try:
-        reply, _ = loader.communicate(json.dumps(request) + "\n", timeout=LOAD_SECONDS)
-    except subprocess.TimeoutExpired:
-        return Loading(error=f"loading took more than {LOAD_SECONDS} s")
-    if not reply:
-        return Loading(error=f"the process ended while loading it ({describe_exit(loader.returncode)})")
-    return Loading(**json.loads(reply))

@@ -1,0 +1,56 @@
+"""Device code that lies in a file of its own: a cubin, or PTX."""
+
+import re
+import struct
+
+from buildmatrix.binary.cubin import cubin_kernels
+from buildmatrix.binary.facts import Binary, TargetCode, add_kernel, device_part
+from buildmatrix.binary.names import stable_name
+from buildmatrix.binary.ptx import ptx_kernels
+
+START_BYTES = 4096  # of a file, which are enough to tell whether it is loose device code
+
+_PTX_START = re.compile(rb"\A(?:\s|//[^\n]*\n)*\.version\s[^\n]*\s+\.target\s+sm_(\d+[af]?)\b")
+_ELF_HEADER = struct.Struct("<4s4xB9xH28xI")  # the magic, the ABI's version, e_machine and e_flags
+_EM_CUDA = 190
+_ASSEMBLER_OPTION = re.compile(rb"\0-arch sm_(\d+[af]?) ")  # ptxas notes its command in the cubin
+_FIRST_ABI_WITH_NUMBER_IN_SECOND_BYTE = 8
+_ARCH_SPECIFIC_IN_OLDER_ABIS = 0x800
+
+
+def is_loose(start: bytes) -> bool:
+    """Return whether a file that starts with these bytes is a cubin or PTX."""
+    return _is_cubin(start) or bool(_PTX_START.match(start))
+
+
+def read_loose(content: bytes, binary: Binary, kernels: bool) -> None:
+    """Fill in `binary` from a cubin or PTX. Without `kernels`, only its target is read."""
+    ptx = _PTX_START.match(content)
+    target = f"compute_{ptx[1].decode()}" if ptx else _target_of_cubin(content)
+    binary.is_loose = True
+    binary.parts = {device_part(target): len(content)}
+    code = binary.targets[target] = TargetCode(bytes=len(content))
+    if not kernels:
+        return
+    found = ptx_kernels(content) if ptx else cubin_kernels(content)
+    for symbol, kernel in found.items():
+        add_kernel(code, stable_name(symbol), kernel)
+    code.kernel_count = len(found)
+    binary.kernels_by_targets = {target: sorted(code.kernels)} if found else {}
+
+
+def _is_cubin(start: bytes) -> bool:
+    if len(start) < _ELF_HEADER.size:
+        return False
+    magic, _, machine, _ = _ELF_HEADER.unpack_from(start)
+    return bool(magic == b"\x7fELF" and machine == _EM_CUDA)
+
+
+def _target_of_cubin(content: bytes) -> str:
+    if option := _ASSEMBLER_OPTION.search(content):
+        return f"sm_{option[1].decode()}"
+    _, abi, _, flags = _ELF_HEADER.unpack_from(content)
+    first_byte, second_byte, *_ = flags.to_bytes(4, "little")
+    if abi >= _FIRST_ABI_WITH_NUMBER_IN_SECOND_BYTE:
+        return f"sm_{second_byte}"
+    return f"sm_{first_byte}a" if flags & _ARCH_SPECIFIC_IN_OLDER_ABIS else f"sm_{first_byte}"
