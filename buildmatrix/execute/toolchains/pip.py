@@ -22,6 +22,7 @@ from buildmatrix.execute.identity import file_digest, key_of
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.progress import step
 from buildmatrix.execute.requirements import is_direct, local_requirement
+from buildmatrix.execute.toolchains import shared_torch
 from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.installs import installed
@@ -54,11 +55,21 @@ class Package:
     version: str
     is_direct: bool
     public_url: str | None  # None: only this machine can fetch it, perhaps with a credential
+    is_shared: bool = False  # one of torch's gigabytes, which environments with other packages have one copy of
 
     @property
     def pin(self) -> str:
         """Return the requirement that names exactly this version."""
         return f"{self.name}=={self.version}"
+
+
+def _torch_requirement(job: Job) -> str:
+    """Return the requirement for a job's torch. pip prefers a "+cpu" build where it sees one, and that has no CUDA."""
+    version, environment = job.spec.torch or "", job.environment
+    has_chosen_a_build = "+" in version or environment.index_url or environment.extra_index_url
+    if job.spec.uses_cuda and not has_chosen_a_build:
+        return f"torch=={version},!={version}+cpu"
+    return f"torch=={version}"
 
 
 class PipPackages:
@@ -67,11 +78,11 @@ class PipPackages:
     def __init__(self, cache: Cache, conda: CondaPackages, job: Job) -> None:
         self._cache, self._conda, self._job = cache, conda, job
         environment, torch = job.environment, job.spec.torch
-        self._requirements = [*_ALWAYS, *([f"torch=={torch}", "numpy"] if torch else []), *environment.pip]
+        self._requirements = [*_ALWAYS, *([_torch_requirement(job), "numpy"] if torch else []), *environment.pip]
         self._direct = [requirement for requirement in environment.pip if is_direct(requirement)]
         indexes = {"PIP_INDEX_URL": environment.index_url, "PIP_EXTRA_INDEX_URL": environment.extra_index_url}
         self._indexes = {name: url for name, url in indexes.items() if url}
-        self.title = f"torch {torch} and the suite's packages" if torch else "the suite's packages"
+        self.title = f"the suite's packages for torch {torch}" if torch else "the suite's packages"
         named = [text for text in self._requirements if not local_requirement(text)]
         local = [self._identify(text) for text in self._requirements if local_requirement(text)]
         self._key = key_of(environment.python, named, self._indexes, local)
@@ -134,38 +145,60 @@ class PipPackages:
             items = json.loads(report.read_text())["install"]
         settings = self._run(python, "-m", "pip", "config", "list")
         has_own_index = bool(re.search(r"(index-url|find-links)=.*https?://", settings))
+        shared = shared_torch.names_among([item["metadata"] for item in items if not item["is_direct"]])
         packages = []
         for item in items:
+            name, version = item["metadata"]["name"], item["metadata"]["version"]
             download = item["download_info"]
             url, sha256 = urlsplit(download["url"]), download.get("archive_info", {}).get("hashes", {}).get("sha256")
             is_public = url.scheme == "https" and sha256 and not (has_own_index or item["is_direct"] or url.query)
             public_url = f"{download['url']}#sha256={sha256}" if is_public else None
-            packages.append(
-                Package(item["metadata"]["name"], item["metadata"]["version"], item["is_direct"], public_url)
-            )
+            packages.append(Package(name, version, item["is_direct"], public_url, is_shared=name in shared))
         return sorted(packages, key=lambda package: package.name.lower())
 
     def environment(self) -> Path:
         """Return a virtual environment on this machine that has the packages, and create it if need be."""
-        base, packages = self._python(), self.lock()
+        base = self._python()
+        shared = self._shared_packages(base)
 
         def install(path: Path) -> None:
-            python, pins = path / "bin/python", [package.pin for package in packages if not package.is_direct]
+            python = path / "bin/python"
             self._run(base, "-m", "venv", str(path))
-            self._install_pins(python, pins)
+            if shared:
+                shared_torch.link_into(path, shared, installed_by=base)
+            pins = [package.pin for package in self.lock() if not (package.is_direct or package.is_shared)]
+            self._run(python, "-m", "pip", "install", *INSTALL_OPTIONS, *pins)
             if self._direct:
                 self._run(python, "-m", "pip", "install", *INSTALL_OPTIONS, *self._direct)
             self._run(python, "-c", WARM_UP)
 
         return installed(self._cache, f"venv-{key_of(base, self.identity())}", self.title, install)
 
-    def fetch_private(self, folder: Path) -> None:
-        """Put the packages that only this machine can fetch in a folder, as wheels.
+    def _shared_packages(self, python: Path) -> Path | None:
+        """Return the prefix that holds torch and its libraries, and install them if need be."""
+        pins = [package.pin for package in self.lock() if package.is_shared]
+        if not pins:
+            return None
+
+        def install(path: Path) -> None:
+            options = [*INSTALL_OPTIONS, "--ignore-installed", "--prefix", str(path)]
+            # NVIDIA's libraries are half of the gigabytes, and pip uses one core.
+            libraries = [pin for pin in pins if pin.lower().startswith("nvidia")]
+            groups = [group for group in (libraries, [pin for pin in pins if pin not in libraries]) if group]
+            # Its threads are daemons, so Ctrl-C does not wait for the installers, which die with this process.
+            with ThreadPool(2) as pool:
+                pool.starmap(partial(self._run, python, "-m", "pip", "install", *options), groups)
+
+        title = next(pin.replace("==", " ") for pin in pins if pin.startswith("torch=="))
+        return installed(self._cache, f"torch-{key_of(python, pins, self._indexes)}", title, install)
+
+    def fetch_private(self, packages: list[Package], folder: Path) -> None:
+        """Put those of the packages that only this machine can fetch in a folder, as wheels.
 
         An image can then install them without the index, and so without its credentials.
         """
-        pins = [package.pin for package in self.lock() if not package.public_url and not package.is_direct]
-        self._fetch([*pins, *self._direct], folder)
+        pins = [package.pin for package in packages if not package.public_url and not package.is_direct]
+        self._fetch([*pins, *(self._direct if any(package.is_direct for package in packages) else [])], folder)
 
     def fetch_direct(self, folder: Path) -> None:
         """Put the packages that are named by a path or a URL in a folder, as wheels."""
@@ -175,15 +208,6 @@ class PipPackages:
         if requirements:
             options = ["--quiet", "--no-deps", "--wheel-dir", str(folder)]
             self._run(self._python(), "-m", "pip", "wheel", *options, *requirements)
-
-    def _install_pins(self, python: Path, pins: list[str]) -> None:
-        """Install NVIDIA's libraries beside the rest. They are half of torch's gigabytes, and pip uses one core."""
-        libraries = [pin for pin in pins if pin.lower().startswith("nvidia")]
-        others = [pin for pin in pins if pin not in libraries]
-        install = partial(self._run, python, "-m", "pip", "install", *INSTALL_OPTIONS)
-        # Its threads are daemons, so Ctrl-C does not wait for the installers, which die with this process.
-        with ThreadPool(2) as pool:
-            pool.starmap(install, [group for group in (libraries, others) if group])
 
     def _run(self, python: Path, *arguments: str) -> str:
         foreign = ("PIP_REQUIRE_VIRTUALENV", "PIP_USER", "PIP_TARGET", "PIP_PREFIX")

@@ -7,14 +7,14 @@ import shutil
 from pathlib import Path
 
 from buildmatrix.errors import InputError
-from buildmatrix.execute.backends.docker.dockerfile import ROOT, render_dockerfile
+from buildmatrix.execute.backends.docker.dockerfile import ROOT, render_dockerfile, stages_of
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.identity import key_of
-from buildmatrix.execute.job import Job, make_job, make_spec, resolved_environment, snapshot_of
+from buildmatrix.execute.job import Job, environment_of, make_job, make_spec, snapshot_of
 from buildmatrix.execute.scratch import scratch_folder
 from buildmatrix.execute.source import OUT_MARKER, list_files
 from buildmatrix.execute.toolchains.conda import MICROMAMBA, CondaPackages, tools_of, trust
-from buildmatrix.execute.toolchains.pip import INSTALL_OPTIONS, WARM_UP, PipPackages
+from buildmatrix.execute.toolchains.pip import INSTALL_OPTIONS, WARM_UP, Package, PipPackages
 from buildmatrix.matrix.recipe_file import RecipeFile
 from buildmatrix.matrix.variant import Variant
 from buildmatrix.worker.spec import Home
@@ -26,11 +26,14 @@ export MAMBA_ROOT_PREFIX=/tmp/mamba SSL_CERT_FILE={_LOCKS}/python/ca.pem
     --prefix {ROOT}/NAME --file {_LOCKS}/NAME/conda.lock
 rm -rf /tmp/mamba
 """
-_INSTALL_PIP = f"""{ROOT}/python/bin/python -m venv {ROOT}/venv
-cd {_LOCKS}/python
-{ROOT}/venv/bin/python -m pip install {" ".join(INSTALL_OPTIONS)} --no-cache-dir --cert ca.pem -r requirements.txt
-{ROOT}/venv/bin/python -c {shlex.quote(WARM_UP)}
+_MAKE_VENV = f"{ROOT}/python/bin/python -m venv {ROOT}/venv\n"
+_INSTALL_PIP = f"""set -eu
+cd {_LOCKS}/NAME
+{ROOT}/venv/bin/python -m pip install {" ".join(INSTALL_OPTIONS)} --no-cache-dir --cert {_LOCKS}/python/ca.pem \\
+    -r requirements.txt
 """
+_WARM_UP = f"{ROOT}/venv/bin/python -c {shlex.quote(WARM_UP)}\n"
+_PACKAGES = "packages"  # the folder of the Python packages other than torch and its libraries
 
 
 class ImageContext:
@@ -40,23 +43,31 @@ class ImageContext:
         self._job, self._conda = job, CondaPackages(cache)
         self._pip = PipPackages(cache, self._conda, job)
         self._tools = tools_of(job) if job.spec.managed else {}
+        stages = stages_of(render_dockerfile(job.variant, job.spec, job.environment), job.environment.template)
+        # In a template without this stage, the one for Python installs all packages.
+        self._has_packages_stage = job.spec.managed and any(stage.copies(_PACKAGES) for stage in stages)
         trust(job.environment.ca_bundle)
 
     @property
     def folders(self) -> list[str]:
-        """Return the folders' names, in the order of the stages."""
-        return [*self._tools, "variant"]
+        """Return the folders' names."""
+        return [*self._tools, *([_PACKAGES] if self._has_packages_stage else []), "variant"]
 
     def title(self, folder: str) -> str:
         """Return the name that progress messages give to a folder's tools."""
-        return self._pip.title if folder == "python" else self._tools[folder].title
+        if folder == _PACKAGES:
+            return self._pip.title
+        torch = self._job.spec.torch if folder == "python" else None
+        return self._tools[folder].title + (f" and torch {torch}" if torch else "")
 
     def identity(self, folder: str) -> str:
         """Return a key for a folder's content. It is known without writing the folder, which may take gigabytes."""
         if folder == "variant":
             return self._job.identity
-        pip = self._pip.identity() if folder == "python" else None
-        return key_of(self._conda.explicit_list(self._tools[folder]), _script(folder), pip)
+        conda = self._conda.explicit_list(self._tools[folder]) if folder in self._tools else None
+        packages = self._packages_in(folder)
+        pip = self._pip.identity() if any(package.is_direct for package in packages) else None
+        return key_of(conda, self._script(folder), [package.pin for package in packages], pip)
 
     def write(self, folder: str, context: Path) -> None:
         """Write one folder into a context."""
@@ -65,15 +76,34 @@ class ImageContext:
             self._job.write_home(path)
             return
         path.mkdir(parents=True)
-        (path / "conda.lock").write_text(self._conda.explicit_list(self._tools[folder]))
-        (path / "install.sh").write_text(_script(folder))
+        (path / "install.sh").write_text(self._script(folder))
+        if folder in self._tools:
+            (path / "conda.lock").write_text(self._conda.explicit_list(self._tools[folder]))
         if folder == "python":
             shutil.copy(self._conda.prefix(MICROMAMBA) / "bin/micromamba", path)
             (path / "ca.pem").write_text(self._certificates())
-            self._pip.fetch_private(path / "wheels")
-            lines = [f"{package.name} @ {package.public_url}" for package in self._pip.lock() if package.public_url]
+        if packages := self._packages_in(folder):
+            self._pip.fetch_private(packages, path / "wheels")
+            lines = [f"{package.name} @ {package.public_url}" for package in packages if package.public_url]
             lines += [f"./wheels/{wheel.name}" for wheel in sorted(path.glob("wheels/*.whl"))]
             (path / "requirements.txt").write_text("\n".join(lines) + "\n")
+
+    def _packages_in(self, folder: str) -> list[Package]:
+        if folder == _PACKAGES:
+            return [package for package in self._pip.lock() if not package.is_shared]
+        if folder == "python":
+            return [package for package in self._pip.lock() if package.is_shared or not self._has_packages_stage]
+        return []
+
+    def _script(self, folder: str) -> str:
+        is_last_with_packages = folder == (_PACKAGES if self._has_packages_stage else "python")
+        steps = [
+            _INSTALL_CONDA.replace("NAME", folder) if folder in self._tools else "",
+            _MAKE_VENV if folder == "python" else "",
+            _INSTALL_PIP.replace("NAME", folder) if self._packages_in(folder) else "",
+            _WARM_UP if is_last_with_packages else "",
+        ]
+        return "".join(steps)
 
     def _certificates(self) -> str:
         """Return the certificates to trust, and nothing else: a bundle may hold a private key too."""
@@ -83,14 +113,10 @@ class ImageContext:
         return "\n".join(re.findall(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", text, re.DOTALL)) + "\n"
 
 
-def _script(folder: str) -> str:
-    return _INSTALL_CONDA.replace("NAME", folder) + (_INSTALL_PIP if folder == "python" else "")
-
-
 def dockerfile_of(file: RecipeFile, variant: Variant) -> str:
     """Return a variant's Dockerfile. This needs no network and installs nothing."""
     has_cuda = any(name.endswith(".cu") for name in list_files(file.source))
-    return render_dockerfile(variant, make_spec(file, variant, has_cuda), resolved_environment(file))
+    return render_dockerfile(variant, make_spec(file, variant, has_cuda), environment_of(file, variant))
 
 
 def write_context(file: RecipeFile, variant: Variant, destination: Path) -> None:
