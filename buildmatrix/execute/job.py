@@ -94,6 +94,12 @@ def resolved_environment(file: RecipeFile, source: Snapshot | None = None) -> En
     return with_overrides(environment.model_copy(update={**paths, "pip": pip}))
 
 
+def environment_of(file: RecipeFile, variant: Variant, source: Snapshot | None = None) -> Environment:
+    """Return the resolved [environment] with the variant's own Python and image."""
+    chosen = {"python": variant.python, "image": variant.image}
+    return resolved_environment(file, source).model_copy(update={key: chosen[key] for key in chosen if chosen[key]})
+
+
 def with_overrides(environment: Environment) -> Environment:
     """Return the environment with the keys that this machine's BUILDMATRIX_* variables set."""
     overrides = {key: os.environ[name] for key, name in _OVERRIDES.items() if os.environ.get(name)}
@@ -159,4 +165,4 @@ def snapshot_of(file: RecipeFile, folder: Path) -> Snapshot:
 
 def make_job(file: RecipeFile, variant: Variant, source: Snapshot) -> Job:
     """Return the job that builds a variant from a snapshot."""
-    return Job(variant, make_spec(file, variant, source.has_cuda), resolved_environment(file, source), source)
+    return Job(variant, make_spec(file, variant, source.has_cuda), environment_of(file, variant, source), source)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from buildmatrix.results.records import Entry
 
 _NO_LABEL = ""  # the one label of a side whose recipe lacks the axis
-_VERSIONED_AXES = ("cuda", "torch", "compiler")
+_VERSIONED_AXES = ("cuda", "torch", "compiler", "python")
 
 
 @dataclass(frozen=True)

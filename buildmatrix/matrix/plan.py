@@ -129,9 +129,14 @@ class VariantMaker:
         self._managed = recipe.environment.tools == "managed"
         self._system_cuda = None if self._managed else host.system_cuda()
         self._targets: dict[tuple[str, str | None], Targets] = {}
-        for axis in ("cuda", "torch"):
+        for axis in ("cuda", "torch", "python"):
             if self._managed and "system" in getattr(recipe.matrix, axis):
                 raise ValueError(f'matrix.{axis}: "system" needs tools = "system" under [environment].')
+        if recipe.matrix.python and not self._managed:
+            raise ValueError(
+                'matrix.python: with tools = "system", the Python is the one on PATH. '
+                'Set tools = "managed", or compare images that have other Pythons in [matrix.images].'
+            )
 
     def make(self, axes: dict[str, str], flags: FlagSet | None = None) -> Variant:
         """Return the variant with these labels. `flags` takes the place of the recipe's flag set."""
@@ -154,6 +159,8 @@ class VariantMaker:
             stdlib=stdlib,
             targets=self._targets_of(axes["archs"], toolkit) if "archs" in axes else (),
             flags=flags,
+            python=axes.get("python"),
+            image=matrix.images[axes["images"]] if "images" in axes else None,
         )
         found = objections(
             toolkit,

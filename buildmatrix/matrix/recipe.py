@@ -9,7 +9,7 @@ from buildmatrix import metrics, units
 from buildmatrix.matrix import spellings
 from buildmatrix.matrix.cuda_libraries import library_name
 
-AXES = ("cuda", "torch", "compiler", "stdlib", "archs", "flags")
+AXES = ("cuda", "torch", "compiler", "stdlib", "archs", "flags", "python", "images")
 DEFAULT_IMAGE = "debian:bookworm-slim"
 
 
@@ -127,6 +127,10 @@ class Matrix(Table):
     """label = architecture list. Left out: the project's own choice."""
     flags: dict[Label, FlagSet] = {}
     """label = flags added to the project's own."""
+    python: Annotated[list[Version], CommaListed] = []
+    """Versions of the managed Python. Default: environment.python."""
+    images: dict[Label, Annotated[str, _read_by(spellings.image)]] = {}
+    """label = base image, for Docker. Default: environment.image."""
     strategy: Annotated[Literal["product", "one-at-a-time"], Keyword] = "product"
     exclude: Annotated[
         list[dict[str, Annotated[list[Text], Listed]]], _read_by(spellings.listed, list[dict[str, _OneOrMore]])

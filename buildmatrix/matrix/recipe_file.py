@@ -37,6 +37,7 @@ _TABLES: dict[str, type[tables.Table]] = {
 _SPELLED_AXES: dict[str, Callable[[object], str]] = {
     "cuda": spellings.version,
     "torch": spellings.version,
+    "python": spellings.version,
     "compiler": spellings.compiler,
     "stdlib": spellings.stdlib,
 }

@@ -48,7 +48,7 @@ def version(value: object) -> str:
     typed = trimmed(value).lower()
     if isinstance(value, Decimal) and str(float(value)) != typed:
         raise ValueError(f'{typed} is a number, which TOML reads as {float(value)}. Put it in quotes: "{typed}".')
-    typed = re.sub(r"^(?:cuda|torch)?[\s=@-]*v?", "", typed)
+    typed = re.sub(r"^(?:cuda|torch|python|py)?[\s=@-]*v?", "", typed)
     if typed != "system" and not re.fullmatch(r"\d+(\.\d+)+(\.?[a-z]+\d*)*(\+[a-z0-9.]+)?", typed):
         raise ValueError(f'"{value}" is not a version. Give at least two parts, like "13.0".')
     return typed

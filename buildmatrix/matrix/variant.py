@@ -42,3 +42,5 @@ class Variant:
     flags: FlagSet
     unsupported: str | None = None
     warnings: tuple[str, ...] = ()
+    python: str | None = None  # None: environment.python
+    image: str | None = None  # None: environment.image

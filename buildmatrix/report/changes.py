@@ -16,7 +16,8 @@ from buildmatrix.units import format_bytes, format_percent, format_seconds
 
 _MOST_OF_A_KIND = 20
 _AXIS_NAMES = {"cuda": "CUDA version", "torch": "torch version", "compiler": "compiler",
-               "stdlib": "standard library", "archs": "architecture list", "flags": "flag set"}  # fmt: skip
+               "stdlib": "standard library", "archs": "architecture list", "flags": "flag set",
+               "python": "Python version", "images": "image"}  # fmt: skip
 
 
 def change_findings(comparison: Comparison, names: phrases.TestNames) -> list[Finding]:

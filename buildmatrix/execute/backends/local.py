@@ -55,6 +55,8 @@ class LocalBackend(Backend):
         self._conda = CondaPackages(cache)
 
     def _tools(self, job: Job) -> Tools:
+        if job.variant.image:
+            raise ToolchainError(f"The image {job.variant.image} needs Docker. Use --backend docker.")
         if not job.spec.managed:
             try:
                 toolchain = None if job.prebuilt else find_toolchain(job.spec, None, None)

@@ -148,6 +148,8 @@ class Handover:
             self._locks[name] = read_record(self._require(self._root / "locks" / name), StoredLock).packages
         locks = {stage: self._locks[name] for stage, name in stored.locks.items()}
         environment = with_overrides(stored.environment.model_copy(update=changes))
+        if stored.variant.image:
+            environment = environment.model_copy(update={"image": stored.variant.image})
         return Job(stored.variant, stored.spec, environment, self._sources[digest], locks)
 
     @staticmethod

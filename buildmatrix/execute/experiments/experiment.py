@@ -108,6 +108,8 @@ def _settings_of(variant: Variant) -> dict[str, str]:
         "stdlib": variant.stdlib,
         "archs": " ".join(sorted(map(str, variant.targets))),
         "flags": key_of(flags.nvcc, flags.cxx, flags.link, sorted(flags.env.items())),
+        "python": variant.python or "",
+        "images": variant.image or "",
     }
 
 
@@ -128,7 +130,8 @@ def _fingerprint(kind: str, backend: str, jobs: dict[str, Job], suite: Suite | N
         requirements = [item.rpartition("/")[2] for item in job.environment.pip]
         # A run that ran out of memory resumes with fewer jobs. The runner sees which builds that outdates.
         identity = replace(job, spec=replace(job.spec, jobs=None)).identity
-        builds[key] = identity, requirements, job.environment.python, job.environment.cuda_libraries
+        environment = job.environment
+        builds[key] = identity, requirements, environment.python, environment.cuda_libraries, job.variant.image
     if suite is None:
         return key_of(kind, backend, builds)
     files = {name: hashlib.sha256(content).hexdigest() for name, content in suite.files.items()}

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildmatrix.errors import UnavailableError
+from buildmatrix.errors import InputError, UnavailableError
 from buildmatrix.execute.backends.backend import Backend
 from buildmatrix.execute.backends.local import LocalBackend
 from buildmatrix.execute.building.builder import Builder
@@ -44,6 +44,10 @@ class Workspace:
 def open_workspace(file: RecipeFile, backend: str, out: Path | None) -> Iterator[Workspace]:
     """Open a workspace for a recipe, which has a say in what the backend "auto" means."""
     environment = resolved_environment(file)
+    if file.recipe.matrix.images:
+        if backend == "local":
+            raise InputError(f"{file.path}: matrix.images needs Docker. Leave out --backend local, or that axis.")
+        backend = "docker"
     names_an_image = file.recipe.environment.image != DEFAULT_IMAGE or environment.template
     if backend == "auto" and environment.tools == "system" and not names_an_image:
         say("The recipe asks for this machine's own tools.")
