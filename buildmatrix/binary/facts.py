@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from buildmatrix.binary.digests import digest
@@ -93,6 +94,12 @@ class Binary:
     native_files: dict[str, int] | None = None  # wheels only: the unpacked size of each library or program
     exports: int | None = None  # ELF files only: the functions and objects that it offers to others, less weak ones
     is_loose: bool = False  # a cubin or PTX, in a file of its own
+
+    @property
+    def is_program(self) -> bool:
+        """Return whether this is a file of host code that is not named as a library, an object or a wheel is."""
+        suffixes = PurePosixPath(self.name).suffixes
+        return bool(self.processors) and not {".so", ".a", ".o", ".whl"} & set(suffixes)
 
 
 def device_part(target: str) -> str:

@@ -1,16 +1,18 @@
 """What differs between two builds' files: kernels, GPU cover, and what they need to load."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from buildmatrix.binary.coverage import RANK, cover_of, gpus_to_watch
 from buildmatrix.binary.facts import Binary, Kernel, TargetCode, version_key
 from buildmatrix.binary.names import demangle
+from buildmatrix.judge.artifacts import match_artifacts
 from buildmatrix.judge.delta import Basis, Delta, Verdict, verdict_beyond
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.results.records import Build
 
 _MAX_NAMED_KERNELS = 200
+_NO_TARGETS = ""  # as a key of `kernels_by_targets`
 _VERSION_OWNERS = {"GLIBC": "glibc", "GLIBCXX": "libstdc++", "CXXABI": "libstdc++"}
 _OLDEST_DRIVER = {"11": "450", "12": "525", "13": "580"}
 
@@ -68,6 +70,24 @@ def device_code_deltas(base: Binary, head: Binary, changes: list[KernelChange], 
             kernels = list(map(demangle, names))
             basis = Basis.IDENTICAL if verdict is Verdict.SAME else Basis.MEASURED
             yield Delta(variant, "device_code", target, old, new, verdict, kernels=kernels, basis=basis)
+
+
+def with_stranded_kernels(base: Build, head: Build) -> Binary:
+    """Return head's code, in which no GPU can run the kernels of a library that is still built but has lost them all.
+
+    One kernel may be deleted on purpose. A library with none left has more likely fallen back to a build for the CPU.
+    """
+    matches = match_artifacts(base.artifacts, head.artifacts)
+    gained = {name for match in matches for name in _kernels_of(match.head) - _kernels_of(match.base)}
+    emptied = [_kernels_of(match.base) for match in matches if match.head and not _kernels_of(match.head)]
+    stranded = {name for had in emptied if not had & gained for name in had}  # else they moved to another file
+    if not stranded:
+        return head.binary
+    return replace(head.binary, kernels_by_targets=head.binary.kernels_by_targets | {_NO_TARGETS: sorted(stranded)})
+
+
+def _kernels_of(file: Binary | None) -> set[str]:
+    return {name for names in file.kernels_by_targets.values() for name in names} if file else set()
 
 
 def coverage_deltas(base: Binary, head: Binary, gpus: list[str], variant: str) -> Iterator[Delta]:

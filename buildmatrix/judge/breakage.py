@@ -53,4 +53,5 @@ def _crashes_at_exit(run: Run, base: Outcome, head: Outcome) -> Iterator[tuple[S
 
     before, after = endings(base), endings(head)
     if before and after and all(before) and not any(after):
-        yield "failed", "The suite's process crashes as it exits, which the base's does not; check static destructors."
+        advice = "check static destructors, and what the suite checks as its session ends"
+        yield "failed", f"The suite's process fails or crashes as it exits, which the base's does not; {advice}."

@@ -13,7 +13,7 @@ from buildmatrix.judge.causes import attribute_to_axes
 from buildmatrix.judge.cells import CellIndex
 from buildmatrix.judge.conditions import condition_warnings, result_file_warnings
 from buildmatrix.judge.delta import Delta, Reason, Verdict
-from buildmatrix.judge.outcomes import Outcome, outcome_of
+from buildmatrix.judge.outcomes import Outcome, measuring_programs_of, outcome_of
 from buildmatrix.judge.pairs import Pair, compare_builds, compare_results
 from buildmatrix.judge.sizes import size_deltas, with_total_excused
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
@@ -98,6 +98,8 @@ def _of_builds(run: Run, index: CellIndex) -> Comparison:
     benchmarks = BenchmarkJudge(run, index)
     outcomes = {entry.key: outcome_of(run, index, entry) for entry in run.manifest.entries}
     for base, head in run.manifest.pairs if run.manifest.kind != "run" else []:
+        outcomes[base] = measuring_programs_of(outcomes[head], outcomes[base])
+        outcomes[head] = measuring_programs_of(outcomes[base], outcomes[head])
         outcomes[head] = with_new_breakage(run, outcomes[base], outcomes[head])
     pairs = [compare_builds(run, benchmarks, outcomes[base], outcomes[head]) for base, head in run.manifest.pairs]
     failures = [outcome for outcome in outcomes.values() if outcome.has_failed and outcome.entry.side == "head"]

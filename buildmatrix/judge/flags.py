@@ -65,6 +65,8 @@ def _flags_by_file(commands: list[Command]) -> dict[str, _Flags]:
     flags: dict[str, _Flags] = defaultdict(dict)
     for command in commands:
         arguments = in_effect(read(command.arguments, tool_of(command.role)))
+        if command.sources:  # one command may compile and link where the other side's two do
+            arguments = [argument for argument in arguments if argument.option.name != "-shared"]
         shown = dict(flag for argument in arguments for flag in _shown(argument))
         for source in command.sources or [LINK]:
             flags[source] |= shown

@@ -1,7 +1,8 @@
 """What became of each variant: whether it built, and whether its suite ran and gave right answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from buildmatrix.judge.artifacts import match_artifacts
 from buildmatrix.judge.cells import CellIndex, describe_problem
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Build, Entry, Status
@@ -50,3 +51,21 @@ def outcome_of(run: Run, index: CellIndex, entry: Entry) -> Outcome:
         if "::" not in test and cell.status != "skipped":
             return Outcome(entry, build, "failed", f"The suite cannot run ({test}): {describe_problem(cell)}", log)
     return Outcome(entry, build, "ok", None, build.log)
+
+
+def measuring_programs_of(other: Outcome, outcome: Outcome) -> Outcome:
+    """Return the outcome with the programs that the other side measures among its own artifacts.
+
+    By default programs are measured only where there is no library, so a project's first library would hide them.
+    """
+    theirs, build = other.good_build, outcome.good_build
+    if not (theirs and build and build.unmeasured_programs):
+        return outcome
+    matches = match_artifacts([file for file in theirs.artifacts if file.is_program], build.unmeasured_programs)
+    wanted = [match.head for match in matches if match.base and match.head]
+    if not wanted:
+        return outcome
+    fields = {name: getattr(build, name) for name in Build.model_fields}
+    fields["artifacts"] = [*build.artifacts, *wanted]
+    fields["unmeasured_programs"] = [file for file in build.unmeasured_programs if file not in wanted]
+    return replace(outcome, build=Build(**fields))

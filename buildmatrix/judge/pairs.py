@@ -56,7 +56,7 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
         *(_with_basis(delta, *builds) for delta in cost_deltas(*builds, manifest.budgets, variant, manifest.kind)),
         *benchmarks.deltas(base.entry.key, head.entry.key),
         *binaries.device_code_deltas(old.binary, new.binary, pair.kernels, variant),
-        *binaries.coverage_deltas(old.binary, new.binary, manifest.gpus, variant),
+        *binaries.coverage_deltas(old.binary, binaries.with_stranded_kernels(old, new), manifest.gpus, variant),
     ]
     _withdraw_unfounded_verdicts(run, pair)
     return pair

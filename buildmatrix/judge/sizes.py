@@ -29,7 +29,8 @@ def size_deltas(base: Build | None, head: Build | None, budgets: list[Budget], v
     before, after = (sum(file.size for file in files) if files else None for files in (old, new))
     total = Delta(variant, "size", TOTAL, before, after, Verdict.NOT_MEASURED)
     each = []
-    if len(old) > 1 or len(new) > 1:
+    is_another_kind = len(matches) > 1 and len({file.is_program for file in old + new}) > 1
+    if len(old) > 1 or len(new) > 1 or is_another_kind:
         each = [_unjudged(match, variant) for match in matches]
     else:
         total = total._replace(aliases=[name for match in matches for name in match.aliases])

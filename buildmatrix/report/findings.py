@@ -208,6 +208,11 @@ class _Findings:
         comparison = self._comparison
         notes = defaultdict(list)
         for outcome in comparison.outcomes.values():
-            for note in outcome.build.notes if outcome.build and outcome.entry.side == "head" else []:
+            if not outcome.build or outcome.entry.side != "head":
+                continue
+            for note in outcome.build.notes:
+                notes[note].append(code(outcome.entry.label))
+            if programs := [code(program.name) for program in outcome.build.unmeasured_programs]:
+                note = f"Only libraries are measured. To measure {listing(programs)} too, set project.artifacts."
                 notes[note].append(code(outcome.entry.label))
         yield from (Finding(Weight.FACT, f"{listing(labels)}: {note}") for note, labels in notes.items())

@@ -99,9 +99,8 @@ def _lead(comparison: Comparison, has_changes: bool) -> str:
         text += _assurance(comparison)
     builds = [outcome.build for outcome in comparison.outcomes.values() if outcome.build]
     if (reused := len([build for build in builds if build.reused])) and manifest.kind != "compare":
-        text = text.strip() + (
-            f" {reused} of {counted(len(builds), 'build')} unchanged and reused, with the build time first measured."
-        )
+        text = f"{text.strip()} {reused} of {counted(len(builds), 'build')} unchanged and reused"
+        text += "." if comparison.judges else ", with the build time first measured."
     return text.strip()
 
 

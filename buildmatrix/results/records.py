@@ -122,6 +122,7 @@ class Build(Record):
     tools: dict[str, str] = {}
     commands: list[Command] = []
     artifacts: list[Binary] = []
+    unmeasured_programs: list[Binary] = []  # where the libraries beside them are the artifacts by default
     missing_libraries: dict[str, list[str]] = {}  # for each artifact that was checked: those that it does not find
     machine: Machine | None = None
     notes: list[str] = []

@@ -60,6 +60,7 @@ class Products:
     artifacts: list[str]
     object_compilers: dict[str, str]  # each compiler, and one object file that names it
     loading: Loading
+    others: list[str] = field(default_factory=list)  # what the recipe might have named as artifacts too
 
 
 @dataclass(frozen=True)

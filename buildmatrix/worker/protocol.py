@@ -102,7 +102,7 @@ class Died(Message):
 
     status: Literal["crashed", "oom"]
     reason: str
-    by_signal: bool = False
+    exit_code: int = 0  # negative for a signal
     kind: Literal["Died"] = "Died"
 
 

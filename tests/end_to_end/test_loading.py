@@ -136,3 +136,29 @@ def test_a_ptx_file_whose_target_is_raised_loses_gpus(project):
     result = project.write({"arch": "90"})("gate", "--base", "main")
     assert result.code == 1
     assert "T4" in result.findings
+
+
+LEAKS = "import pytest\nfrom pathlib import Path\n\ndef leaks():\n    return Path('state').read_text() == 'leaks'\n\n"
+
+
+@pytest.mark.parametrize(
+    "conftest",
+    [
+        "@pytest.fixture(scope='session', autouse=True)\ndef watch():\n    yield\n    assert not leaks()\n",
+        "def pytest_sessionfinish(session):\n    assert not leaks()\n",
+        "def pytest_sessionfinish(session):\n    if leaks():\n        session.exitstatus = 1\n",
+    ],
+)
+def test_what_the_suite_checks_as_it_ends_counts_though_its_last_test_is_skipped(project, conftest):
+    project.host(SYSTEM_TOOLS, suite="import pytest\ndef test_a(): pass\ndef test_z(): pytest.skip('later')\n")
+    project.write({"suite/conftest.py": LEAKS + conftest, "state": "whole"}).commit()
+    assert project.write({"state": "leaks"})("gate", "--base", "main", PATH=PATH).code == 3
+
+
+def test_a_program_is_still_measured_when_the_project_gains_its_first_library(project):
+    script = "$CXX main.cpp -o app\n"
+    command_project(project, "sh build.sh").write({"build.sh": script, "main.cpp": "int main() {}"}).commit()
+    project.write({"build.sh": script + LIBRARY, "main.cpp": "char table[100000] = {1}; int main() {}"})
+    result = project("gate", "--base", "main", PATH=PATH)
+    assert (result.code, result.delta("size", "app")["verdict"]) == (1, "worse")
+    assert "To measure app too" in project("run", PATH=PATH).findings

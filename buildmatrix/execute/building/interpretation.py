@@ -1,5 +1,6 @@
 """Turns what a build's worker wrote into a verified record."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -82,6 +83,7 @@ def _verify(job: Job, build: Build, products: Products, folder: Path) -> None:
     except InputError as error:
         build.reason = str(error).replace(f"{folder}/", "")
         return
+    build.unmeasured_programs = [file for file in _readable(folder, products.others) if file.is_program]
     if found := list(mismatches(job, build, products.object_compilers)):
         build.status = "mismatch"
         build.reason = " ".join(found)
@@ -100,3 +102,12 @@ def _verify(job: Job, build: Build, products: Products, folder: Path) -> None:
 def _read_artifact(path: Path, name: str) -> Binary:
     size = path.stat().st_size
     return read_binary(path, name=name) if is_binary(path) else Binary(name, size, {"other files": size})
+
+
+def _readable(folder: Path, names: list[str]) -> list[Binary]:
+    """Return the files that can be read. Nobody asked for them, so one that cannot does not fail the build."""
+    files = []
+    for name in names:
+        with suppress(InputError):
+            files.append(_read_artifact(folder / name, name))
+    return files

@@ -168,12 +168,12 @@ class VariantDriver:
         return self._channel.call(protocol.ReadGpu(self.machine.gpu.uuid))
 
     def end(self) -> None:
-        """End a process that has run its tests. The first is let exit, so that a crash in a destructor is seen."""
+        """End a process that has run its tests. The first is let exit, so that a failure in its last hooks is seen."""
         if self._is_alive and not self._has_tried_exit:
             self._has_tried_exit = True
             reply = self._channel.call(protocol.Exit(_EXIT_SECONDS))
             if isinstance(reply, protocol.Died) and reply.status == "crashed":
-                self.exits_cleanly = not reply.by_signal
+                self.exits_cleanly = reply.exit_code == 0
         self.stop()
 
     def stop(self) -> None:

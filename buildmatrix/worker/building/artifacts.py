@@ -10,12 +10,15 @@ from functools import partial
 from pathlib import Path
 
 from ..spec import Home
+from .side_products import is_side_product
 
 _LONGEST_VENDOR = 40  # bytes before "clang version", as in "Debian clang version 14"
 _COMPILER_NOTE = re.compile(rb"\0(?:(GCC): \([^\0]*\) |[^\0]{0,%d}(clang) version )(\d+(?:\.\d+)*)" % _LONGEST_VENDOR)
 _ELF_MAGIC = b"\x7fELF"
 _THIN_ARCHIVE = b"!<thin>\n"
 _LINKER_SCRIPT_BYTES = 4096
+_LOOSE_DEVICE_CODE = (".fatbin", ".cubin", ".ptx")
+_MOST_OTHER_PRODUCTS = 16
 _LINKER_COMMAND = re.compile(rb"\b(INPUT|GROUP)\s*\(")
 
 
@@ -29,6 +32,18 @@ def find_artifacts(source: Path, patterns: list[str], since_ns: int) -> list[str
     return _libraries(source, since_ns) or [
         name for name in _written(source, ["**/*"], since_ns) if name.endswith(".a") or is_program(source / name)
     ]
+
+
+def other_products(source: Path, found: list[str], since_ns: int) -> list[str]:
+    """Return what else the build may be for, besides its default artifacts: programs, archives and device code."""
+    written = [name for name in _written(source, ["**/*"], since_ns) if name not in found and not is_side_product(name)]
+    products = [
+        name
+        for name in written
+        if name.endswith((".a", *_LOOSE_DEVICE_CODE))
+        or (".so" not in Path(name).suffixes and is_program(source / name))
+    ]
+    return products[:_MOST_OTHER_PRODUCTS]
 
 
 def _libraries(source: Path, since_ns: int) -> list[str]:

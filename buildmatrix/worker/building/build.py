@@ -86,12 +86,13 @@ def _collect_products(home: Home, spec: BuildSpec, copied_at: int, load_check: L
     (home.out / "artifacts.json").write_text(json.dumps(found))
     moving.note_written(home, copied_at, found)
     compilers = artifacts.object_compilers(home.source, copied_at)
+    others = [] if spec.artifacts else artifacts.other_products(home.source, found, copied_at)
     try:
-        artifacts.publish(home, found)
-        artifacts.fill_thin_archives(home, found, path)
+        artifacts.publish(home, found + others)
+        artifacts.fill_thin_archives(home, found + others, path)
     except zipfile.BadZipFile as error:
         return Products(found, compilers, Loading(error=f"the wheel cannot be unpacked: {error}"))
-    return Products(found, compilers, load_check.finish(found, copied_at))
+    return Products(found, compilers, load_check.finish(found, copied_at), others)
 
 
 def _run_timed(commands: list[list[str]], home: Home, env: dict[str, str], limit: float | None, log: IO[str]) -> Ending:

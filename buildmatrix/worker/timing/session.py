@@ -100,6 +100,7 @@ class Session:
             else:
                 finished = self._run(item, None if following in deselected else following)
                 self._send(replace(finished, parameters=digests.get(item)))
+        session.testsfailed = 0  # the host has those, so that the exit code tells only of what goes wrong from here on
         return True
 
     def _run(self, item: pytest.Item, following: pytest.Item | None) -> Finished:
@@ -119,7 +120,7 @@ class Session:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Any:
-        """Note how a test's set-up, call or teardown went. The first that does not pass gives the outcome."""
+        """Note how a test's set-up, call or teardown went. The first failure gives the outcome, or else a skip."""
         report = (yield).get_result()
         self._ending = replace(self._ending, is_benchmark="benchmark" in getattr(item, "fixturenames", ()))
         if fixture := (getattr(item, "funcargs", None) or {}).get("benchmark"):
@@ -129,7 +130,9 @@ class Session:
                 reference=bool(fixture.extra_info.get("reference")),
                 extra_info={str(key): value for key, value in fixture.extra_info.items() if _is_number(value)},
             )
-        if report.passed or _is_unexpected_pass(report) or self._ending.outcome.status != "ok":
+        so_far = self._ending.outcome.status
+        is_graver = so_far == "ok" or (so_far == "skipped" and report.failed)
+        if report.passed or _is_unexpected_pass(report) or not is_graver:
             return
         if report.skipped and hasattr(report, "wasxfail") and call.excinfo:
             outcome = Outcome("skipped", _expected_failure(report, call.excinfo.value))

@@ -116,4 +116,4 @@ class ProcessSupervisor:
 
 def _death(code: int) -> Died:
     """Describe an exit. A SIGKILL that we did not send is taken for the kernel's, when memory ran out."""
-    return Died("oom" if code == -signal.SIGKILL else "crashed", describe_exit(code), by_signal=code < 0)
+    return Died("oom" if code == -signal.SIGKILL else "crashed", describe_exit(code), exit_code=code)

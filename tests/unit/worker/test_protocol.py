@@ -11,7 +11,7 @@ from buildmatrix.worker.agent import Agent
 from buildmatrix.worker.spec import Home
 
 EXCHANGES = [
-    (protocol.Exit(20), protocol.Died("crashed", "killed by SIGABRT", by_signal=True)),
+    (protocol.Exit(20), protocol.Died("crashed", "killed by SIGABRT", exit_code=-6)),
     (protocol.Probe(), protocol.Probed(MACHINE, GPU, ["pytest"])),
     (protocol.ReadGpu("GPU-a"), protocol.GpuReading(2, 10**9, None, ["heat"])),
     (protocol.StoreSuite("suite", {"suite/test_é.py": "YQ=="}), protocol.Done()),
