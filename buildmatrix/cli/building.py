@@ -44,6 +44,26 @@ def plan(recipe: str, only: tuple[str, ...], style: str, shards: int | None) -> 
 @click.command()
 @options.recipe
 @options.only
+@options.backend
+@options.output_format
+def probe(recipe: str, only: tuple[str, ...], backend: str, style: str) -> Exit:
+    """Find what each variant's build would do, without compiling the project."""
+    from buildmatrix.execute.experiments.probe import probe as probe_plan
+    from buildmatrix.execute.planning import load_plan
+    from buildmatrix.report.probe_view import probe_blocks, probe_json
+
+    planned = load_plan(recipe, only)
+    probed, its_recipe = probe_plan(planned, backend), planned.file.recipe
+    options.emit(style, lambda: probe_blocks(its_recipe, probed), lambda: probe_json(its_recipe, probed))
+    builds = [variant.build for variant in probed if variant.build.status != "unsupported"]
+    if all(build.status == "ok" for build in builds):
+        return Exit.OK
+    return Exit.UNAVAILABLE if all(build.tool_missing for build in builds) else Exit.VARIANT_FAILED
+
+
+@click.command()
+@options.recipe
+@options.only
 @click.option("--context", type=click.Path(path_type=Path), help="Also write all that `docker build` needs here.")
 @options.output_format
 def render(recipe: str, only: tuple[str, ...], context: Path | None, style: str) -> None:

@@ -16,7 +16,7 @@ from buildmatrix.errors import Exit, InputError
 def init(folder: Path, style: str) -> None:
     """Write a recipe for an existing project."""
     from buildmatrix.atomic import write_atomically
-    from buildmatrix.matrix.scaffold import recipe_text
+    from buildmatrix.matrix.scaffold.recipe_text import recipe_text
     from buildmatrix.report.document import Block, Paragraph, Verbatim, code
 
     path = folder / "buildmatrix.toml"
@@ -26,7 +26,7 @@ def init(folder: Path, style: str) -> None:
     write_atomically(path, text)
     blocks: list[Block] = [
         Verbatim(text),
-        Paragraph(f"Wrote {code(path)}. Next: {code(command_line('run', str(path)))}"),
+        Paragraph(f"Wrote {code(path)}. Next: {code(command_line('probe', str(path)))}"),
     ]
     options.emit(style, lambda: blocks, lambda: {"schema": 1, "path": str(path), "recipe": text})
 

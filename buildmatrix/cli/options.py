@@ -47,10 +47,11 @@ gpus = click.option("--gpus", multiple=True, metavar="A,B", help="GPUs by name o
 def gpu_names(given: Sequence[str]) -> list[str]:
     """Return the GPUs that --gpus names, each checked against those that are known."""
     from buildmatrix.errors import InputError
+    from buildmatrix.matrix.archs import half_width
     from buildmatrix.matrix.spellings import gpu
 
     try:
-        return [gpu(name) for text in given for name in text.replace(";", ",").split(",") if name.strip()]
+        return [gpu(name) for name in half_width(",".join(given)).replace(";", ",").split(",") if name.strip()]
     except ValueError as error:
         raise InputError(f"--gpus: {error}") from None
 

@@ -109,6 +109,11 @@ def find_commit(repository: Path, name: str) -> str | None:
     return git(repository, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
 
 
+def latest_version_tag(folder: Path) -> str | None:
+    """Return the nearest tag behind HEAD that has a version in it."""
+    return git(folder, "describe", "--tags", "--abbrev=0", "--match=*[0-9].[0-9]*")
+
+
 def own_file(repository: Path, name: str) -> Path:
     """Return the path of one of git's own files, such as MERGE_HEAD. A linked worktree keeps some elsewhere."""
     return repository / (git(repository, "rev-parse", "--git-path", name) or f".git/{name}")

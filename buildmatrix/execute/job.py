@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -10,19 +11,24 @@ from typing import Any
 
 from buildmatrix import bundle
 from buildmatrix.errors import InputError
-from buildmatrix.execute import archives
+from buildmatrix.execute import archives, git
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.requirements import local_requirement
 from buildmatrix.execute.source import Snapshot, take_snapshot, with_requirements
 from buildmatrix.execute.trees.copying import copy_exactly
-from buildmatrix.matrix import archs, spellings
+from buildmatrix.execute.trees.exported import export_holding
+from buildmatrix.matrix import archs, gpus, spellings
 from buildmatrix.matrix.recipe import Environment, Project
 from buildmatrix.matrix.recipe_file import RecipeFile
+from buildmatrix.matrix.scaffold.project_files import ProjectFiles
 from buildmatrix.matrix.variant import Variant
 from buildmatrix.worker.spec import BuildSpec, Home
 
 # What differs between machines can be set without editing a shared recipe.
 _OVERRIDES = {"image": "BUILDMATRIX_IMAGE", "network": "BUILDMATRIX_NETWORK", "ca_bundle": "BUILDMATRIX_CA_BUNDLE"}
+_PLACEHOLDER = r"(?<!\$)\{(archs\w*)\}"
+_QUOTED_OR_PLACEHOLDER = re.compile(rf"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|{_PLACEHOLDER}""")
+_TAG_FOR_NO_RELEASE = "v0.0.0"
 
 
 @dataclass(frozen=True)
@@ -49,13 +55,19 @@ class Job:
     def tools_key(self) -> str:
         """Return a key that is the same for jobs that need the same tools installed."""
         names = ("system", "compiler", "compiler_version", "stdlib", "uses_cuda", "cuda", "torch")
-        return key_of(self.environment, [getattr(self.spec, name) for name in names])
+        return key_of(self.environment, [getattr(self.spec, name) for name in names], bool(self.spec.git_tag))
+
+    @property
+    def wants_device_code(self) -> bool:
+        """Return whether a build with no device code is a mismatch."""
+        return bool(self.variant.targets) or ("cuda" in self.variant.axes and self.source.has_cuda)
 
     @property
     def identity(self) -> str:
         """Return a key that changes with anything, other than the toolchain, that could change the build."""
         built = self.prebuilt and self.prebuilt.digest
-        spec = asdict(replace(self.spec, timeout=None))
+        # A new tag alone is no reason to build again.
+        spec = asdict(replace(self.spec, timeout=None, git_tag=self.spec.git_tag and _TAG_FOR_NO_RELEASE))
         requirements = [copy.key for copy in self.source.requirements.values()]
         return key_of(spec, self.source.digest, _worker_digest(), built, *requirements)
 
@@ -129,11 +141,15 @@ def make_spec(file: RecipeFile, variant: Variant, source_has_cuda: bool) -> Buil
     }
 
     def filled(text: str) -> str:
-        return re.sub(r"(?<!\$)\{(archs\w*)\}", lambda name: spelled.get(name[1], name[0]), text)
+        return re.sub(_PLACEHOLDER, lambda name: spelled.get(name[1], name[0]), text)
+
+    def filled_for_a_shell(part: re.Match[str]) -> str:
+        # Outside quotes, a list's semicolons would end the command.
+        return shlex.quote(spelled[part[1]]) if part[1] in spelled else filled(part[0])
 
     return BuildSpec(
         system="wheel" if wants_wheel else project.build,
-        command=project.command,
+        command=project.command and _QUOTED_OR_PLACEHOLDER.sub(filled_for_a_shell, project.command),
         args=[filled(argument) for argument in project.args],
         artifacts=artifact_patterns(project),
         load=project.load,
@@ -154,15 +170,23 @@ def make_spec(file: RecipeFile, variant: Variant, source_has_cuda: bool) -> Buil
         nvcc_flags=flags.nvcc,
         cxx_flags=flags.cxx,
         link_flags=flags.link,
+        impose_archs=project.impose_archs,
+        gpus={gpus.name_of(number): number for number in sorted({target.number for target in targets})},
     )
 
 
 def snapshot_of(file: RecipeFile, folder: Path) -> Snapshot:
     """Copy all that a recipe's jobs are made from into an empty folder: the source and the local requirements."""
     source = take_snapshot(file.source, folder / "src", file.path, artifact_patterns(file.recipe.project))
+    if ProjectFiles(source.path).asks_git(file.recipe.project.command):
+        # Every commit gets the checkout's tag, so that two sides never differ by their version alone.
+        export = export_holding(file.source)
+        tag = git.latest_version_tag(export.checkout if export else file.source)
+        source = replace(source, git_tag=tag or _TAG_FOR_NO_RELEASE)
     return with_requirements(source, file, folder / "requirements")
 
 
 def make_job(file: RecipeFile, variant: Variant, source: Snapshot) -> Job:
     """Return the job that builds a variant from a snapshot."""
-    return Job(variant, make_spec(file, variant, source.has_cuda), environment_of(file, variant, source), source)
+    spec = replace(make_spec(file, variant, source.has_cuda), git_tag=source.git_tag)
+    return Job(variant, spec, environment_of(file, variant, source), source)

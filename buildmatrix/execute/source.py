@@ -46,6 +46,7 @@ class Snapshot:
     digest: str
     has_cuda: bool
     requirements: dict[str, CopiedRequirement] = field(default_factory=dict)  # by their text in the recipe
+    git_tag: str | None = None  # the version that git is to give a build that asks
 
     def copy_to(self, destination: Path) -> None:
         """Copy the files again, for one build to write among."""

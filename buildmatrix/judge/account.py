@@ -65,7 +65,7 @@ def account_for(run: Run, index: CellIndex, pairs: list[Pair], unpaired: list[De
         elif delta.basis is Basis.IDENTICAL:
             account.identical += 1
         else:
-            is_unknown = delta.metric == "runtime" and run.origin.has_test_ids and "::" not in delta.name
+            is_unknown = delta.metric == "runtime" and run.origin.has_test_ids and not index.is_test(delta.name)
             account.has_unknown_tests |= is_unknown
             accepted = _is_waived(run.manifest.accepted, delta, is_unknown)
             account.unchecked.append(delta._replace(reason=delta.reason or Reason.UNDECIDED, accepted=accepted))
@@ -165,7 +165,7 @@ class _Plan:
         cells = self._index.cells(base, test) + self._index.cells(head, test)
         if any(getattr(cell, metric) is not None for cell in cells):
             return True
-        if origin.holds_only_results or "::" not in test:
+        if origin.holds_only_results or not self._index.is_test(test):
             return False
         timed = [cell for cell in cells if cell.runtime is not None]
         is_host_benchmark = bool(timed) and not any(cell.uses_gpu for cell in timed)

@@ -39,6 +39,7 @@ class CellIndex:
         self._references: dict[str, set[str]] = defaultdict(set)
         self._typical: dict[tuple[str, str], dict[str, float | None]] = defaultdict(dict)
         self._expected: dict[str, dict[str, None]] = defaultdict(dict)  # each is a set that keeps its order
+        self._benchmarks: set[str] = set()
         self._is_plain: dict[str, bool] = {}
         self._blocked_places: dict[str, dict[str, Cell]] = defaultdict(dict)  # the problems of files and folders
         for process in processes:
@@ -50,15 +51,21 @@ class CellIndex:
         problems = self._problems[process.variant]
         for test, cell in process.cells.items():
             cells.setdefault(test, {})[process.block] = cell
+            if cell.is_benchmark:
+                self._benchmarks.add(test)
             if cell.status != "ok":
                 problems.setdefault(test, cell)
-                if "::" not in test:
+                if not self.is_test(test):
                     self._blocked_places[process.variant].setdefault(test, cell)
             if cell.reference:
                 self._references[process.variant].add(test)
         self.expect(process.variant, process.collected)
         self._typical.clear()
         self._is_plain.clear()
+
+    def is_test(self, name: str) -> bool:
+        """Return whether a name is a test's, and not a file's or the suite's. A command's results may have any."""
+        return "::" in name or name in self._benchmarks
 
     def expect(self, key: str, tests: Iterable[str]) -> None:
         """Note tests that the variant is known to have, with or without a cell."""
@@ -83,9 +90,9 @@ class CellIndex:
         return [test for test in known if not self._needs_no_comparison(base, head, test, known)]
 
     def _needs_no_comparison(self, base: str, head: str, test: str, known: list[str]) -> bool:
-        if "::" not in test:
+        if not self.is_test(test):
             is_blocked_on_both = self.problem(base, test) and self.problem(head, test)
-            return not is_blocked_on_both and any("::" in other and _lies_in(other, test) for other in known)
+            return not is_blocked_on_both and any(self.is_test(other) and _lies_in(other, test) for other in known)
         if test in self._references[base] or test in self._references[head]:
             # A side that ran it without the mark times the project's own code.
             return not any(self.has_run(key, test) and not self.is_reference(key, test) for key in (base, head))

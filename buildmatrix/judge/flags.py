@@ -55,6 +55,16 @@ def flag_changes(base: list[Command], head: list[Command]) -> list[FlagChange]:
     return sorted(changes, key=lambda change: (not change.flag.startswith(("-D", "-O")), change.is_gained, change.flag))
 
 
+def flags_in_use(commands: list[Command]) -> dict[str, list[str]]:
+    """Return the flags that any compile of a build had, under "nvcc" and "host"."""
+    compiles = [command for command in commands if command.sources]
+    by_role = {"nvcc": [c for c in compiles if c.role == "nvcc"], "host": [c for c in compiles if c.role != "nvcc"]}
+    return {
+        role: list(dict.fromkeys(flag for flags in _flags_by_file(its).values() for flag in flags.values()))
+        for role, its in by_role.items()
+    }
+
+
 def _only_in(flags: _Flags, others: _Flags) -> list[str]:
     """Return the flags that mean something which the others do not, however either groups its options."""
     known = {meaning for meanings in others for meaning in meanings}

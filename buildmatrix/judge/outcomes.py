@@ -48,7 +48,7 @@ def outcome_of(run: Run, index: CellIndex, entry: Entry) -> Outcome:
             return Outcome(entry, build, "incorrect", f"{test} gives a wrong answer: {cell.reason}", log)
     # A file that cannot be imported takes its tests with it, so it is more than one cell's value.
     for test, cell in problems.items():
-        if "::" not in test and cell.status != "skipped":
+        if not index.is_test(test) and cell.status != "skipped":
             return Outcome(entry, build, "failed", f"The suite cannot run ({test}): {describe_problem(cell)}", log)
     return Outcome(entry, build, "ok", None, build.log)
 

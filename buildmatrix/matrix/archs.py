@@ -1,6 +1,7 @@
 """CUDA targets: read from every usual spelling, and written for nvcc, torch and CMake."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
@@ -72,12 +73,17 @@ def in_order(names: Iterable[str]) -> list[str]:
     return sorted(set(names), key=target_named)
 
 
+def half_width(text: str) -> str:
+    """Return a list as typed on an East Asian keyboard, with its digits and punctuation in their ASCII forms."""
+    return unicodedata.normalize("NFKC", text).replace("\N{IDEOGRAPHIC COMMA}", ",")
+
+
 def parse_archs(text: str) -> Targets:
     """Return the targets of a list in torch's, CMake's or nvcc's spelling.
 
     Raises ValueError, naming the item that it cannot read.
     """
-    cleaned = re.sub(r"\s*\+\s*", "+", _NVCC_WORDS.sub(" ", text.lower()))
+    cleaned = re.sub(r"\s*\+\s*", "+", _NVCC_WORDS.sub(" ", half_width(text).lower()))
     cleaned = re.sub(r"-?-(?:arch|gpu-architecture)[= ]+sm_(\w+)", r"\1+ptx", cleaned)
     items = [item for item in re.split(r"[\s,;\[\]\"']+", cleaned) if item]
     if not items:

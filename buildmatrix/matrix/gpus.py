@@ -65,6 +65,11 @@ def describe(gpu: str) -> str:
     return f"{name} ({dotted(number)})" if name else dotted(number)
 
 
+def name_of(capability: int) -> str:
+    """Return the name that a driver gives the usual GPU of this capability, such as "NVIDIA A100"."""
+    return f"NVIDIA {_NAMES.get(capability, '').partition(' ')[0] or f'sm_{capability}'}"
+
+
 def runs_on(target: Target, capability: int) -> bool:
     """Return whether a GPU of this capability can load code for this target."""
     if target.suffix == "a":

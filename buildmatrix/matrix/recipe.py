@@ -50,15 +50,20 @@ class Project(Table):
     """The report's title. Default: the source folder's name."""
     source: RelativePath = "."
     """The folder that is copied for each build."""
-    build: Annotated[Literal["setuptools", "cmake", "make", "wheel", "command"], Keyword] = "setuptools"
+    build: Annotated[Literal["setuptools", "cmake", "make", "wheel", "import", "command"], Keyword] = "setuptools"
     command: Text | None = None
-    """With build = "command": a shell command, run in the copy."""
+    """With build = "command": a shell command, run in the copy. {archs} and its like are filled in."""
     args: Flags = []
     """More arguments for setup.py build_ext, CMake's configure step, make or pip wheel."""
     artifacts: Annotated[list[Annotated[str, _read_by(spellings.artifact_pattern)]], Listed] = []
     """The files to measure. Default: the wheel or shared libraries built, else the programs and archives."""
     load: Text | None = None
-    """A module to import after each build. Default: each shared library is loaded."""
+    """A module to import after each build. Default: each shared library is loaded.
+
+    With build = "import": the modules whose import compiles, with commas between them.
+    """
+    impose_archs: bool = False
+    """Build each variant's architecture list in place of the targets that the project chooses."""
     env: Variables = {}
     """Set for the build and the suite. {archs}, {archs_cmake} and {archs_numbers} are filled in."""
     jobs: Annotated[int, Field(ge=1)] | None = None
@@ -79,6 +84,8 @@ class Project(Table):
             raise ValueError(f'build = "{self.build}" would ignore the command. Set build = "command", or remove it.')
         if self.build == "command" and self.args:
             raise ValueError('build = "command" would ignore args. Put them in the command.')
+        if self.build == "import" and (self.args or not self.load):
+            raise ValueError('build = "import" takes no args, and needs the module to import, such as load = "ops".')
         return self
 
 
@@ -141,10 +148,12 @@ class Matrix(Table):
 class Bench(Table):
     """The benchmarks that each variant runs."""
 
-    suite: RelativePath
+    suite: RelativePath | None = None
     """A pytest-benchmark file or folder."""
+    command: Text | None = None
+    """In place of suite: a shell command that writes its results to the file $BUILDMATRIX_RESULTS."""
     timeout: Seconds = 120
-    """The limit for one test in one process."""
+    """The limit for one test in one process, or for one run of the command."""
     time_budget: Seconds = 600
     """No new processes are started after this much measuring."""
     clear_l2: bool = False

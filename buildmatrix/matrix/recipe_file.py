@@ -20,6 +20,8 @@ from buildmatrix.matrix.recipe import AXES, Recipe
 
 MAX_RECIPE_BYTES = 1_000_000
 _MOST_QUOTED_CHARACTERS = 200
+_SCRIPT = re.compile(r"""(?<![^\s"'=])[\w.][\w./+-]*\.(?:py|sh)\b""")  # a relative path, in a shell command
+_NAMED_AS_A_BENCHMARK = re.compile(r"bench|perf|test|tim(e|ing)|speed|profil|measure", re.IGNORECASE)
 _PADDING = "\x1a\0"  # Ctrl-Z and NUL, which some programs leave at a file's end
 # Curly quotes and the no-break space get their plain forms, and the two spaces of no width are dropped.
 _PLAIN_CHARACTERS = str.maketrans("\u201c\u201d\u2018\u2019\xa0", "\"\"'' ", "\u200b\ufeff")
@@ -69,8 +71,23 @@ class RecipeFile:
 
     @property
     def suite(self) -> Path | None:
-        """Return the file or folder of the benchmarks, or None if there are none."""
-        return self.locate(self.recipe.bench.suite) if self.recipe.bench else None
+        """Return the file or folder of the benchmarks that all variants share, or None if there is none.
+
+        For a command, that is the script that it names. One that is not named as a benchmark may be project code.
+        """
+        bench = self.recipe.bench
+        if bench is None or bench.suite:
+            return self.locate(bench.suite) if bench and bench.suite else None
+        words = [word for word in _SCRIPT.findall(bench.command or "") if _NAMED_AS_A_BENCHMARK.search(word)]
+        scripts = [(self.command_folder / word).resolve() for word in words]
+        return next((script for script in scripts if script.is_file()), None)
+
+    @property
+    def command_folder(self) -> Path:
+        """Return where bench.command runs: in the source, unless its script lies only beside the recipe."""
+        scripts = _SCRIPT.findall(self.recipe.bench.command or "") if self.recipe.bench else []
+        is_beside_recipe = any(self.locate(name).is_file() and not (self.source / name).exists() for name in scripts)
+        return self.locate(".") if is_beside_recipe else self.source
 
     @property
     def name(self) -> str:
@@ -102,6 +119,11 @@ def load_recipe(path: Path, check_paths: bool = True) -> RecipeFile:
     except ValidationError as error:
         faults = [_explain(details) for details in error.errors()]
     faults += _reference_faults(data)
+    if (
+        isinstance(bench := data.get("bench"), dict)
+        and len([key for key in ("suite", "command") if bench.get(key)]) != 1
+    ):
+        faults.append("bench.suite: is required, or else bench.command. Give one of the two.")
     if check_paths:
         faults += _path_faults(path, data)
     if recipe is None or faults:

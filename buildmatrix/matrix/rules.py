@@ -7,6 +7,7 @@ from typing import NamedTuple
 from buildmatrix.matrix.archs import Target, Targets
 from buildmatrix.matrix.toolkits import (
     OLDEST_MANAGED_CUDA,
+    RENAMED_TARGETS,
     TORCH_NEWEST_CLANG,
     Release,
     cuda_of_torch,
@@ -82,7 +83,10 @@ def _target_objections(release: Release, targets: Targets) -> Iterator[Objection
     codes = toolkits()[release].codes
     for target in {t.code: t for t in targets if t.code not in codes}.values():
         having = [known for known, toolkit in toolkits().items() if target.code in toolkit.codes]
-        if not having:
+        renamed = target._replace(number=RENAMED_TARGETS.get(target.number, target.number))
+        if renamed.code in codes:
+            advice = f'It calls that GPU {renamed.dotted}: write "{renamed.dotted}".'
+        elif not having:
             advice = "No known toolkit has it: check the spelling."
         elif having[-1] < release:
             advice = f"The last toolkit that has it is CUDA {named(having[-1])}."

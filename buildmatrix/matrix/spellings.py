@@ -5,7 +5,7 @@ import shlex
 from decimal import Decimal
 
 from buildmatrix.errors import suggest
-from buildmatrix.matrix.archs import KEYWORDS, parse_archs
+from buildmatrix.matrix.archs import KEYWORDS, half_width, parse_archs
 from buildmatrix.matrix.gpus import capability_of
 
 _STDLIBS = {"libstdc++": "libstdc++", "stdc++": "libstdc++", "libstdcxx": "libstdc++",
@@ -40,7 +40,9 @@ def listed(value: object) -> object:
 
 def comma_listed(value: object) -> object:
     """Return a list, splitting a string at its commas and semicolons."""
-    return [part for part in re.split(r"[,;]", value) if part.strip()] if isinstance(value, str) else listed(value)
+    if isinstance(value, str):
+        return [part for part in re.split(r"[,;]", half_width(value)) if part.strip()]
+    return listed(value)
 
 
 def version(value: object) -> str:

@@ -45,7 +45,12 @@ TORCH_CUDA: dict[Release, Release] = {
     **{(2, minor): (13, 0) for minor in (11, 12, 13, 14)},
 }
 DEFAULT_CUDA: Release = (13, 0)
-DEFAULT_TORCH = "2.14.1"
+LAST_CUDA_12: Release = (12, 9)
+# The last of each release, the default first.
+TORCH_RELEASES = ("2.14.1", "2.13.0", "2.12.1", "2.11.0", "2.10.0", "2.9.1", "2.8.0", "2.7.1", "2.6.0", "2.5.1",
+                  "2.4.1", "2.3.1", "2.2.2", "2.1.2")  # fmt: skip
+_FIRST_TORCH_FOR_CXX20: Release = (2, 14)
+RENAMED_TARGETS = {101: 110}  # by CUDA 13.0
 OLDEST_MANAGED_CUDA: Release = (12, 0)
 
 
@@ -80,3 +85,8 @@ def cuda_of_torch(version: str | None) -> Release | None:
         return int(digits[1]), int(digits[2])
     release = release_of(version)
     return TORCH_CUDA.get(release) if release and "+" not in (version or "") else None
+
+
+def oldest_standard_of_torch(version: str) -> int:
+    """Return the oldest C++ standard with which a torch version's headers compile: 17 or 20."""
+    return 20 if (release_of(version) or (0, 0)) >= _FIRST_TORCH_FOR_CXX20 else 17

@@ -85,7 +85,8 @@ def _why_size(pair: Pair, delta: Delta) -> str:
         return " Shares: " + ", ".join(f"{t} {format_bytes(n)} ({n / head.binary.size:.0%})" for t, n in shares) + "."
     if delta.name != TOTAL or not base:
         return ""
-    text = ""
+    added = [code(size.name) for size in pair.of("size") if size.verdict is Verdict.ADDED]
+    text = f" It now has {listing(added)}." if added else ""
     if moves := causes.parts_that_moved(base, head):
         text += f" Mostly {listing([f'{part} {_signed_bytes(growth)}' for part, growth in moves])}."
     if seconds := causes.device_compile_seconds(pair):

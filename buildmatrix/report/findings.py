@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 
 from buildmatrix.binary.coverage import unused_targets
 from buildmatrix.binary.names import brief
-from buildmatrix.judge.budgets import accepting, idle_overrides
+from buildmatrix.judge.budgets import accepting, held_to_budget, idle_overrides
 from buildmatrix.judge.cells import describe_problem
 from buildmatrix.judge.changes import lost_results
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.judge.pairs import Pair
+from buildmatrix.judge.sizes import size_deltas
 from buildmatrix.matrix.gpus import describe
 from buildmatrix.report import phrases
 from buildmatrix.report.changes import change_findings
@@ -53,6 +54,7 @@ class _Findings:
         yield from self._failures()
         yield from change_findings(self._comparison, self._test_name)
         yield from self._missing() if self._comparison.judges else self._broken_tests()
+        yield from [] if self._comparison.judges else self._past_max_size()
         yield from self._per_pair(self._coverage)
         yield from unchecked_findings(self._comparison, self._test_name)
         yield from self._per_pair(self._device_code)
@@ -88,6 +90,8 @@ class _Findings:
                 text = f"{who} no longer builds {name}."
             elif delta.reason is Reason.NOT_IN_NEW_RESULTS:
                 text = f"{name} is missing from the new results."
+            elif pair.head.build and delta.problem and delta.problem.status == "incorrect":
+                text = f"{name} passed on the base, but not on {who}: {_why_missing(delta)}."
             elif pair.head.build:
                 text = f"{name} ran on the base, but not on {who}: {_why_missing(delta)}."
             else:
@@ -100,12 +104,23 @@ class _Findings:
         alike = defaultdict(list)
         for key, outcome in self._comparison.outcomes.items():
             for test, cell in self._comparison.measurements.problems(key).items():
-                if cell.status not in ("skipped", "incorrect") and "::" in test:
+                if cell.status not in ("skipped", "incorrect") and self._comparison.measurements.is_test(test):
                     alike[test, describe_problem(cell)].append(code(outcome.entry.label))
         for (test, problem), labels in alike.items():
             yield Finding(
                 Weight.OVER_BUDGET, f"{code(self._test_name(test))} has no result in {listing(labels)}: {problem}."
             )
+
+    def _past_max_size(self) -> Iterator[Finding]:
+        """Yield a finding for each variant of a matrix that a gate would fail for its size."""
+        for outcome in self._comparison.outcomes.values():
+            sizes = size_deltas(None, outcome.good_build, self._manifest.budgets, outcome.entry.id)
+            for delta in (held_to_budget(size, self._manifest) for size in sizes):
+                if delta.max_size is not None:
+                    label = code(outcome.entry.label)
+                    subject = label if delta.name == TOTAL else f"{code(delta.name)} of {label}"
+                    size, limit = (phrases.amount("size", amount) for amount in (delta.head, delta.max_size))
+                    yield Finding(Weight.OVER_BUDGET, f"{subject} is {strong(size)}, past max_size, {limit}.")
 
     def _per_pair(self, sentences: Callable[[Pair], Iterator[tuple[Delta | None, str, Weight]]]) -> Iterator[Finding]:
         """Each sentence has {who} in it, so that variants with the same one are named together."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -98,6 +98,8 @@ class Command(BaseModel):
     peak_memory: int
     exit_code: int
     arch_seconds: dict[str, float] = {}
+    replaced_targets: list[str] = []  # the project's own, if the variant's took their place
+    stopped_the_build: bool = False  # it made a mismatch certain, and was not run
 
 
 class Build(Record):
@@ -126,6 +128,7 @@ class Build(Record):
     missing_libraries: dict[str, list[str]] = {}  # for each artifact that was checked: those that it does not find
     machine: Machine | None = None
     notes: list[str] = []
+    remedies: dict[str, Any] = {}  # what `reason` asks to be added to the recipe, by key, such as "project.env"
 
     @property
     def is_final(self) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path
 from . import machine, protocol
 from .building import moving
 from .spec import Home
+from .timing.command import run_command
 from .timing.launch import Launch, prepare
 from .timing.supervisor import HostGoneError, ProcessSupervisor
 from .timing.view import View
@@ -52,6 +53,9 @@ class Agent:
                 return self.stop_process().to_line()
             case protocol.AwaitCollection():
                 return self._await_collection(request.timeout)
+            case protocol.RunCommand():
+                launch, variables = self._prepare()
+                return run_command(request, launch.start, variables, self._scratch).to_line()
             case protocol.ProcessRequest():
                 return self._running().relay(request)
 
@@ -63,11 +67,14 @@ class Agent:
         self._earlier_log = ""
         return protocol.Stopped(log)
 
-    def _start_process(self, clear_l2: bool) -> protocol.Done:
-        self.stop_process()
+    def _prepare(self) -> tuple[Launch, dict[str, str]]:
         assert self._view and self._suite, "the host has stored no suite"
         self._prepared = self._prepared or prepare(self._view, self._suite)
-        launch, variables = self._prepared
+        return self._prepared
+
+    def _start_process(self, clear_l2: bool) -> protocol.Done:
+        self.stop_process()
+        launch, variables = self._prepare()
         self._clear_l2 = clear_l2
         self._supervisor = ProcessSupervisor(variables, self._scratch, launch, clear_l2)
         return protocol.Done()

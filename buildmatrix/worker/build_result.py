@@ -1,7 +1,11 @@
 """What the worker tells the host about one build, in out/result.json. Times are seconds, and sizes are bytes."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
+
+NO_DRIVER = re.compile(r"libcuda\.so\.1: cannot open|Found no NVIDIA driver")  # the loader's words, and torch's
+IMPORT_CUT_SHORT = "The import ended where it needed the NVIDIA driver, so nothing after that was compiled."
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,9 @@ class CompilerCall:
     peak_memory: int
     exit_code: int
     arch_seconds: dict[str, float]
+    replaced_targets: list[str] = field(default_factory=list)  # the project's own, if the variant's took their place
+    stopped_the_build: bool = False  # it made a mismatch certain, and was not run
+    checked: Literal["", "headers", "syntax", "unfinished"] = ""  # what a probe did in place of compiling
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ class Loading:
     @property
     def has_failed(self) -> bool:
         """Return whether the build is at fault. A machine without the NVIDIA driver says nothing about it."""
-        return bool(self.error and "libcuda.so.1: cannot open" not in self.error)
+        return bool(self.error and not NO_DRIVER.search(self.error))
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,7 @@ class Products:
     object_compilers: dict[str, str]  # each compiler, and one object file that names it
     loading: Loading
     others: list[str] = field(default_factory=list)  # what the recipe might have named as artifacts too
+    stubbed_targets: dict[str, list[str]] = field(default_factory=dict)  # in a probe: what each of those would hold
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,8 @@ class Attempt:
     jobs: int
     commands: list[CompilerCall]
     products: Products | None  # None if the build failed
+    ran_device_compiler: bool = False  # as its watcher saw, which may be behind the wrappers' back
+    ran_a_stub: bool = False  # in a probe: it ran a program of its own, which did nothing
 
 
 @dataclass(frozen=True)

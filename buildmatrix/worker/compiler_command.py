@@ -149,7 +149,7 @@ _NVCC_OPTIONS = [
            "-link --link", "-dlto --dlink-time-opt", "-use_fast_math --use_fast_math", "-w --disable-warnings",
            "-extended-lambda --extended-lambda -expt-extended-lambda --expt-extended-lambda", "-pg --profile",
            "-expt-relaxed-constexpr --expt-relaxed-constexpr", "-res-usage --resource-usage", "-v --verbose",
-           "-allow-unsupported-compiler --allow-unsupported-compiler", "-no-compress --no-compress"),
+           "-allow-unsupported-compiler --allow-unsupported-compiler", "-no-compress --no-compress", "-run --run"),
     _forwarder("-Xcompiler --compiler-options", Tool.HOST),
     _forwarder("-Xlinker --linker-options", Tool.LINKER),
     _forwarder("-Xptxas --ptxas-options", Tool.PTXAS),
@@ -350,6 +350,24 @@ def sources(arguments: Iterable[Argument]) -> list[str]:
 def links(arguments: Iterable[Argument]) -> bool:
     """Return whether the command goes on to link a program or a shared library."""
     return not any(argument.kind in (Kind.NO_LINK, Kind.NO_OUTPUT) for argument in arguments)
+
+
+def output_of(arguments: Iterable[Argument]) -> str | None:
+    """Return the file that the command is told to write."""
+    outputs = [argument.value for argument in arguments if argument.option.name == "-o"]
+    return outputs[-1] if outputs else None
+
+
+def stdlib_of(arguments: Iterable[Argument]) -> str:
+    """Return the C++ standard library that a host compiler's command uses."""
+    chosen = [argument.value for argument in arguments if argument.option.name == "-stdlib"]
+    return str(chosen[-1]) if chosen else "libstdc++"
+
+
+def compiles_device_code(arguments: Sequence[Argument]) -> bool:
+    """Return whether the command has a source that it reads as CUDA."""
+    is_told_to = any(argument.option.name == "-x" and argument.value in ("cu", "cuda") for argument in arguments)
+    return any(is_told_to or source.endswith(".cu") for source in sources(arguments))
 
 
 def rpath_folders(rpath: Argument) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+from .hooks.settings import Hooks, with_hooks
 from .spec import BuildSpec, Home
 
 _ALWAYS = ("HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TMPDIR", "PATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE",
@@ -45,7 +46,10 @@ def run_environment(home: Home, spec: BuildSpec, roots: list[Path] | None = None
         # One library may look for another where the build left it, on the machine that built it.
         folders = dict.fromkeys(str(library.parent) for library in sorted(home.source.rglob("*.so*")))
         env["LD_LIBRARY_PATH"] = os.pathsep.join([env["LD_LIBRARY_PATH"], *folders])
-    return env | {"BUILDMATRIX_ARTIFACTS": str(home.source)}
+    hooks = Hooks(stubs_under=str(home.root.resolve())) if spec.stubbed else Hooks()
+    if spec.system == "import" or home.compiled_at_import.is_dir():
+        hooks["built_extensions"] = {library.stem: str(library.parent) for library in home.source.rglob("*.so")}
+    return with_hooks(env, hooks) | {"BUILDMATRIX_ARTIFACTS": str(home.source)}
 
 
 def import_roots(home: Home, artifacts: list[Path]) -> list[Path]:

@@ -11,6 +11,8 @@ A variant is timed like this:
     Exit                               at the end of the variant's first block
     StopProcess
 
+Where the suite is a command, one RunCommand takes the place of all that a block asks.
+
 The agent passes a `ProcessRequest` on to the benchmark process, and passes the answer back. If no answer comes, the
 agent itself replies with `Died` or `TimedOut`.
 """
@@ -114,6 +116,15 @@ class TimedOut(Message):
     kind: Literal["TimedOut"] = "TimedOut"
 
 
+@dataclass(frozen=True)
+class CommandEnded(Message):
+    """The suite's command is over. `log` is the end of what it printed."""
+
+    exit_code: int | None  # None if it ran out of time
+    results: str | None  # the file that it wrote, in base64
+    log: str
+
+
 # Replies from the benchmark process. Where a request has several possible replies, `kind` tells them apart.
 
 
@@ -132,6 +143,7 @@ class Collected(Message):
 
     tests: list[str]
     errors: dict[str, Outcome]
+    missing_fixtures: dict[str, str] = field(default_factory=dict)  # by test: one that it asks for and nothing defines
     kind: Literal["Collected"] = "Collected"
 
 
@@ -268,6 +280,14 @@ class AwaitCollection(Request[Collected | Died | TimedOut]):
     timeout: float
 
 
+@dataclass(frozen=True)
+class RunCommand(Request[CommandEnded]):
+    """Run a suite that is a shell command from start to end, for up to `timeout` seconds."""
+
+    command: str
+    timeout: float
+
+
 # Requests that the benchmark process answers.
 
 
@@ -314,6 +334,7 @@ AnyRequest = (
     | StartProcess
     | StopProcess
     | AwaitCollection
+    | RunCommand
     | RunTest
     | TakeTurn
     | TakeProfile

@@ -1,7 +1,7 @@
 """What the host asks of one build, and where a variant keeps its files."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -34,6 +34,10 @@ class BuildSpec:
     nvcc_flags: list[str]
     cxx_flags: list[str]
     link_flags: list[str]
+    impose_archs: bool = False
+    gpus: dict[str, int] = field(default_factory=dict)  # those that the build is shown, by name; 86 is capability 8.6
+    git_tag: str | None = None  # the version that git gives the build; None if the build does not ask
+    stubbed: list[str] = field(default_factory=list)  # in a probe, the roles of the compilers that return at once
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,11 @@ class Home:
     def tools(self) -> Path:
         """Return the folder of the wrappers, the CUDA_HOME and the runtime libraries."""
         return self.root / "tools"
+
+    @property
+    def compiled_at_import(self) -> Path:
+        """Return the folder in which torch builds the extensions that the project compiles as it is imported."""
+        return self.source / "torch_extensions"
 
     @property
     def unpacked_wheels(self) -> Path:

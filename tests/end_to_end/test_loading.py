@@ -162,3 +162,13 @@ def test_a_program_is_still_measured_when_the_project_gains_its_first_library(pr
     result = project("gate", "--base", "main", PATH=PATH)
     assert (result.code, result.delta("size", "app")["verdict"]) == (1, "worse")
     assert "To measure app too" in project("run", PATH=PATH).findings
+
+
+@pytest.mark.parametrize(
+    ("left_out", "use"), [("pkg/ops/__init__.py", "from . import ops"), ("pkg/table.txt", "open(__path__[0] + '/table.txt')")]
+)
+def test_the_suite_does_not_find_what_a_wheel_leaves_out_of_its_package(project, left_out, use):
+    project.write({"setup.py": SETUP, "module.c": MODULE.replace("ENTRY", "PyInit__C"), "pkg/__init__.py": use})
+    project.write({left_out: "", "suite/test_it.py": "import pkg\ndef test_it(): pass"})
+    result = project.recipe(None, 'artifacts = ["dist/*.whl"]\n[bench]\nsuite = "suite"')("run")
+    assert (result.code, result.variants["default"]["reason"].startswith("The suite cannot run")) == (3, True)

@@ -53,6 +53,7 @@ class LocalBackend(Backend):
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._conda = CondaPackages(cache)
+        self._installed: dict[str, Tools] = {}
 
     def _tools(self, job: Job) -> Tools:
         if job.variant.image:
@@ -64,6 +65,12 @@ class LocalBackend(Backend):
                 raise ToolchainError(str(error)) from None
             python = _system_python(os.environ.get("PATH"))
             return Tools(python.partition("\n")[0], key_of(python, toolchain))
+        key = key_of(job.tools_key, job.locks)
+        if key not in self._installed:
+            self._installed[key] = self._install(job)
+        return self._installed[key]
+
+    def _install(self, job: Job) -> Tools:
         trust(job.environment.ca_bundle)
         prefixes = {name: self._conda.prefix(tool) for name, tool in tools_of(job).items() if name != "python"}
         environment = PipPackages(self._cache, self._conda, job).environment()
@@ -78,7 +85,7 @@ class LocalBackend(Backend):
         """Build the job in a worker process, which notes all that the build reads."""
         tools = self._tools(job)
         job.write_home(home)
-        if not job.prebuilt:
+        if not (job.prebuilt or job.spec.stubbed):
             Watch(Home(home)).folder.mkdir()
         options = [f"--{name}={prefix}" for name, prefix in tools.prefixes.items()]
         with _worker(job, tools, home, "build", "--watch-stdin", *options) as (worker, errors):

@@ -5,8 +5,8 @@ import signal
 from pathlib import PurePosixPath
 
 from buildmatrix.binary.names import brief, demangle
+from buildmatrix.execute.building.advice import Adviser
 from buildmatrix.judge.build_cost import job_count_that_fits
-from buildmatrix.matrix.cuda_libraries import libraries_named_in
 from buildmatrix.results.records import Build, Status
 from buildmatrix.units import format_bytes
 from buildmatrix.worker.spec import BuildSpec
@@ -30,6 +30,10 @@ _ERROR_LINES = (
     r"^(?:CMake Error.*|\w*(?:Error|Exception): .*|.*: (?:command )?not found.*|make.*\*\*\*.*)$",
 )
 _NOT_THE_CAUSE = re.compile(r"^\$ |^\[\d+/\d+\]|error: (?:command .* (?:failed|exit)|subprocess-exited)|warning")
+_NO_DEVICE_LINK = (
+    "Files are compiled as relocatable device code (-rdc=true or -dc), and the device link is missing; "
+    "link with nvcc, add an `nvcc -dlink` step, or give torch's CUDAExtension dlink=True."
+)
 _CAUSES = (
     (
         r"relocation truncated to fit|relocation R_X86_64_\w+ out of range|relocation overflow",
@@ -42,7 +46,7 @@ _CAUSES = (
     ),
     (
         r"Unsupported gpu architecture '(\w+)'",
-        "This nvcc cannot build {0}; take it out of the list (the project's own, if not the recipe's), or change CUDA.",
+        "This nvcc cannot build {0}, which the project asks for; change CUDA.",
     ),
     (
         r"libc\+\+ is not supported",
@@ -56,21 +60,15 @@ _CAUSES = (
         r"detected CUDA version \(?'?([\d.]+)",
         "torch was built with another CUDA major version than {0}; choose a matching pair in [matrix].",
     ),
-    (r"No module named '(torch)'", "The build imports {0}; add a torch version under [matrix]."),
-    (r"No module named '([\w.]+)'", "The build needs the Python module {0}; add its package to environment.pip."),
     (
         r"unable to detect version for",
-        "The build takes its version from git, which the copy lacks; "
+        "setuptools-scm finds no version in the copy of project.source; "
         "set SETUPTOOLS_SCM_PRETEND_VERSION in project.env.",
     ),
     (
         r"fatal: not a git repository",
-        "The build calls git, but runs in a copy without .git; give it what it asks git for in project.env or args.",
-    ),
-    (
-        r"fatal error: '?([\w./+-]+)'?(?:: No such file| file not found)",
-        "The header {0} is missing; check out the git submodules, check that git does not ignore it, "
-        "or add the package that holds it to environment.pip.",
+        "The build calls git from a file that was not seen to ask for a version, so its copy has no repository; "
+        "give it what it asks git for in project.env or args.",
     ),
     (
         r"Could not resolve host|Temporary failure in name resolution|Network is unreachable",
@@ -81,6 +79,8 @@ _CAUSES = (
         "CMake cannot find {0}; add it to environment.pip or the image, or turn that part off in project.args.",
     ),
     (r"cannot find -l([\w+.:-]*\w)", "The linker cannot find the library {0}; install it, or add its folder with -L."),
+    (r"undefined (?:reference to .|symbol: )__cudaRegisterLinkedBinary_", _NO_DEVICE_LINK),
+    (r"undefined symbol: (\w+)", "It does not load: nothing defines {0}; add the missing source or library."),
     (r"undefined reference to [`'](.{1,200})'", "Nothing in the link defines {0}; add the missing source or library."),
     (
         r"(?:option|argument:?) .--buildmatrix-flag-",
@@ -113,17 +113,13 @@ def first_error(log: str) -> str | None:
     return "\n".join(lines[-_LAST_LINES:]) or None
 
 
-def diagnose_build(build: Build, log: str) -> tuple[Status, str]:
+def diagnose_build(build: Build, log: str, adviser: Adviser) -> tuple[Status, str]:
     """Return a failed build's status, and a sentence with the cause and the next step."""
     log = "\n".join(line[:_LONGEST_SEARCHED_LINE] for line in log.splitlines() if not line.startswith("$ "))
     if _KILLED.search(log) or any(command.exit_code in _KILLED_EXIT_CODES for command in build.commands):
         return "oom", _out_of_memory(build)
-    absent = re.findall(
-        r"^.*(?:No such file|file not found|cannot find -l|CUDA::\w+$|_LIBRARY \(ADV).*", log, re.MULTILINE
-    )
-    if libraries := libraries_named_in("\n".join(absent)):
-        library = libraries[-1]
-        return "failed", f'The toolkit here lacks {library}; add "{library}" to environment.cuda_libraries.'
+    if advice := adviser.on_failure(log):
+        return "failed", advice
     for pattern, sentence in _CAUSES:
         if match := re.search(pattern, log):
             return "failed", sentence.format(*match.groups())
@@ -147,8 +143,10 @@ def _out_of_memory(build: Build) -> str:
     )
 
 
-def diagnose_load(spec: BuildSpec, error: str, artifacts: list[str]) -> str:
+def diagnose_load(spec: BuildSpec, error: str, artifacts: list[str], adviser: Adviser) -> str:
     """Return why the artifacts do not load, and the next step, from the loader's error."""
+    if "undefined symbol: __cudaRegisterLinkedBinary_" in error:
+        return f"It does not load. {_NO_DEVICE_LINK}"
     if match := re.search(r"undefined symbol: (\w+)", error):
         symbol = brief(match[1], _LONGEST_SYMBOL)
         return f"It does not load: nothing defines {symbol}. {_why_undefined(spec, demangle(match[1]))}"
@@ -164,7 +162,7 @@ def diagnose_load(spec: BuildSpec, error: str, artifacts: list[str]) -> str:
         elif match[1].partition(".")[0] == (spec.load or "").partition(".")[0]:
             advice = "it is the project's own, so check what the build packs"
         else:
-            advice = "add its package to environment.pip"
+            advice = adviser.to_get_module(match[1])
         return f"It does not load: there is no module {match[1]}; {advice}."
     if "the process ended" in error and "-fsanitize=address" in spec.link_flags and "LD_PRELOAD" not in spec.env:
         return "It does not load: AddressSanitizer's runtime must come first; name it in LD_PRELOAD, in project.env."

@@ -9,14 +9,21 @@ from pydantic import TypeAdapter, ValidationError
 from buildmatrix.binary.facts import Binary
 from buildmatrix.binary.files import is_binary, read_binary
 from buildmatrix.errors import BuildmatrixError, InputError
+from buildmatrix.execute.building.advice import Adviser
 from buildmatrix.execute.building.diagnosis import diagnose_build, diagnose_load, first_error
-from buildmatrix.execute.building.verification import mismatches
+from buildmatrix.execute.building.target_checks import (
+    DeviceCode,
+    no_device_code,
+    stopped_for_its_targets,
+    target_mismatches,
+)
+from buildmatrix.execute.building.verification import mismatches, stopped_for_its_compiler
 from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import machine_identity
 from buildmatrix.execute.job import Job
 from buildmatrix.results.records import Build, Command, Machine
 from buildmatrix.units import format_seconds
-from buildmatrix.worker.build_result import BuildResult, CompilerCall, MissingTool, Products
+from buildmatrix.worker.build_result import IMPORT_CUT_SHORT, BuildResult, CompilerCall, MissingTool, Products
 
 
 def read_log(home: Path) -> str:
@@ -50,14 +57,27 @@ def interpret(job: Job, result: BuildResult, log: str, artifacts: Path) -> Build
     build.tools = dict(attempt.tools)
     # The largest compiler, not the whole build: importing torch's build helper alone takes 600 MB.
     build.peak_memory = max((command.peak_memory for command in build.commands), default=attempt.ending.peak_memory)
-    if attempt.ending.timed_out:
+    adviser = Adviser(job, build)
+    if last := next((command for command in build.commands if command.stopped_the_build), None):
+        build.status = "mismatch"
+        is_nvcc = last.role == "nvcc"
+        cause = stopped_for_its_targets(job, last, adviser) if is_nvcc else stopped_for_its_compiler(job, build, last)
+        build.reason = f"{cause} The build was stopped at {last.sources[0]}."
+    elif attempt.ending.timed_out:
         build.status = "timeout"
         build.reason = f"The build passed its limit of {format_seconds(job.spec.timeout or 0)}; raise project.timeout."
     elif attempt.products is None:
-        build.status, build.reason = diagnose_build(build, log)
+        build.status, build.reason = diagnose_build(build, log, adviser)
         build.first_error = first_error(log)
     else:
-        _verify(job, build, attempt.products, artifacts)
+        code = DeviceCode(artifacts, attempt.products.stubbed_targets, attempt.ran_device_compiler)
+        _verify(job, build, attempt.products, code, adviser)
+        if build.status == "failed" and not build.artifacts and any(call.exit_code for call in build.commands):
+            _, cause = diagnose_build(build, log, adviser)
+            build.reason = f"The build wrote no artifact, and went on after an error. {cause}"
+            build.first_error = first_error(log)
+        if IMPORT_CUT_SHORT in log:
+            build.notes.append(IMPORT_CUT_SHORT)
     return build
 
 
@@ -65,31 +85,32 @@ def _redacted(call: CompilerCall) -> Command:
     return Command.model_validate(asdict(call) | {"arguments": [redact(word) for word in call.arguments]})
 
 
-def _verify(job: Job, build: Build, products: Products, folder: Path) -> None:
+def _verify(job: Job, build: Build, products: Products, code: DeviceCode, adviser: Adviser) -> None:
     load_error = products.loading.error
     if products.loading.torch:
         build.tools["torch"] = products.loading.torch
-    if not products.artifacts:
+    try:
+        build.artifacts = [_read_artifact(code.folder / name, name) for name in products.artifacts]
+    except InputError as error:
+        build.reason = str(error).replace(f"{code.folder}/", "")
+        return
+    others = _readable(code.folder, products.others)
+    if job.wants_device_code and not code.targets_in(build.artifacts):
+        build.artifacts += [file for file in others if code.targets_in([file])]
+    build.unmeasured_programs = [file for file in others if file.is_program and file not in build.artifacts]
+    if not build.artifacts:
         wanted = f"file that matches {', '.join(job.spec.artifacts)}" if job.spec.artifacts else "library or program"
         build.reason = f"The build wrote no {wanted}; name what it does write in project.artifacts."
         if job.variant.targets and not any(command.role == "nvcc" for command in build.commands):
             build.status = "mismatch"
-            build.reason += (
-                ' It built no device code either: if it needs to see a GPU, try FORCE_CUDA = "1" in project.env.'
-            )
+            build.reason = f"The build wrote no {wanted}. {no_device_code(job, adviser)}"
         return
-    try:
-        build.artifacts = [_read_artifact(folder / name, name) for name in products.artifacts]
-    except InputError as error:
-        build.reason = str(error).replace(f"{folder}/", "")
-        return
-    build.unmeasured_programs = [file for file in _readable(folder, products.others) if file.is_program]
-    if found := list(mismatches(job, build, products.object_compilers)):
+    if found := [*target_mismatches(job, build, code, adviser), *mismatches(job, build, products.object_compilers)]:
         build.status = "mismatch"
         build.reason = " ".join(found)
     elif load_error and products.loading.has_failed:
         build.status = "unloadable"
-        build.reason = diagnose_load(job.spec, load_error, products.artifacts)
+        build.reason = diagnose_load(job.spec, load_error, products.artifacts, adviser)
     else:
         build.status = "ok"
         build.missing_libraries = {name: products.loading.missing.get(name, []) for name in products.artifacts}

@@ -1,10 +1,9 @@
-"""Reads back from the files and the compiler commands that a build is what was asked for."""
+"""Reads back from its files and its commands that a build has the asked compiler, standard library, flags and torch."""
 
 from collections.abc import Iterator
 
 from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.job import Job
-from buildmatrix.matrix.archs import in_order
 from buildmatrix.results.records import Build, Command
 from buildmatrix.worker.building.toolchain import is_version
 from buildmatrix.worker.compiler_command import (
@@ -18,12 +17,9 @@ from buildmatrix.worker.compiler_command import (
     links,
     read,
     rpath_folders,
-    target_options,
-    targets_of,
+    stdlib_of,
     tool_of,
 )
-
-_MOST_FLAGS_BLAMED = 4
 
 
 def mismatches(job: Job, build: Build, object_compilers: dict[str, str]) -> Iterator[str]:
@@ -31,7 +27,6 @@ def mismatches(job: Job, build: Build, object_compilers: dict[str, str]) -> Iter
 
     Doubts that are not faults are added to the build's notes.
     """
-    yield from _targets(job, build)
     yield from _compiler(job, build, object_compilers)
     yield from _stdlib(job, build)
     yield from _flags(job, build)
@@ -41,41 +36,13 @@ def mismatches(job: Job, build: Build, object_compilers: dict[str, str]) -> Iter
         yield f'Asked for torch {asked}, but found {found}; ask for that, or for "system".'
 
 
+def stopped_for_its_compiler(job: Job, build: Build, command: Command) -> str:
+    """Return the sentence for a build that was stopped at a host compiler's command."""
+    return next(_compiler(job, build, {}) if command.role == "other" else _stdlib(job, build))
+
+
 def _advice(job: Job, variable: str) -> str:
     return f"make the command use ${variable}" if job.spec.system == "command" else "remove the project's own choice"
-
-
-def _targets(job: Job, build: Build) -> Iterator[str]:
-    asked = {str(target) for target in job.variant.targets}
-    code = build.binary.targets
-    # A link by nvcc adds an empty image for its default target.
-    found = {target for target in code if code[target].kernels} or set(code)
-    if not found:
-        if asked or ("cuda" in job.variant.axes and job.source.has_cuda):
-            yield (
-                f"Asked for {', '.join(in_order(asked)) or 'a CUDA build'}, but there is no device code; many projects "
-                'build it only when they see a GPU, so try env = { FORCE_CUDA = "1" } under [project].'
-            )
-        return
-    if not asked or found == asked:
-        return
-    compiles = [command for command in build.commands if command.role == "nvcc" and command.sources]
-    used = [target_options(command.arguments) for command in compiles]
-    if asked < found and used and all(targets_of(flags) == asked for flags in used):
-        build.notes.append(f"A prebuilt library in the link adds {', '.join(in_order(found - asked))}.")
-        return
-    blamed = dict.fromkeys(flag for flags in used for flag in flags if not targets_of([flag]) <= asked)
-    if blamed:
-        cause = f"the project passes {' '.join(list(blamed)[:_MOST_FLAGS_BLAMED])}"
-    elif used and not any(used):
-        cause = "nvcc was given no targets, and used its default"
-    else:
-        cause = "the project chooses its own targets"
-    own_variable = 'or give its own variable the list, like env = { ITS_ARCHS = "{archs}" }'
-    yield (
-        f"Asked for {', '.join(in_order(asked))} but found {', '.join(in_order(found))}: {cause}; "
-        f"{_advice(job, 'CUDAFLAGS')}, {own_variable}."
-    )
 
 
 def _compiler(job: Job, build: Build, object_compilers: dict[str, str]) -> Iterator[str]:
@@ -95,16 +62,12 @@ def _cxx_compiles(build: Build) -> list[Command]:
 
 
 def _stdlib(job: Job, build: Build) -> Iterator[str]:
-    def stdlib_of(command: Command) -> str:
-        chosen = [option.value for option in read(command.arguments, Tool.HOST) if option.option.name == "-stdlib"]
-        return str(chosen[-1]) if chosen else "libstdc++"
-
     asked = job.spec.stdlib
     compiles = _cxx_compiles(build)
-    wrong = [command for command in compiles if stdlib_of(command) != asked]
+    wrong = [command for command in compiles if stdlib_of(_arguments(command)) != asked]
     has_libcxx = "libc++" in build.binary.stdlibs
     if wrong:
-        found = f"{wrong[0].sources[0]} was compiled with {stdlib_of(wrong[0])}"
+        found = f"{wrong[0].sources[0]} was compiled with {stdlib_of(_arguments(wrong[0]))}"
         yield f"Asked for {asked}, but {found}; {_advice(job, 'CXXFLAGS')}."
     elif asked == "libstdc++" and has_libcxx:
         yield f"Asked for libstdc++, but the artifacts hold libc++'s symbols; {_advice(job, 'CXXFLAGS')}."

@@ -118,7 +118,7 @@ class Handover:
         """Read the stored suite."""
         stored = read_record(self._require(self._root / "suite.json"), StoredSuite)
         files = {name: base64.b64decode(content) for name, content in stored.files.items()}
-        return Suite(stored.settings.suite, files, stored.settings, stored.layout)
+        return Suite(stored.settings.suite or ".", files, stored.settings, stored.layout)
 
     def jobs_to_build(self, keys: Iterable[str]) -> dict[str, Job]:
         """Read stored jobs, to build them here."""

@@ -94,9 +94,12 @@ def _with_own_recipe(export: Export, own: RecipeFile, head: RecipeFile, notes: l
         )
     export.require_whole(source)
     suite = None
-    if own.recipe.bench:
+    if own.recipe.bench and own.recipe.bench.command:
+        is_same_command = head.recipe.bench and head.recipe.bench.command == own.recipe.bench.command
+        suite = own.suite or (head.suite if is_same_command else None)
+    elif own.recipe.bench and own.recipe.bench.suite:
         suite = export.or_untracked(_locate(export, written_in, own.recipe.bench.suite))
-        if not suite.exists() and head.suite:
+        if not suite.exists() and head.recipe.bench and head.recipe.bench.suite:
             notes.append(f"The base lacks its suite, {own.recipe.bench.suite}, so head's ran on both sides.")
             suite = head.suite
 
@@ -177,7 +180,7 @@ def _requirement_at(export: Export, written_in: Path, text: str, notes: list[str
 def _pointed_at(file: RecipeFile, name: str, source: Path, suite: Path | None, environment: Environment) -> RecipeFile:
     recipe = file.recipe
     project = recipe.project.model_copy(update={"source": str(source), "name": name})
-    bench = recipe.bench and recipe.bench.model_copy(update={"suite": str(suite)})
+    bench = recipe.bench and recipe.bench.model_copy(update={"suite": suite and str(suite)})
     changes = {"project": project, "bench": bench, "environment": environment}
     return replace(file, recipe=recipe.model_copy(update=changes))
 
@@ -187,6 +190,7 @@ def _paths_into(checkout: Path, recipe: Recipe) -> Iterator[str]:
     project = recipe.project
     texts = {
         "project.command": [project.command or ""],
+        "bench.command": [recipe.bench.command or ""] if recipe.bench else [],
         "project.args": project.args,
         "project.env": list(project.env.values()),
     }

@@ -7,6 +7,7 @@ from pathlib import Path
 from buildmatrix.errors import InputError, UnavailableError
 from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.building.builder import Built
+from buildmatrix.execute.building.foresight import foreseen
 from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.progress import say
@@ -69,7 +70,7 @@ class Runner:
         for number, key in enumerate(keys, start=1):
             if not self.run.builds[key]:
                 title = f"{self._title(key)} ({number} of {len(keys)})"
-                self._record(key, title, self._workspace.builder.obtain(self._jobs[key], title))
+                self._record(key, title, self._foreseen(key) or self._workspace.builder.obtain(self._jobs[key], title))
 
     def confirm_build_costs(self, shard: Collection[str] | None = None) -> None:
         """Build the sides of each pair again, cold, until they were timed together and no cost looks over budget."""
@@ -100,6 +101,15 @@ class Runner:
     def connect(self, key: str) -> Channel:
         """Open a channel to the worker beside a variant's build."""
         return self._workspace.backend.connect(self._jobs[key], self._home(key))
+
+    def _foreseen(self, key: str) -> Built | None:
+        """Return a variant's mismatch without building it, if another's shows that it is certain."""
+        for other, builds in self.run.builds.items():
+            if builds and builds[0].status == "mismatch" and other in self._jobs:
+                record = foreseen(self._jobs[key], self._jobs[other], builds[0], self._title(other))
+                if record:
+                    return Built(record, f"{record.reason}\n", None)
+        return None
 
     def _builds(self, key: str) -> list[Build]:
         return self.run.builds.get(key, [])
@@ -170,7 +180,7 @@ class Runner:
         folder = self._folder.variant_folder(key)
         log_name = f"build-{repeat}.log" if repeat else "build.log"
         log = self._folder.write_text(f"{folder}/{log_name}", built.log)
-        if not repeat and not built.record.tool_missing:
+        if not repeat and built.record.build_id:
             for name, text in self._workspace.backend.provenance(self._jobs[key]).items():
                 self._folder.write_text(f"{folder}/{name}", text)
         if built.home:

@@ -43,17 +43,22 @@ class Workspace:
 @contextmanager
 def open_workspace(file: RecipeFile, backend: str, out: Path | None) -> Iterator[Workspace]:
     """Open a workspace for a recipe, which has a say in what the backend "auto" means."""
-    environment = resolved_environment(file)
-    if file.recipe.matrix.images:
-        if backend == "local":
-            raise InputError(f"{file.path}: matrix.images needs Docker. Leave out --backend local, or that axis.")
-        backend = "docker"
-    names_an_image = file.recipe.environment.image != DEFAULT_IMAGE or environment.template
-    if backend == "auto" and environment.tools == "system" and not names_an_image:
-        say("The recipe asks for this machine's own tools.")
-        backend = "local"
-    with open_workspace_for(backend, out) as workspace:
+    with open_workspace_for(backend_name_for(file, backend), out) as workspace:
         yield workspace
+
+
+def backend_name_for(file: RecipeFile, asked: str) -> str:
+    """Return the backend that a recipe needs, or else the one that was asked for."""
+    if file.recipe.matrix.images:
+        if asked == "local":
+            raise InputError(f"{file.path}: matrix.images needs Docker. Leave out --backend local, or that axis.")
+        return "docker"
+    environment = resolved_environment(file)
+    names_an_image = file.recipe.environment.image != DEFAULT_IMAGE or environment.template
+    if asked == "auto" and environment.tools == "system" and not names_an_image:
+        say("The recipe asks for this machine's own tools.")
+        return "local"
+    return asked
 
 
 @contextmanager
@@ -61,12 +66,13 @@ def open_workspace_for(backend: str, out: Path | None, is_claimed: bool = False)
     """Open a workspace on a backend. `is_claimed` is for a Slurm job, whose submitter holds the run folder."""
     cache = Cache()
     with scratch_folder(cache) as scratch:
-        chosen = _choose_backend(backend, cache, scratch)
+        chosen = choose_backend(backend, cache, scratch)
         with nullcontext(out) if out and is_claimed else claim(out) as path:
             yield Workspace(cache, scratch, chosen, Builder(cache, chosen), path)
 
 
-def _choose_backend(name: str, cache: Cache, scratch: Path) -> Backend:
+def choose_backend(name: str, cache: Cache, scratch: Path) -> Backend:
+    """Return the backend of this name, and say which it is. "auto" is Docker if an engine answers."""
     if name == "local":
         say("Backend: local.")
         return LocalBackend(cache)

@@ -19,7 +19,8 @@ from buildmatrix.worker import protocol
 Clock = Callable[[], float]  # seconds, like time.monotonic
 ReplyT = TypeVar("ReplyT", bound=protocol.Message)
 
-_START_SECONDS = 300  # importing torch from a cold disk
+START_SECONDS = 300  # importing torch from a cold disk
+NO_TESTS = "it has no tests; name its files test_*.py"
 _PROFILE_SECONDS = 60
 _EXIT_SECONDS = 20
 _LOG_LINE_CHARACTERS = 300
@@ -37,7 +38,7 @@ class VariantDriver:
         self._channel = channel
         self._settings = suite.settings
         self._clock = clock
-        self.machine = _probe(channel)
+        self.machine = machine_for(channel, suite)
         channel.call(suite.request())
 
         self.tests: list[str] = []  # that the latest process collected
@@ -70,7 +71,7 @@ class VariantDriver:
         """Wait until the process has imported the suite, and fill `tests`. What can't be imported becomes a cell."""
         self._is_alive = True
         self.tests = []
-        limit = max(_START_SECONDS, self._settings.timeout)
+        limit = max(START_SECONDS, self._settings.timeout)
         reply = self._channel.call(protocol.AwaitCollection(limit))
         match reply:
             case protocol.Collected():
@@ -79,14 +80,14 @@ class VariantDriver:
                     self.cells[path] = self._cell_of(outcome)
                     self._note_refusal(path)
                 if not self.tests and not self.cells:
-                    self.cells[WHOLE_SUITE] = Cell("error", "it has no tests; name its files test_*.py")
+                    self.cells[WHOLE_SUITE] = Cell("error", NO_TESTS)
             case protocol.Died():
                 self.stop()
-                self.cells[WHOLE_SUITE] = Cell(reply.status, _with_last_line(reply.reason, self.log))
+                self.cells[WHOLE_SUITE] = Cell(reply.status, with_last_line(reply.reason, self.log))
                 self._note_refusal(WHOLE_SUITE, self.log)
             case protocol.TimedOut():
                 self.stop()
-                self.cells[WHOLE_SUITE] = _timed_out(limit)
+                self.cells[WHOLE_SUITE] = timed_out(limit)
                 self.stalled.add(WHOLE_SUITE)
 
     def begin(self, test: str, following: str | None) -> bool:
@@ -203,7 +204,7 @@ class VariantDriver:
             case protocol.Died():
                 cell = Cell(end.status, end.reason)
             case protocol.TimedOut():
-                cell = _timed_out(limit)
+                cell = timed_out(limit)
         cell.duration = self._spent
         self.cells[self._test] = cell
         logged_before = len(self.log)
@@ -239,10 +240,10 @@ class VariantDriver:
         return Cell(outcome.status, outcome.reason)
 
 
-def _probe(channel: Channel) -> Machine:
-    """Return the machine at a channel's far end, having checked that a suite can run there."""
+def machine_for(channel: Channel, suite: Suite) -> Machine:
+    """Return the machine at a channel's far end, having checked that the suite can run there."""
     probed = channel.call(protocol.Probe())
-    if probed.missing_modules:
+    if probed.missing_modules and not suite.settings.command:
         raise UnavailableError(
             "The suite needs pytest and pytest-benchmark in the python3 on PATH. "
             'Install them, or set tools = "managed".'
@@ -251,11 +252,12 @@ def _probe(channel: Channel) -> Machine:
     return Machine(**asdict(probed.machine), identity=machine_identity(), gpu=gpu)
 
 
-def _timed_out(limit: float) -> Cell:
+def timed_out(limit: float) -> Cell:
+    """Return the cell of what was stopped after this many seconds."""
     return Cell("timeout", f"stopped after {format_seconds(limit)}; raise bench.timeout if it needs longer")
 
 
-def _with_last_line(reason: str, log: str) -> str:
+def with_last_line(reason: str, log: str) -> str:
     """Add the log's last line to a reason, without the mark that pytest puts before an error."""
     lines = [line for line in log.splitlines() if line.strip()]
     if not lines:

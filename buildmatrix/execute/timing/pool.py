@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 
 from buildmatrix.execute.backends.channel import Channel
+from buildmatrix.execute.timing.command_driver import CommandDriver
 from buildmatrix.execute.timing.driver import Clock, VariantDriver
 from buildmatrix.execute.timing.suite import Suite
 
@@ -37,6 +38,7 @@ class DriverPool:
     def _connect(self, key: str) -> None:
         with ExitStack() as on_failure:
             channel = on_failure.enter_context(closing(self._connections[key]()))
-            self._drivers[key] = VariantDriver(channel, self._suite, self._clock)
+            driver = CommandDriver if self._suite.settings.command else VariantDriver
+            self._drivers[key] = driver(channel, self._suite, self._clock)
             self._channels[key] = channel
             on_failure.pop_all()

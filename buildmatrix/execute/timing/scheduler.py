@@ -54,7 +54,8 @@ class Scheduler:
         self._clock = clock
         self._chance = chance or random.Random()
         self._pool = DriverPool(connections, suite, clock)
-        self._runs_alone = False  # whether a block's processes run one at a time, since they collide
+        # Whether a block's processes run one at a time, since they collide or cannot take turns.
+        self._runs_alone = suite.settings.command is not None
         self._own_failures: set[Failure] = set()  # they looked like collisions, and happened alone too
         self._orders_due: dict[frozenset[str], list[str]] = {}  # for the next such block of these variants
 
@@ -68,7 +69,7 @@ class Scheduler:
                 raise UnavailableError(NO_GPU)
             held.enter_context(self._cache.locks.timing(gpu.uuid if gpu else None))
             self._work_through(Agenda(self._run, self._variants, self._settings.time_budget, only))
-            if profile:
+            if profile and not self._settings.command:
                 profile_slowdowns(self._folder, self._run, self._pool)
 
     def _work_through(self, agenda: Agenda) -> None:
@@ -136,9 +137,9 @@ class Scheduler:
     def _run_one_at_a_time(self, drivers: dict[str, VariantDriver], choose_tests: ChooseTests) -> dict[str, GpuState]:
         """Run each process from start to stop with no other alive. Each random order is followed by its reverse."""
         members = frozenset(drivers)
-        order = self._orders_due.pop(members, None)
-        if order is None:
-            order = self._chance.sample(list(drivers), len(drivers))
+        due = self._orders_due.pop(members, None)
+        order = due or self._chance.sample(list(drivers), len(drivers))
+        if not due or self._settings.command:  # a command's order goes on alternating
             self._orders_due[members] = order[::-1]
         return {key: Block({key: drivers[key]}, self._clock, self._chance).run(choose_tests) for key in order}
 

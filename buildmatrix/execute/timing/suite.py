@@ -2,6 +2,8 @@
 
 import base64
 import os
+import re
+import tomllib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,6 +17,8 @@ from buildmatrix.matrix.recipe_file import RecipeFile
 from buildmatrix.worker.protocol import PYTEST_SETTINGS, StoreSuite
 
 MAX_SUITE_BYTES = 256 << 20
+_NO_SCRIPT = "source"
+_MAY_HOLD_A_TEST = re.compile(rb"\btest|Test|import \*")
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,21 @@ class Suite:
     # Shared modules outside the source that may be project code, from the top of the repository. They are not stored.
     possible_code: list[str] = field(default_factory=list)
 
+    @property
+    def has_no_tests(self) -> bool:
+        """Return whether it is certain, without running pytest, that a suite of pytest's has nothing to collect."""
+        modules = {name: content for name, content in self.files.items() if name.endswith(".py")}
+        settings = b"".join(content for name, content in self.files.items() if name.endswith(PYTEST_SETTINGS))
+        if self.settings.command or any(b"pytest_collect_" in content for content in modules.values()):
+            return False
+        own = tomllib.loads(settings.decode()).get("tool", {}).get("pytest", {}).get("ini_options", {})
+        patterns = file_patterns(own)
+        tests = [
+            content for name, content in modules.items() if name == self.name or any(map(Path(name).match, patterns))
+        ]
+        has_own_names = "python_functions" in own or "python_classes" in own
+        return not any(has_own_names or _MAY_HOLD_A_TEST.search(content) for content in tests)
+
     def request(self) -> StoreSuite:
         """Return the request that hands this suite to a variant's agent."""
         return StoreSuite(
@@ -66,6 +85,15 @@ def suite_of(file: RecipeFile) -> Suite | None:
     checkout = _checkout_of(file)
     suite = _read_suite(file, checkout.top)
     return suite and replace(suite, checkout=checkout)
+
+
+def require_tests(file: RecipeFile, suite: Suite | None) -> None:
+    """Refuse a suite that has no tests, before anything is built for it."""
+    if suite and suite.has_no_tests:
+        raise InputError(
+            f"{file.path}: bench.suite: {file.suite} has no tests. Name its files test_*.py and its functions test_*, "
+            "or run a script with bench.command."
+        )
 
 
 def base_suite_of(base: RecipeFile, tree: Path, head: RecipeFile) -> Suite | None:
@@ -98,8 +126,10 @@ def _checkout_of(file: RecipeFile) -> Checkout:
 
 def _read_suite(file: RecipeFile, top: Path) -> Suite | None:
     """Read a suite as pytest would find it, looking no higher than `top` for its settings and conftest.py files."""
-    if not (file.suite and file.recipe.bench):
+    if not file.recipe.bench:
         return None
+    if not file.suite:  # a command that names no script of its own
+        return Suite(_NO_SCRIPT, {}, file.recipe.bench, Layout(source=_NO_SCRIPT, start=_NO_SCRIPT))
     suite, source = file.suite, file.source
     folder = suite if suite.is_dir() else suite.parent
     project = _project_folder(file, folder, top)
@@ -128,10 +158,13 @@ def _read_suite(file: RecipeFile, top: Path) -> Suite | None:
         files[placed(rootdir / PYTEST_SETTINGS)] = settings_for_timing(settings, code.decode(errors="replace"))
     beside_recipe = file.locate(".")
     start = beside_recipe if folder.is_relative_to(beside_recipe) else project
+    runs_in = placed(start) if source.is_relative_to(project) else "."
+    if file.recipe.bench.command and file.command_folder.is_relative_to(root):
+        runs_in = placed(file.command_folder)
     layout = Layout(
         source=placed(source) if source.is_relative_to(root) else None,
         rootdir=placed(rootdir),
-        start=placed(start) if source.is_relative_to(project) else ".",
+        start=runs_in,
         whole=[placed(path) for path in whole],
     )
     doubtful = sharing.possible_code(paths, suite, outermost)

@@ -57,8 +57,9 @@ def _wanted_tools(job: Job) -> dict[str, Tool]:
         extras = map(package_of, sorted(wanted))
         tools["cuda"] = Tool(f"CUDA {spec.cuda}", (f"cuda-version={release[0]}.{release[1]}", *parts, *extras))
     version, sysroot = spec.compiler_version, f"sysroot_linux-64={_GLIBC}"
+    git = ("git",) if spec.git_tag else ()  # here, since torch's environment is installed anew for another Python
     if spec.compiler == "gcc":
-        tools["compiler"] = Tool(f"gcc {version}", (f"gxx_impl_linux-64={version}", sysroot))
+        tools["compiler"] = Tool(f"gcc {version}", (f"gxx_impl_linux-64={version}", sysroot, *git))
         return tools
     # Unpinned, clang would take the newest gcc's libstdc++ headers, which nvcc cannot read.
     toolkit = toolkits().get(release or (0, 0))
@@ -67,7 +68,7 @@ def _wanted_tools(job: Job) -> dict[str, Tool]:
     major = version.partition(".")[0]
     libcxx = (f"libcxx={major}", f"libcxx-devel={major}") if spec.stdlib == "libc++" else ()
     title = f"clang {version}" + (" with libc++" if libcxx else "")
-    tools["compiler"] = Tool(title, (f"clangxx={version}", *libcxx, headers, sysroot))
+    tools["compiler"] = Tool(title, (f"clangxx={version}", *libcxx, headers, sysroot, *git))
     return tools
 
 

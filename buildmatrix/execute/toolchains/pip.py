@@ -62,6 +62,11 @@ class Package:
         """Return the requirement that names exactly this version."""
         return f"{self.name}=={self.version}"
 
+    @property
+    def strict_pin(self) -> str:
+        """Return the requirement to install by. To pip, `torch==2.13.0` may also mean a "+cpu" build."""
+        return f"torch==={self.version}" if self.name == "torch" else self.pin
+
 
 def _torch_requirement(job: Job) -> str:
     """Return the requirement for a job's torch. pip prefers a "+cpu" build where it sees one, and that has no CUDA."""
@@ -166,7 +171,7 @@ class PipPackages:
             self._run(base, "-m", "venv", str(path))
             if shared:
                 shared_torch.link_into(path, shared, installed_by=base)
-            pins = [package.pin for package in self.lock() if not (package.is_direct or package.is_shared)]
+            pins = [package.strict_pin for package in self.lock() if not (package.is_direct or package.is_shared)]
             self._run(python, "-m", "pip", "install", *INSTALL_OPTIONS, *pins)
             if self._direct:
                 self._run(python, "-m", "pip", "install", *INSTALL_OPTIONS, *self._direct)
@@ -176,7 +181,7 @@ class PipPackages:
 
     def _shared_packages(self, python: Path) -> Path | None:
         """Return the prefix that holds torch and its libraries, and install them if need be."""
-        pins = [package.pin for package in self.lock() if package.is_shared]
+        pins = [package.strict_pin for package in self.lock() if package.is_shared]
         if not pins:
             return None
 
@@ -189,7 +194,7 @@ class PipPackages:
             with ThreadPool(2) as pool:
                 pool.starmap(partial(self._run, python, "-m", "pip", "install", *options), groups)
 
-        title = next(pin.replace("==", " ") for pin in pins if pin.startswith("torch=="))
+        title = next(pin.replace("===", " ") for pin in pins if pin.startswith("torch==="))
         return installed(self._cache, f"torch-{key_of(python, pins, self._indexes)}", title, install)
 
     def fetch_private(self, packages: list[Package], folder: Path) -> None:
@@ -197,7 +202,7 @@ class PipPackages:
 
         An image can then install them without the index, and so without its credentials.
         """
-        pins = [package.pin for package in packages if not package.public_url and not package.is_direct]
+        pins = [package.strict_pin for package in packages if not package.public_url and not package.is_direct]
         self._fetch([*pins, *(self._direct if any(package.is_direct for package in packages) else [])], folder)
 
     def fetch_direct(self, folder: Path) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from buildmatrix.decoding import decode
 from buildmatrix.errors import InputError
 from buildmatrix.results.formats import google_benchmark, junit, nvbench, pytest_benchmark, torchbench
-from buildmatrix.results.formats.sheet import FormatError, Sheet
+from buildmatrix.results.formats.sheet import FormatError, Sheet, cell_of, folded, machine_named
 
 _MIB = 2**20
 MAX_BYTES = 512 * _MIB
@@ -28,10 +28,13 @@ _START = re.compile(r'^[ \t\ufeff]*(\{\s*(?:"|\}|\Z)|<\?xml|<!DOCTYPE|<!--|<(?:\
 _NOT_A_NUMBER = re.compile(r'(?<=":)\s*(?:-NaN|-?nan(?:\(ind\))?|-?inf)(?=\s*[,}])')
 
 
-def read_sheet(path: Path) -> Sheet:
-    """Return the results in a file of any known format. Raises InputError, naming the file and the fix."""
+def read_sheet(path: Path, takes_plain_seconds: bool = False) -> Sheet:
+    """Return the results in a file of any known format. Raises InputError, naming the file and the fix.
+
+    With `takes_plain_seconds`, any other JSON object is read as names and their seconds.
+    """
     try:
-        sheet = _recognise(_text_of(path))
+        sheet = _recognise(_text_of(path), takes_plain_seconds)
         if not sheet.cells:
             raise FormatError(f"it is a {sheet.format} file with no results. Check that anything ran.")
     except FormatError as error:
@@ -52,7 +55,7 @@ def _text_of(path: Path) -> str:
     raise FormatError(f"it is empty, as when a run is stopped early. {_AGAIN}")
 
 
-def _recognise(text: str) -> Sheet:
+def _recognise(text: str, takes_plain_seconds: bool) -> Sheet:
     if text.startswith("<"):
         return junit.read(text)
     start = _START.search(text)
@@ -61,7 +64,8 @@ def _recognise(text: str) -> Sheet:
     if not start or re.match(r'\[\s*[{"\]]', text):
         raise FormatError(_UNKNOWN)
     data = _parse_json(text, 0 if text.startswith("{") else start.start(1))
-    read = _reader_of(data)
+    is_plain = takes_plain_seconds and not any(isinstance(value, dict | list) for value in data.values())
+    read = _read_plain_seconds if is_plain else _reader_of(data)
     try:
         return read(data)
     except (KeyError, TypeError, AttributeError) as error:
@@ -69,9 +73,13 @@ def _recognise(text: str) -> Sheet:
         raise FormatError(f"{fault}. Write the file again with the tool that made it.") from None
 
 
+def _read_plain_seconds(data: dict[str, Any]) -> Sheet:
+    return Sheet("JSON", folded((name, cell_of(seconds)) for name, seconds in data.items()), machine_named())
+
+
 def _without_samples(found: dict[str, Any]) -> dict[str, Any]:
     """Return a JSON object without pytest-benchmark's raw samples, which can be nearly all of a file."""
-    if "median" in found:
+    if "median" in found and isinstance(found.get("data"), list):
         found.pop("data", None)
     return found
 

@@ -17,7 +17,7 @@ from .. import machine
 from ..build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, MissingTool, Products
 from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
 from ..spec import BuildSpec, Home
-from . import artifacts, moving
+from . import artifacts, git_version, moving, stubs
 from .environment import build_environment, job_count, torch_folder
 from .load_check import LoadCheck
 from .metadata import write_metadata
@@ -65,23 +65,37 @@ def _attempt(
     commands = build_commands(home, spec, env["PATH"])
     if not shutil.which(commands[0][0], path=env["PATH"]):
         raise MissingToolError(f'There is no {commands[0][0]} on PATH. Install it, or set tools = "managed".')
+    if spec.stubbed:
+        stubs.prepare(home.tools)
     env |= Watch(home).start(env, [*WRAPPED_PROGRAMS, *OPTIONAL_PROGRAMS])
-    # Ties with the copied files are impossible to tell apart, so wait out the file system's clock tick.
-    copied_at = (home.out / "artifacts.json").stat().st_ctime_ns
-    time.sleep(_CLOCK_TICK_SECONDS)
+    with git_version.repository(home, spec.git_tag, env["PATH"], log):
+        # Ties with the copied files are impossible to tell apart, so wait out the file system's clock tick.
+        (home.out / "artifacts.json").touch()
+        copied_at = (home.out / "artifacts.json").stat().st_ctime_ns
+        time.sleep(_CLOCK_TICK_SECONDS)
 
-    load_check = LoadCheck(home, spec, owner, log)
-    ending = _run_timed(commands, home, env, spec.timeout, log)
-    calls = recorded_commands(home, spec)
-    if ending.exit_code == 0 and spec.system == "setuptools":
-        write_metadata(home.source, env, log)
-    products = _collect_products(home, spec, copied_at, load_check, env["PATH"]) if ending.exit_code == 0 else None
+        load_check = None if spec.stubbed else LoadCheck(home, spec, owner, log)
+        ending = _run_timed(commands, home, env, spec.timeout, log)
+        calls = recorded_commands(home, spec)
+        has_succeeded = ending.exit_code == 0 and not any(call.stopped_the_build for call in calls)
+        if has_succeeded and spec.system == "setuptools":
+            write_metadata(home.source, env, log)
+    products = _collect_products(home, spec, copied_at, load_check, env["PATH"]) if has_succeeded else None
     if products and products.loading.error:
         log.write(f"Loading failed: {products.loading.error}\n")
-    return Attempt(ending, toolchain.versions, job_count(spec), calls, products)
+    return Attempt(
+        ending,
+        toolchain.versions,
+        job_count(spec),
+        calls,
+        products,
+        ran_device_compiler=any(path.endswith("/cicc") for _, path in Watch(home).events()),
+        ran_a_stub=(home.tools / stubs.RAN_MARKER).exists(),
+    )
 
 
-def _collect_products(home: Home, spec: BuildSpec, copied_at: int, load_check: LoadCheck, path: str) -> Products:
+def _collect_products(home: Home, spec: BuildSpec, copied_at: int, load_check: LoadCheck | None, path: str) -> Products:
+    """Return what the build wrote. A probe's files are empty, so it has no load check."""
     found = artifacts.find_artifacts(home.source, spec.artifacts, copied_at)
     (home.out / "artifacts.json").write_text(json.dumps(found))
     moving.note_written(home, copied_at, found)
@@ -92,7 +106,19 @@ def _collect_products(home: Home, spec: BuildSpec, copied_at: int, load_check: L
         artifacts.fill_thin_archives(home, found + others, path)
     except zipfile.BadZipFile as error:
         return Products(found, compilers, Loading(error=f"the wheel cannot be unpacked: {error}"))
-    return Products(found, compilers, load_check.finish(found, copied_at), others)
+    if load_check:
+        return Products(found, compilers, load_check.finish(found, copied_at), others)
+    return Products(found, compilers, Loading(), others, _stubbed_targets(home, found + others))
+
+
+def _stubbed_targets(home: Home, names: list[str]) -> dict[str, list[str]]:
+    """Return the targets that each file would have held, had it been compiled."""
+    targets = {}
+    for name in names:
+        files = list(home.unpacked_wheels.rglob("*")) if name.endswith(".whl") else [home.source / name]
+        found = {target for file in files if file.is_file() for target in stubs.targets_noted_in(file)}
+        targets[name] = sorted(found)
+    return targets
 
 
 def _run_timed(commands: list[list[str]], home: Home, env: dict[str, str], limit: float | None, log: IO[str]) -> Ending:

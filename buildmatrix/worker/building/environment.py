@@ -5,7 +5,9 @@ import os
 from pathlib import Path
 
 from ..environment import common_environment, prepend
+from ..hooks.settings import Hooks, with_hooks
 from ..spec import BuildSpec, Home
+from .shown_gpu import CAPABILITY_MARKER
 from .toolchain import driver_names
 from .variant_flags import flag_variables
 
@@ -33,6 +35,8 @@ def build_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
     if cuda_home.is_dir():
         env |= {"CUDA_HOME": str(cuda_home), "CUDA_PATH": str(cuda_home), "CUDAHOSTCXX": str(home.tools / "bin" / cxx)}
         env["CUDACXX"] = "nvcc" if spec.system == "command" else str(cuda_home / "bin" / "nvcc")
+        # A machine with a GPU has the driver's library to link against. Here its stub takes that place.
+        env["LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LIBRARY_PATH"), str(cuda_home / "lib64/stubs")]))
     if spec.gencode:
         env |= {"TORCH_CUDA_ARCH_LIST": spec.torch_archs, "CUDAARCHS": spec.cmake_archs}
     if any(flag.endswith("-allow-unsupported-compiler") for flag in spec.nvcc_flags):
@@ -47,10 +51,23 @@ def build_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
         env["MAKE"] = "make"
         if cuda_home.is_dir():
             prepend(env, "LIBRARY_PATH", cuda_home / "lib64")
+    if spec.torch or spec.system == "import":
+        env["TORCH_EXTENSIONS_DIR"] = str(home.compiled_at_import)
     env |= spec.env
     if spec.system == "command":
         env |= flag_variables(home, spec)
-    return env
+    return with_hooks(env, _hooks(home, spec))
+
+
+def _hooks(home: Home, spec: BuildSpec) -> Hooks:
+    hooks = Hooks()
+    if spec.gpus:
+        hooks |= Hooks(gpus=spec.gpus, capability_marker=str(home.tools / CAPABILITY_MARKER))
+    if spec.torch or spec.system == "import":
+        hooks["extensions_folder"] = str(home.compiled_at_import)
+    if spec.stubbed:
+        hooks["stubs_under"] = str(home.root.resolve())
+    return hooks
 
 
 def torch_folder() -> Path | None:

@@ -24,7 +24,8 @@ class LoadCheck:
 
     def __init__(self, home: Home, spec: BuildSpec, owner: dict[str, str], log: IO[str]) -> None:
         self._home = home
-        self._spec = spec
+        # Where the import is the build, it has been tried, and what is left is to open each library.
+        self._spec = replace(spec, load=None) if spec.system == "import" else spec
         self._log = log
         self._env = run_environment(home, spec) | owner
         # The source may hold an unbuilt copy of the package; the paths to use come with the request.

@@ -8,10 +8,10 @@ from ..build_result import CompilerCall
 from ..compiler_command import Kind, read, tool_of
 from ..spec import BuildSpec, Home
 from .shim import COMMANDS_FILE
+from .side_products import is_cmake_trial
 
 # Stands for the folder that the build ran in. It starts with a slash because the path that it replaces does.
 BUILD_FOLDER = "/<build-folder>"
-_CMAKE_PROBE_SOURCES = ("CMakeFiles/CMake", "CompilerId", "CompilerABI")
 
 
 def recorded_commands(home: Home, spec: BuildSpec) -> list[CompilerCall]:
@@ -26,14 +26,9 @@ def recorded_commands(home: Home, spec: BuildSpec) -> list[CompilerCall]:
         except ValueError:
             continue  # cut short by a time limit or a full disk
         call = _without_own_paths(call, home, spec)
-        if not _is_cmake_probe(call):
+        if not is_cmake_trial(call.sources, call.arguments):
             calls.append(call)
     return calls
-
-
-def _is_cmake_probe(call: CompilerCall) -> bool:
-    has_probe_source = any(mark in source for source in call.sources for mark in _CMAKE_PROBE_SOURCES)
-    return has_probe_source or any("cmTC_" in word for word in call.arguments)
 
 
 def _without_own_paths(call: CompilerCall, home: Home, spec: BuildSpec) -> CompilerCall:

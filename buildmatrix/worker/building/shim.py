@@ -14,6 +14,9 @@ import time
 
 from .. import compiler_command
 from ..compiler_command import Argument, Kind, Tool, escaped_for_nvcc, read, target_options, targets_of
+from . import shown_gpu, targets
+from .early_stop import is_certain_mismatch
+from .side_products import is_cmake_trial, is_feature_check
 
 TYPE_CHECKING = False  # importing `typing` would slow every compile
 if TYPE_CHECKING:
@@ -27,6 +30,36 @@ _BYTES_PER_KIB = 1024
 _MILLISECONDS_PER_SECOND = 1000
 _SIGNAL_EXIT_BASE = 128  # a shell reports death by signal N as 128 + N
 _TIME_TABLE_COLUMNS = 8
+_USUAL_TOOLKIT = re.compile(r"^(-[IL]|-isystem|)(/usr/local/cuda(?:-[\d.]+)?)(?=/)")
+
+
+def read_settings(tools: str) -> "ShimSettings":
+    """Return what the wrappers in this tools folder are told."""
+    with open(os.path.join(tools, SETTINGS_FILE)) as file:
+        settings: ShimSettings = json.load(file)
+    return settings
+
+
+def with_variant_targets(words: list[str], tools: str, settings: "ShimSettings") -> tuple[list[str], list[str]]:
+    """Return an nvcc command with the targets that it is to build, and the project's own if they were replaced."""
+    expanded = expand_response_files(words, Tool.NVCC)
+    gencode = targets.gencode_for(expanded, tools, settings)
+    if gencode is None:
+        return words, []
+    are_targets_in_a_file = target_options(words) != target_options(expanded)
+    typed = read(expanded if are_targets_in_a_file else words, Tool.NVCC)
+    others = [word for argument in typed if argument.kind is not Kind.TARGET for word in argument.words]
+    own = targets_of(expanded)
+    return [*others, *gencode], [] if targets.follows_the_variant(own, settings) else sorted(own)
+
+
+def with_variant_toolkit(words: list[str], tools: str) -> list[str]:
+    """Return the command with the variant's toolkit in place of one under /usr/local that this machine lacks."""
+
+    def moved(path: "re.Match[str]") -> str:
+        return path[0] if os.path.isdir(path[2]) else f"{path[1]}{tools}/cuda"
+
+    return [_USUAL_TOOLKIT.sub(moved, word) for word in words]
 
 
 def with_variant_flags(words: list[str], tool: Tool, added: "AddedFlags") -> list[str]:
@@ -37,12 +70,6 @@ def with_variant_flags(words: list[str], tool: Tool, added: "AddedFlags") -> lis
     if tool is Tool.HOST:
         is_cxx = any(not source.endswith(".c") for source in compiler_command.sources(arguments))
         return [*words, *(added["cxx"] if is_cxx else []), *link_flags]
-    # A project's own targets are left alone, and reported as a mismatch.
-    if added["gencode"] and targets_of(expanded) in (set(), set(added["stand_in_targets"])):
-        are_targets_in_a_file = target_options(words) != target_options(expanded)
-        typed = arguments if are_targets_in_a_file else read(words, tool)
-        words = [word for argument in typed if argument.kind is not Kind.TARGET for word in argument.words]
-        words += added["gencode"]
     if not _has_option(arguments, "-ccbin"):
         words = [*words, "-ccbin", added["host_compiler"]]
     return [*words, *added["nvcc"], *(f"-Xcompiler={escaped_for_nvcc(flag)}" for flag in link_flags)]
@@ -120,41 +147,89 @@ def _take_seconds_by_arch(table: str) -> dict[str, float]:
     return seconds
 
 
+def _as_the_variant_asks(
+    words: list[str], role: str, tools: str, settings: "ShimSettings"
+) -> tuple[list[str], list[str]]:
+    """Return the command to run in place of the project's, and the targets of its own that were replaced."""
+    tool = compiler_command.tool_of(role)
+    replaced: list[str] = []
+    if settings["uses_cuda"]:
+        words = with_variant_toolkit(words, tools)
+    if tool is Tool.NVCC:
+        words, replaced = with_variant_targets(words, tools, settings)
+    if settings["added"] and role != "other":
+        words = with_variant_flags(words, tool, settings["added"])
+    return words, replaced
+
+
+def _run(real: str, words: list[str], table: str) -> dict[str, object]:
+    """Run the compiler, and return the fields of its record that tell how that went."""
+    started = time.perf_counter()
+    pid = os.posix_spawn(real, [real, *words], {**os.environ, "BUILDMATRIX_IN_COMPILER": "1"})
+    _, status, usage = os.wait4(pid, 0)
+    return {
+        "seconds": time.perf_counter() - started,
+        "peak_memory": usage.ru_maxrss * _BYTES_PER_KIB,
+        "exit_code": os.waitstatus_to_exitcode(status),
+        "arch_seconds": _take_seconds_by_arch(table),
+    }
+
+
+def _record(tools: str, call: dict[str, object]) -> None:
+    # One unbuffered write, so that the lines of parallel compiles do not mix.
+    with open(os.path.join(tools, COMMANDS_FILE), "ab", buffering=0) as log:
+        log.write(json.dumps(call).encode() + b"\n")
+
+
+def _stop_the_build(tools: str) -> None:
+    from ..processes import kill_owned
+
+    print("buildmatrix stops the build here: this command makes a mismatch certain.", file=sys.stderr, flush=True)
+    kill_owned(os.path.dirname(tools))
+
+
 def main() -> int:
     """Run the compiler, and return its exit code. The arguments are the tools folder, a role and the command."""
     tools, role, real, *words = sys.argv[1:]
     tool = compiler_command.tool_of(role)
-    with open(os.path.join(tools, SETTINGS_FILE)) as file:
-        settings: ShimSettings = json.load(file)
+    settings = read_settings(tools)
     words = with_path_rejoined(words, settings["python_prefix"])
     words = without_placeholders(words, tool, settings)
     if not _handles_code(read(expand_response_files(words, tool), tool)):
         os.execv(real, [real, *words])
-    if settings["added"] and role != "other":
-        words = with_variant_flags(words, tool, settings["added"])
+    words, replaced = _as_the_variant_asks(words, role, tools, settings)
     expanded = expand_response_files(words, tool)
     arguments = read(expanded, tool)
     if any(argument.kind is Kind.NO_OUTPUT for argument in arguments):
         os.execv(real, [real, *words])
 
-    table = os.path.join(tools, f"time-{os.getpid()}.csv")
-    if tool is Tool.NVCC and not _has_option(arguments, "-time"):
-        words = [*words, "--time", table]
-    started = time.perf_counter()
-    pid = os.posix_spawn(real, [real, *words], {**os.environ, "BUILDMATRIX_IN_COMPILER": "1"})
-    _, status, usage = os.wait4(pid, 0)
-    code = os.waitstatus_to_exitcode(status)
-    call = {  # the fields of build_result.CompilerCall
-        "role": role,
-        "program": real,
-        "arguments": expanded,
-        "sources": [os.path.abspath(source) for source in compiler_command.sources(arguments)],
-        "seconds": time.perf_counter() - started,
-        "peak_memory": usage.ru_maxrss * _BYTES_PER_KIB,
-        "exit_code": code,
-        "arch_seconds": _take_seconds_by_arch(table),
-    }
-    # One unbuffered write, so that the lines of parallel compiles do not mix.
-    with open(os.path.join(tools, COMMANDS_FILE), "ab", buffering=0) as log:
-        log.write(json.dumps(call).encode() + b"\n")
+    sources = [os.path.abspath(source) for source in compiler_command.sources(arguments)]
+    call: dict[str, object] = {  # the fields of build_result.CompilerCall
+        "role": role, "program": real, "arguments": expanded, "sources": sources, "replaced_targets": replaced,
+        "seconds": 0.0, "peak_memory": 0, "exit_code": 0, "arch_seconds": {},
+    }  # fmt: skip
+    build_started = os.path.getmtime(os.path.join(tools, SETTINGS_FILE))
+    is_check = is_cmake_trial(sources, expanded) or is_feature_check(sources, build_started)
+    is_for_unwrapped_nvcc = any("tmpxft_" in source for source in sources)
+    if role in settings["stubbed"] and not (is_check or is_for_unwrapped_nvcc):
+        from .stubs import StubbedCompile
+
+        stubbed = StubbedCompile(tools, role, real, expanded, settings)
+        call |= {"exit_code": stubbed.run(), "checked": stubbed.checked}
+    elif not (is_check or settings["stubbed"]) and is_certain_mismatch(role, real, expanded, settings):
+        _record(tools, call | {"stopped_the_build": True})
+        _stop_the_build(tools)
+        return 1
+    else:
+        table = os.path.join(tools, f"time-{os.getpid()}.csv")
+        if tool is Tool.NVCC and not _has_option(arguments, "-time"):
+            words = [*words, "--time", table]
+        if is_check and settings["gpus"] and any(map(shown_gpu.asks_the_runtime, sources)):
+            words = [*words, "-include", os.path.join(tools, shown_gpu.HEADER)]
+            if not any("CompilerABI" in source for source in sources):  # CMake asks that of every project
+                open(os.path.join(tools, shown_gpu.CAPABILITY_MARKER), "a").close()
+        call |= _run(real, words, table)
+    _record(tools, call)
+    code = call["exit_code"]
+    assert isinstance(code, int)
     return code if code >= 0 else _SIGNAL_EXIT_BASE + abs(code)

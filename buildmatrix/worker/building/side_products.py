@@ -1,11 +1,34 @@
-"""Tells by its path whether a file serves only a project's tests, examples or feature checks."""
+"""Tells the files that serve only a project's tests, examples or feature checks from those of its product."""
 
+import os
 import re
 
-_WORDS = r"tests?|testing|gtest|unittests?|examples?|samples?|demos?|bench|benchmarks?|detect|check|try|probe|conftest"
-_SIDE_PRODUCT = re.compile(rf"(?<![a-z])(?:{_WORDS})(?![a-z])", re.IGNORECASE)
+_CHECKS = r"detect|check|try|probe|conftest|flagcheck"
+_OTHERS = r"tests?|testing|gtest|unittests?|examples?|samples?|demos?|bench|benchmarks?"
+_CMAKE_TRIAL_SOURCES = ("CMakeFiles/CMake", "CompilerId", "CompilerABI")
+_FEATURE_CHECK_BYTES = 2000
 
 
 def is_side_product(path: str) -> bool:
     """Return whether a path, which is relative to the source, has a word such as "test" or "example" in it."""
-    return bool(_SIDE_PRODUCT.search(path))
+    return _has_word(path, f"{_CHECKS}|{_OTHERS}")
+
+
+def is_cmake_trial(sources: list[str], words: list[str]) -> bool:
+    """Return whether a command is one with which CMake tries the compilers out."""
+    has_trial_source = any(mark in source for source in sources for mark in _CMAKE_TRIAL_SOURCES)
+    return has_trial_source or any("cmTC_" in word for word in words)
+
+
+def is_feature_check(sources: list[str], build_started: float) -> bool:
+    """Return whether a command compiles one small program, which the build wrote or has named as a check."""
+    if len(sources) != 1 or not os.path.isfile(sources[0]) or os.path.getsize(sources[0]) > _FEATURE_CHECK_BYTES:
+        return False
+    with open(sources[0], "rb") as file:
+        is_program = b"main" in file.read()
+    is_new = os.path.getmtime(sources[0]) >= build_started
+    return is_program and (is_new or _has_word(os.path.basename(sources[0]), _CHECKS))
+
+
+def _has_word(path: str, words: str) -> bool:
+    return bool(re.search(rf"(?<![a-z])(?:{words})(?![a-z])", path, re.IGNORECASE))

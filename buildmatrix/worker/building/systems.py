@@ -15,6 +15,11 @@ def build_commands(home: Home, spec: BuildSpec, path: str) -> list[list[str]]:
     """Return the commands that build the project, in order. `path` is the build's PATH."""
     if spec.system == "command":
         return [["/bin/sh", "-c", spec.command or ""]]
+    if spec.system == "import":
+        # The hooks have already imported the worker's package.
+        worker = __name__.rsplit(".", maxsplit=2)[0]
+        names = (spec.load or "").replace(",", " ").split()
+        return [[sys.executable, "-c", f"from {worker}.hooks.importing import main; main()", *names]]
     if spec.system == "make":
         return [["make", f"-j{job_count(spec)}", *spec.args]]
     if spec.system == "wheel":

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..spec import BuildSpec, Home
+from . import shown_gpu
 
 _CONDA_TRIPLE = "x86_64-conda-linux-gnu"
 _DRIVERS = {"gcc": ("gcc", "g++"), "clang": ("clang", "clang++")}
@@ -133,10 +134,29 @@ def lay_out(home: Home, spec: BuildSpec, toolchain: Toolchain, compiler_prefix: 
     if compiler_prefix:
         for name in _BINUTILS:
             (programs / name).symlink_to(compiler_prefix / "bin" / f"{_CONDA_TRIPLE}-{name}")
+        if spec.git_tag:
+            (programs / "git").symlink_to(compiler_prefix / "bin/git")
         link_runtimes(home, spec, compiler_prefix)
     if toolchain.nvcc:
         _lay_out_cuda_home(home, toolchain.nvcc)
         _write_wrapper(home, programs / "nvcc", "nvcc", toolchain.nvcc)
+    if spec.gpus:
+        _lay_out_shown_gpus(home, spec.gpus)
+
+
+def _lay_out_shown_gpus(home: Home, gpus: dict[str, int]) -> None:
+    (home.tools / shown_gpu.HEADER).write_text(shown_gpu.header_text(gpus))
+    for name in ("bin/nvidia-smi", "bin/__nvcc_device_query", "cuda/bin/__nvcc_device_query"):
+        path = home.tools / name
+        if path.parent.is_dir():
+            path.unlink(missing_ok=True)  # a link to the toolkit's own
+            _write_script(path, f'exec {_worker_command("shown_gpu", str(home.tools), path.name)} "$@"')
+
+
+def syntax_only_option(home: Home) -> list[str]:
+    """Return the option that ends the variant's nvcc after its front end, or nothing if it has no such option."""
+    nvcc, option = home.tools / "bin/nvcc", "--fdevice-syntax-only"
+    return [option] if nvcc.exists() and option in _output("env", "BUILDMATRIX_IN_COMPILER=1", str(nvcc), "-h") else []
 
 
 def _with_mended_specs(home: Home, compiler: str, prefix: Path | None) -> str:
@@ -186,14 +206,18 @@ def _lay_out_cuda_home(home: Home, nvcc: str) -> None:
 
 
 def _write_wrapper(home: Home, path: Path, role: str, real: str) -> None:
+    # nvcc calls the host compiler many times for one file. Those calls are part of nvcc's record.
+    direct = f'[ -z "$BUILDMATRIX_IN_COMPILER" ] || exec {shlex.quote(real)} "$@"'
+    _write_script(path, f'{direct}\nexec {_worker_command("shim", str(home.tools), role, real)} "$@"')
+
+
+def _worker_command(module: str, *arguments: str) -> str:
+    """Return a shell command that runs the `main` of a module of this package."""
     # -I and -S keep the project's Python settings out and start sooner, but leave this package off the path.
     package = __name__.rpartition(".")[0]
     import_root = str(Path(__file__).parents[len(package.split("."))])
-    start = f"import sys; sys.path.append({import_root!a}); from {package}.shim import main; sys.exit(main())"
-    shim = [sys.executable, "-I", "-S", "-c", start, str(home.tools), role, real]
-    # nvcc calls the host compiler many times for one file. Those calls are part of nvcc's record.
-    direct = f'[ -z "$BUILDMATRIX_IN_COMPILER" ] || exec {shlex.quote(real)} "$@"'
-    _write_script(path, f'{direct}\nexec {shlex.join(shim)} "$@"')
+    start = f"import sys; sys.path.append({import_root!a}); from {package}.{module} import main; sys.exit(main())"
+    return shlex.join([sys.executable, "-I", "-S", "-c", start, *arguments])
 
 
 def _write_script(path: Path, body: str) -> None:

@@ -11,7 +11,7 @@ from typing import TypedDict
 
 from ..spec import BuildSpec, Home
 from .shim import PLACEHOLDER
-from .toolchain import driver_names
+from .toolchain import driver_names, syntax_only_option
 
 
 class AddedFlags(TypedDict):
@@ -20,8 +20,6 @@ class AddedFlags(TypedDict):
     cxx: list[str]
     link: list[str]
     nvcc: list[str]
-    gencode: list[str]
-    stand_in_targets: list[str]  # the targets that the build system was told, which `gencode` replaces
     host_compiler: str
 
 
@@ -32,11 +30,37 @@ class ShimSettings(TypedDict):
     host_placeholders: dict[str, str]  # each placeholder, and its cxx or link flag
     nvcc_placeholders: dict[str, str]
     python_prefix: str
+    source: str
+    syntax_only: list[str]  # the option that ends nvcc after its front end, if this nvcc has it
+    # These are the spec's.
+    gencode: list[str]
+    stand_in_targets: list[str]  # the targets that the build system was told, which `gencode` replaces
+    impose_archs: bool
+    gpus: dict[str, int]
+    stdlib: str
+    uses_cuda: bool
+    artifacts: list[str]
+    stubbed: list[str]
 
 
 def shim_settings(home: Home, spec: BuildSpec) -> ShimSettings:
-    """Return the settings of this variant's wrappers."""
-    settings = ShimSettings(added=None, host_placeholders={}, nvcc_placeholders={}, python_prefix=sys.base_prefix)
+    """Return the settings of this variant's wrappers, which are already laid out."""
+    settings = ShimSettings(
+        added=None,
+        host_placeholders={},
+        nvcc_placeholders={},
+        python_prefix=sys.base_prefix,
+        source=str(home.source.resolve()),
+        syntax_only=syntax_only_option(home) if spec.stubbed else [],
+        gencode=spec.gencode,
+        stand_in_targets=spec.stand_in_targets,
+        impose_archs=spec.impose_archs,
+        gpus=spec.gpus,
+        stdlib=spec.stdlib,
+        uses_cuda=spec.uses_cuda,
+        artifacts=spec.artifacts,
+        stubbed=spec.stubbed,
+    )
     if spec.system == "command":
         for (variable, flag), placeholder in _placeholders(home, spec).items():
             placeholders = settings["nvcc_placeholders"] if variable == "CUDAFLAGS" else settings["host_placeholders"]
@@ -47,8 +71,6 @@ def shim_settings(home: Home, spec: BuildSpec) -> ShimSettings:
         cxx=[*spec.cxx_flags, *_stdlib_compile_flags(spec)],
         link=[*_stdlib_link_flags(spec), *spec.link_flags],
         nvcc=spec.nvcc_flags,
-        gencode=spec.gencode,
-        stand_in_targets=spec.stand_in_targets,
         host_compiler=str(home.tools / "bin" / cxx),
     )
     return settings

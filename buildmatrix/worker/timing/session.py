@@ -89,7 +89,8 @@ class Session:
         deselected = set(self._collection.deselected) - set(session.items)
         foreign = self._origins.objection()
         digests = positional_digests(session.items)  # before any test can change the objects
-        self._send(Collected(list(items), self._collection_errors))
+        lacking = {name: fixture for name, item in items.items() if (fixture := _missing_fixture(item))}
+        self._send(Collected(list(items), self._collection_errors, lacking))
         while isinstance(request := self._receive(), RunTest):
             item = items[request.test]
             following = items.get(request.following) if request.following else None
@@ -154,6 +155,15 @@ def _known_errors(launch: Launch) -> dict[str, Outcome]:
     if launch.lost_artifacts:
         errors["."] = _lost(launch)
     return errors
+
+
+def _missing_fixture(item: pytest.Item) -> str | None:
+    """Return a fixture that a test asks for and nothing defines. pytest would say so only on running the test."""
+    wanted = getattr(item, "_fixtureinfo", None)
+    if wanted is None or any(mark.name in ("skip", "skipif", "xfail") for mark in item.iter_markers()):
+        return None
+    given = {"request", *wanted.name2fixturedefs, *getattr(getattr(item, "callspec", None), "params", ())}
+    return next((name for name in wanted.names_closure if name not in given), None)
 
 
 def _lost(launch: Launch) -> Outcome:

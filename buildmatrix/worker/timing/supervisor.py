@@ -36,11 +36,6 @@ class ProcessSupervisor:
 
     def __init__(self, variables: dict[str, str], scratch: Path, launch: Launch, clear_l2: bool) -> None:
         self._folder = Path(tempfile.mkdtemp(dir=scratch))
-        env = dict(variables)
-        env["PYTHONPATH"] += os.pathsep + str(_WORKER_PARENT)
-        # A new folder for each process: the driver would otherwise reuse the PTX that it compiled before.
-        env["CUDA_CACHE_PATH"] = str(self._folder / "jit")
-        env[OWNER_VARIABLE] = str(self._folder)
         their_requests, self._requests = os.pipe()
         self._replies, their_replies = os.pipe()
         launch.write(self._folder / LAUNCH_FILE)
@@ -50,7 +45,7 @@ class ProcessSupervisor:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", f"{__package__}.session", *arguments],
                 cwd=launch.start,
-                env=env,
+                env=process_variables(variables, self._folder),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -102,16 +97,31 @@ class ProcessSupervisor:
         kill_owned(str(self._folder), self._process.pid)
         os.close(self._requests)
         os.close(self._replies)
-        with (self._folder / "log").open("rb") as log:
-            size = log.seek(0, os.SEEK_END)
-            log.seek(max(0, size - _LOG_TAIL_BYTES))
-            text = log.read().decode(errors="replace")
+        text = log_tail(self._folder / "log")
         shutil.rmtree(self._folder, ignore_errors=True)
         return text
 
     def _signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._process.pid, number)
+
+
+def process_variables(variables: dict[str, str], folder: Path) -> dict[str, str]:
+    """Return the environment of one benchmark process, which has this folder to itself."""
+    return variables | {
+        "PYTHONPATH": variables["PYTHONPATH"] + os.pathsep + str(_WORKER_PARENT),
+        # A new folder for each process: the driver would otherwise reuse the PTX that it compiled before.
+        "CUDA_CACHE_PATH": str(folder / "jit"),
+        OWNER_VARIABLE: str(folder),
+    }
+
+
+def log_tail(path: Path) -> str:
+    """Return the end of what a process printed."""
+    with path.open("rb") as log:
+        size = log.seek(0, os.SEEK_END)
+        log.seek(max(0, size - _LOG_TAIL_BYTES))
+        return log.read().decode(errors="replace")
 
 
 def _death(code: int) -> Died:

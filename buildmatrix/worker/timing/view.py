@@ -53,6 +53,7 @@ class View:
         for origin, place in _pairs(home.source, self.source):
             if not self._is_hidden(origin, place):
                 _add(origin, place)
+        self._remove_folders_that_the_wheels_lack()
 
     def lost_artifacts(self) -> list[str]:
         """Return the artifacts that the build made and that its home no longer has."""
@@ -87,6 +88,13 @@ class View:
                     _add(origin, place)
         return roots
 
+    def _remove_folders_that_the_wheels_lack(self) -> None:
+        """Remove the empty folders in the wheels' packages, which Python would import as packages."""
+        for package in self._wheel_packages:
+            for folder, _, _ in os.walk(package, topdown=False):
+                with contextlib.suppress(OSError):
+                    os.rmdir(folder)
+
     def _is_suites_place(self, place: Path) -> bool:
         """Tell whether only the shared suite may have a Python file here."""
         if place.name == "conftest.py":
@@ -95,7 +103,7 @@ class View:
 
     def _is_hidden(self, origin: Path, place: Path) -> bool:
         """Tell whether a file of the home belongs to this side's own suite, or to the source of its wheel."""
-        if place.suffix == ".py" and any(map(place.is_relative_to, self._wheel_packages)):
+        if any(map(place.is_relative_to, self._wheel_packages)):
             leads_to_suite = place.name == "__init__.py" and any(place.parent in path.parents for path in self.shared)
             return not leads_to_suite
         if place in self._built or origin.is_symlink():

@@ -1,0 +1,73 @@
+"""Projects that have no build, and compile their extensions as they are imported."""
+
+import ast
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from buildmatrix.matrix.scaffold.findings import Findings
+from buildmatrix.matrix.scaffold.packages import imported_packages
+from buildmatrix.matrix.scaffold.project_files import ProjectFiles
+from buildmatrix.worker.building.side_products import is_side_product
+
+_LOADERS = ("load", "load_inline")
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+def import_project(files: ProjectFiles) -> Findings | None:
+    """Return the findings for the modules that call `cpp_extension.load`, or None if there are none."""
+    texts = {name: files.source_text(name) for name in files.named("*.py") if _is_importable(name)}
+    loads = {name: entries for name, text in texts.items() if (entries := list(_entries(name, text)))}
+    loads = {name: entries for name, entries in loads.items() if not is_side_product(name)} or loads
+    if not loads:
+        return None
+    packages = {PurePosixPath(name).parent for name in loads}
+    beside = [text for name, text in texts.items() if name in loads or _is_in_package(name, packages, texts)]
+    return Findings(
+        "import",
+        uses_torch=True,
+        load=[entry for entries in loads.values() for entry in entries],
+        build_requirements=imported_packages("\n".join(beside), files),
+        text="\n".join(texts[name] for name in loads),
+    )
+
+
+def _is_importable(name: str) -> bool:
+    return name != "setup.py" and not re.search(r"[\s,:]", name) and "." not in name.removesuffix(".py")
+
+
+def _is_in_package(name: str, folders: set[PurePosixPath], texts: dict[str, str]) -> bool:
+    """Return whether a module is in a package whose import the build runs."""
+    folder = PurePosixPath(name).parent
+    return f"{folder}/__init__.py" in texts and any(inner.is_relative_to(folder) for inner in folders)
+
+
+def _entries(name: str, text: str) -> Iterator[str]:
+    """Yield the module if importing it compiles, or else "module:function" for each function that does when called."""
+    if "cpp_extension" not in text:
+        return
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError):
+        return
+    module = name.removeprefix("src/").removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    imports = [
+        node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and "cpp_extension" in str(node.module)
+    ]
+    loaders = {alias.asname or alias.name for node in imports for alias in node.names if alias.name in _LOADERS}
+    functions = [node for node in tree.body if isinstance(node, _Function) and _calls(node, loaders)]
+    statements = [node for node in tree.body if not isinstance(node, _Function | ast.ClassDef)]
+    if any(_calls(statement, loaders | {function.name for function in functions}) for statement in statements):
+        yield module
+    else:
+        yield from (f"{module}:{function.name}" for function in functions if _needs_no_argument(function))
+
+
+def _calls(node: ast.AST, names: set[str]) -> bool:
+    called = [ast.unparse(call.func) for call in ast.walk(node) if isinstance(call, ast.Call)]
+    return any(name in names or re.search(r"cpp_extension\.load(_inline)?$", name) for name in called)
+
+
+def _needs_no_argument(function: _Function) -> bool:
+    arguments = function.args
+    return len(arguments.posonlyargs + arguments.args) == len(arguments.defaults) and all(arguments.kw_defaults)

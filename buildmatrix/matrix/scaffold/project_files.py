@@ -1,0 +1,118 @@
+"""The text of a project's own files. What it has vendored, or has as a submodule, is left out."""
+
+import os
+import re
+import tomllib
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from buildmatrix.decoding import read_text
+from buildmatrix.errors import InputError
+
+_NOT_ITS_OWN = re.compile(
+    r"\..+|venv|site-packages|node_modules|(third|3rd)[-_]?party|extern(al)?|vendor|cutlass|build|buildmatrix-.*", re.I
+)
+_BUILD_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "*.cmake", "*[Mm]akefile", "*.mk",
+                "meson.build", "configure", "*build*.sh", "*version*.sh", "*build*.py", "*setup*.py")  # fmt: skip
+_MAKEFILES = ("GNUmakefile", "Makefile", "makefile")
+_LARGEST_FILE = 2_000_000  # bytes; anything larger is generated
+_ASKS_GIT = re.compile(
+    r"""\bgit\b["',\s]+(?:-\S+\s+\S+\s+)?["']?(?:describe|rev-parse|rev-list|log|show|tag|branch|status|diff)\b"""
+    r"|setuptools[-_](?:scm|git.versioning)|use_scm_version|versioneer|versioningit|hatch-vcs|dunamai|GIT_EXECUTABLE"
+)
+
+
+class ProjectFiles:
+    """The files under one folder. Names are relative to it, and the shallowest come first."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def text(self, name: str) -> str:
+        """Return a file's text without the lines that are # comments, or "" if there is no such file."""
+        text = self.source_text(name)
+        return re.sub(r"^[ \t]*#.*", "", text, flags=re.MULTILINE)
+
+    def source_text(self, name: str) -> str:
+        """Return a file's whole text, or "" if there is no such file."""
+        path = self.folder / name
+        return read_text(path) if path.is_file() and path.stat().st_size <= _LARGEST_FILE else ""
+
+    def named(self, *patterns: str) -> list[str]:
+        """Return the files whose own name matches one of the patterns."""
+        return [name for name in self._names if any(fnmatchcase(name.rpartition("/")[2], p) for p in patterns)]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        submodules = {self.folder / path for path in self.submodules}
+        names = []
+        for folder, subfolders, files in os.walk(self.folder):
+            own = [name for name in subfolders if not _NOT_ITS_OWN.fullmatch(name)]
+            subfolders[:] = [name for name in own if Path(folder, name) not in submodules]
+            names += [str(Path(folder, name).relative_to(self.folder)) for name in files]
+        return sorted(names, key=lambda name: (name.count("/"), name))
+
+    @cached_property
+    def submodules(self) -> list[str]:
+        """Return the paths that .gitmodules lists."""
+        return re.findall(r"^\s*path\s*=\s*(.*\S)", self.text(".gitmodules"), re.MULTILINE)
+
+    @property
+    def empty_submodules(self) -> list[str]:
+        """Return the submodules that are not checked out, and those of the ones that are."""
+        empty = []
+        for path in self.submodules:
+            if any((self.folder / path).glob("*")):
+                is_below = (self.folder / path).resolve() != self.folder.resolve() and ".." not in path
+                inner = ProjectFiles(self.folder / path).empty_submodules if is_below else []
+                empty += [f"{path}/{name}" for name in inner]
+            else:
+                empty.append(path)
+        return empty
+
+    @cached_property
+    def has_cuda(self) -> bool:
+        """Return whether there is a .cu file, in a submodule or anywhere else."""
+        return any(self.folder.rglob("*.cu"))
+
+    @cached_property
+    def pyproject(self) -> dict[str, Any]:
+        """Return the tables of pyproject.toml. Raises InputError if it is not TOML."""
+        try:
+            return tomllib.loads(self.source_text("pyproject.toml"))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{self.folder / 'pyproject.toml'}: not valid TOML: {error}. Correct it first.") from None
+
+    @cached_property
+    def setup(self) -> str:
+        """Return setup.py, with the modules beside it that it imports for its own use."""
+        text = self.text("setup.py")
+        helpers = [name.replace(".", "/") + ".py" for name in re.findall(r"^\s*(?:from|import) ([\w.]+)", text, re.M)]
+        return "\n".join([text, *map(self.text, dict.fromkeys(helpers))])
+
+    @cached_property
+    def cmake(self) -> str:
+        """Return all the CMake files as one text, if there is one at the top."""
+        has_top = (self.folder / "CMakeLists.txt").is_file()
+        return "\n".join(map(self.text, self.named("CMakeLists.txt", "*.cmake"))) if has_top else ""
+
+    @cached_property
+    def makefile(self) -> str:
+        """Return the top Makefile with those below it and those that they include, each statement on one line."""
+        if not any((self.folder / name).is_file() for name in _MAKEFILES):
+            return ""
+        return "\n".join(map(self.text, self.named(*_MAKEFILES, "*.mk", "Makefile.config"))).replace("\\\n", " ")
+
+    @cached_property
+    def build_text(self) -> str:
+        """Return every file that may be part of a build, as one text."""
+        return "\n".join([self.setup, *map(self.text, self.named(*_BUILD_FILES))])
+
+    def asks_git(self, command: str | None) -> bool:
+        """Return whether the build, which may be this shell command, seems to ask git for a version."""
+        scripts = [
+            word for word in re.findall(r"[\w./-]+", command or "") if PurePosixPath(word).suffix in (".sh", ".py")
+        ]
+        return bool(_ASKS_GIT.search("\n".join([command or "", self.build_text, *map(self.text, scripts)])))

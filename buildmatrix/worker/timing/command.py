@@ -1,0 +1,52 @@
+"""Runs a suite that is a shell command, and fetches the results that it writes."""
+
+import base64
+import select
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from ..processes import kill_owned
+from ..protocol import CommandEnded, RunCommand
+from .supervisor import HostGoneError, log_tail, process_variables
+
+RESULTS_VARIABLE = "BUILDMATRIX_RESULTS"
+MOST_RESULT_BYTES = 64 << 20
+_LIFE_CHECK_SECONDS = 0.05
+
+
+def run_command(request: RunCommand, start: str, variables: dict[str, str], scratch: Path) -> CommandEnded:
+    """Run the command in the folder `start`, and kill all that it leaves behind."""
+    with tempfile.TemporaryDirectory(dir=scratch) as name:
+        folder = Path(name)
+        results = folder / "results.json"
+        with (folder / "log").open("wb") as log:
+            process = subprocess.Popen(
+                ["/bin/sh", "-c", request.command],
+                cwd=start,
+                env=process_variables(variables, folder) | {RESULTS_VARIABLE: str(results)},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        try:
+            exit_code = _wait(process, request.timeout)
+        finally:
+            kill_owned(str(folder), process.pid)
+            process.wait()
+        content = None
+        if results.is_file():
+            with results.open("rb") as file:
+                content = base64.b64encode(file.read(MOST_RESULT_BYTES + 1)).decode()
+        return CommandEnded(exit_code, content, log_tail(folder / "log"))
+
+
+def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> int | None:
+    deadline = time.monotonic() + seconds
+    while process.poll() is None and time.monotonic() < deadline:
+        if select.select([sys.stdin], [], [], _LIFE_CHECK_SECONDS)[0]:
+            raise HostGoneError  # the host sends nothing while it waits
+    return process.returncode
