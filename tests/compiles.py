@@ -1,7 +1,13 @@
 """Build specs and compiler commands made up in memory."""
 
 import shlex
+from pathlib import Path
 
+from buildmatrix.execute.job import Job
+from buildmatrix.execute.source import Snapshot
+from buildmatrix.matrix.archs import gencode_flags, parse_archs
+from buildmatrix.matrix.recipe import Environment, FlagSet
+from buildmatrix.matrix.variant import Compiler, Variant
 from buildmatrix.results.records import Command
 from buildmatrix.worker.compiler_command import read, sources, tool_of
 from buildmatrix.worker.spec import BuildSpec
@@ -15,6 +21,14 @@ def spec(**fields):
         "cmake_archs": "", "nvcc_flags": [], "cxx_flags": [], "link_flags": [],
     }  # fmt: skip
     return BuildSpec(**defaults | fields)
+
+
+def job(source=Path("no-source"), targets="", environment=None, **fields):
+    """Return a job of the folder `source`, which asks for the list `targets`."""
+    asked = parse_archs(targets) if targets else ()
+    variant = Variant("v", {}, None, None, Compiler("gcc"), "libstdc++", asked, FlagSet())
+    made = spec(**{"gencode": gencode_flags(asked), "gpus": {str(t.number): t.number for t in asked}} | fields)
+    return Job(variant, made, Environment(**environment or {}), Snapshot(source, "digest", has_cuda=True))
 
 
 def command(line, exit_code=0):

@@ -13,7 +13,7 @@ _LIBRARIES = {
     "cusparse": ("libcusparse-dev", "cusparse"),
     "npp": ("libnpp-dev", "npp"),
     "nvjpeg": ("libnvjpeg-dev", "nvjpeg"),
-    "nvml": ("cuda-nvml-dev", "nvml"),
+    "nvml": ("cuda-nvml-dev", "nvml|nvidia-ml"),
     "nvrtc": ("cuda-nvrtc-dev", "nvrtc"),
     "nvtx": ("cuda-nvtx-dev", "nvtx|nvToolsExt"),
     "profiler": ("cuda-profiler-api", "cuda_profiler_api|cudaProfiler"),

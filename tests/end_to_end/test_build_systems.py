@@ -56,7 +56,11 @@ FAULTS = {
     ),
     "killed": ("$CXX -wrapper sh,-c,'kill -9 $$' -c work.cpp", "oom", "job"),
     "slow": ("sleep 60", "timeout", "project.timeout"),
-    "header": ("echo '#include <cutlass/cutlass.h>' > a.cpp; $CXX -c a.cpp", "failed", "submodules"),
+    "header": (
+        "echo '#include <cutlass/cutlass.h>' > a.cpp; $CXX -c a.cpp",
+        "failed",
+        "header cutlass/cutlass.h is missing",
+    ),
     "library": ("echo '#include <cufft.h>' > a.cpp; $CXX -c a.cpp", "failed", 'add "cufft" to environment.cuda_lib'),
     "nothing": ("true", "failed", "project.artifacts"),
     "undefined": (

@@ -68,7 +68,7 @@ def test_torchs_build_helper_cannot_drop_targets_unseen(extension):
     assert [variant["status"] for variant in variants.values()] == ["ok", "ok", "mismatch", "mismatch"]
     assert "-gencode=arch=compute_80,code=sm_80" in variants["own"]["reason"]
     assert "no device code" in variants["blind"]["reason"]
-    assert "FORCE_CUDA" in variants["blind"]["reason"]
+    assert "FORCE_CUDA" not in variants["blind"]["reason"]
 
 
 def test_an_aten_extension_with_the_wrong_standard_library_is_unloadable(extension):

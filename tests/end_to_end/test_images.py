@@ -24,3 +24,13 @@ def test_docker_build_fails_on_a_context_whose_source_does_not_compile(project, 
     with pytest.raises(docker.errors.BuildError) as raised:
         docker.from_env().images.build(path=str(tmp_path / "context"), network_mode="host", rm=True, forcerm=True)
     assert "undeclared" in "".join(event.get("stream", "") for event in raised.value.build_log)
+
+
+def test_two_base_images_are_compared_in_one_run(project):
+    dockerfile = io.BytesIO(b"FROM debian:bookworm-slim\nRUN echo 'char table[100000] = {1};' > /release.h\n")
+    docker.from_env().images.build(fileobj=dockerfile, tag="buildmatrix-tests/newer", network_mode="none", rm=True)
+    project.host('[matrix.images]\nold = "debian:bookworm-slim"\nnew = "buildmatrix-tests/newer"')
+    project.write({"work.cpp": '#if __has_include("/release.h")\n#include "/release.h"\n#endif\n'})
+    result = project("run", backend="auto")
+    assert (result.code, result.delta("size")["verdict"]) == (0, "worse")
+    assert "with image new" in result.findings

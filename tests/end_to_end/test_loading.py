@@ -165,7 +165,8 @@ def test_a_program_is_still_measured_when_the_project_gains_its_first_library(pr
 
 
 @pytest.mark.parametrize(
-    ("left_out", "use"), [("pkg/ops/__init__.py", "from . import ops"), ("pkg/table.txt", "open(__path__[0] + '/table.txt')")]
+    ("left_out", "use"),
+    [("pkg/ops/__init__.py", "from . import ops"), ("pkg/table.txt", "open(__path__[0] + '/table.txt')")],
 )
 def test_the_suite_does_not_find_what_a_wheel_leaves_out_of_its_package(project, left_out, use):
     project.write({"setup.py": SETUP, "module.c": MODULE.replace("ENTRY", "PyInit__C"), "pkg/__init__.py": use})

@@ -9,7 +9,7 @@ from buildmatrix import __version__
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job, make_job
-from buildmatrix.execute.timing.suite import Suite, require_tests, suite_of
+from buildmatrix.execute.timing.suite import Suite, suite_of
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.matrix.plan import Plan
 from buildmatrix.matrix.recipe_file import RecipeFile
@@ -62,14 +62,12 @@ def make_experiment(
 def matrix_experiment(workspace: Workspace, plan: Plan, command: str) -> Experiment:
     """Set up `run`: every variant of a plan, each paired with the baseline."""
     baseline, file = plan.require_buildable(), plan.file
-    suite = suite_of(file)
-    require_tests(file, suite)
     source = workspace.snapshot(file)
     baseline_first = sorted(plan.variants, key=lambda variant: variant is not baseline)
     return make_experiment(
         workspace,
         {variant.id: make_job(file, variant, source) for variant in plan.buildable},
-        suite,
+        suite_of(file),
         kind="run",
         project=file.name,
         recipe_digest=recipe_digest(file),

@@ -9,7 +9,7 @@ from buildmatrix.execute.experiments.like_for_like import like_for_like
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.source import as_edit_of
-from buildmatrix.execute.timing.suite import Suite, base_suite_of, edited_shared_code, require_tests, suite_of
+from buildmatrix.execute.timing.suite import Suite, base_suite_of, edited_shared_code, suite_of
 from buildmatrix.execute.trees.merge_base import Base
 from buildmatrix.judge.budgets import budgets_of, following_renames
 from buildmatrix.judge.pairing import on_base_side, pair_entries
@@ -59,7 +59,6 @@ def gate_experiment(
         variants = {variant.id: variant for variant in plan.buildable}
         jobs |= {e.key: make_job(plan.file, variants[e.id], source) for e in entries if e.id in variants}
     suite = _choose_suite(base_suite_of(base_file, at_base.tree, head.file), suite_of(head.file), head_suite, notes)
-    require_tests(head.file, suite)
     return make_experiment(
         workspace,
         jobs,
@@ -84,7 +83,7 @@ def _choose_suite(base: Suite | None, head: Suite | None, take_head: bool, notes
     if take_head:
         notes.append("Head's suite ran on both sides, as asked with --head-suite.")
         return head
-    if base and base.has_no_tests:
+    if base and head and base.has_no_tests and not head.has_no_tests:
         notes.append("The base's suite has no tests, so head's ran on both sides.")
         return head
     if (base and (base.files, base.settings.command)) != (head and (head.files, head.settings.command)):

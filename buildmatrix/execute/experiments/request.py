@@ -12,6 +12,7 @@ from buildmatrix.execute.experiments.gate import gate_experiment
 from buildmatrix.execute.experiments.workspace import Workspace, open_workspace
 from buildmatrix.execute.host import THIS_MACHINE
 from buildmatrix.execute.planning import load_plan
+from buildmatrix.execute.timing.suite import require_tests
 from buildmatrix.execute.trees.caveats import caveats_of
 from buildmatrix.execute.trees.merge_base import Base, find_base
 from buildmatrix.matrix.plan import Plan
@@ -50,9 +51,11 @@ def open_request(request: Request) -> Iterator[Opened]:
     with open_workspace(plan.file, request.backend, request.out) as workspace:
         if base is None:
             command = command_line("run", request.recipe, only=request.only, backend=workspace.backend.name)
-            yield Opened(plan, workspace, matrix_experiment(workspace, plan, command))
+            experiment = matrix_experiment(workspace, plan, command)
         else:
-            yield Opened(plan, workspace, _gate(request, plan, workspace, base))
+            experiment = _gate(request, plan, workspace, base)
+        require_tests(plan.file, experiment.suite)
+        yield Opened(plan, workspace, experiment)
 
 
 def _base_for(file: RecipeFile, ref: str) -> Base:

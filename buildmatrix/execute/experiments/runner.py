@@ -180,7 +180,8 @@ class Runner:
         folder = self._folder.variant_folder(key)
         log_name = f"build-{repeat}.log" if repeat else "build.log"
         log = self._folder.write_text(f"{folder}/{log_name}", built.log)
-        if not repeat and built.record.build_id:
+        was_foreseen = built.record.status == "mismatch" and built.record.build_id is None
+        if not (repeat or built.record.tool_missing or was_foreseen):
             for name, text in self._workspace.backend.provenance(self._jobs[key]).items():
                 self._folder.write_text(f"{folder}/{name}", text)
         if built.home:

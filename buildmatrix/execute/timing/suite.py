@@ -91,7 +91,7 @@ def require_tests(file: RecipeFile, suite: Suite | None) -> None:
     """Refuse a suite that has no tests, before anything is built for it."""
     if suite and suite.has_no_tests:
         raise InputError(
-            f"{file.path}: bench.suite: {file.suite} has no tests. Name its files test_*.py and its functions test_*, "
+            f"{file.path}: bench.suite: {suite.name} has no tests. Name its files test_*.py and its functions test_*, "
             "or run a script with bench.command."
         )
 

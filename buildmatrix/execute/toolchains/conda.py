@@ -14,6 +14,7 @@ from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job
+from buildmatrix.execute.progress import say
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.installs import installed
 from buildmatrix.execute.toolchains.stored_locks import stored_lock
@@ -34,6 +35,7 @@ class Tool:
     title: str
     specs: tuple[str, ...]
     locked: list[dict[str, Any]] | None = None
+    optional_parts: tuple[str, ...] = ()  # those of the specs that may come from another minor release of CUDA
 
 
 MICROMAMBA = Tool("micromamba", ("micromamba=2",))
@@ -54,8 +56,9 @@ def _wanted_tools(job: Job) -> dict[str, Tool]:
         wanted = set(job.environment.cuda_libraries)
         if spec.torch and spec.system in ("cmake", "wheel"):
             wanted.add("nvrtc")  # torch's CMake package links it, whether or not the project uses it
-        extras = map(package_of, sorted(wanted))
-        tools["cuda"] = Tool(f"CUDA {spec.cuda}", (f"cuda-version={release[0]}.{release[1]}", *parts, *extras))
+        extras = tuple(map(package_of, sorted(wanted)))
+        specs = (f"cuda-version={release[0]}.{release[1]}", *parts, *extras)
+        tools["cuda"] = Tool(f"CUDA {spec.cuda}", specs, optional_parts=extras)
     version, sysroot = spec.compiler_version, f"sysroot_linux-64={_GLIBC}"
     git = ("git",) if spec.git_tag else ()  # here, since torch's environment is installed anew for another Python
     if spec.compiler == "gcc":
@@ -97,6 +100,26 @@ class CondaPackages:
         return installed(self._cache, name, tool.title, lambda path: _run(self._install(records, path), tool))
 
     async def _solve(self, tool: Tool) -> list[dict[str, Any]]:
+        """Solve a tool. A library that the channel lacks for this CUDA comes from a release of the same major."""
+        from rattler.exceptions import SolverError
+
+        try:
+            return await self._solve_specs(tool.specs)
+        except SolverError:
+            if not tool.optional_parts:
+                raise
+        required = tuple(spec for spec in tool.specs if spec not in tool.optional_parts)
+        records = {record["name"]: record for record in await self._solve_specs(required)}
+        for part in tool.optional_parts:
+            try:
+                found = await self._solve_specs((*required, part))
+            except SolverError:
+                say(f"{CHANNEL} has no {part} for {tool.title}, so it comes from another minor release.")
+                found = await self._solve_specs((tool.specs[0].rpartition(".")[0], part))
+            records |= {record["name"]: record for record in found if record["name"] not in records}
+        return list(records.values())
+
+    async def _solve_specs(self, specs: tuple[str, ...]) -> list[dict[str, Any]]:
         import rattler
 
         if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
@@ -107,7 +130,7 @@ class CondaPackages:
         ]
         gateway = rattler.Gateway(cache_dir=self._cache.folder("downloads") / "index")
         records = await rattler.solve(
-            [CHANNEL], tool.specs, gateway=gateway, platforms=["linux-64", "noarch"], virtual_packages=system
+            [CHANNEL], specs, gateway=gateway, platforms=["linux-64", "noarch"], virtual_packages=system
         )
         return [json.loads(record.to_json()) for record in rattler.PackageRecord.sort_topologically(list(records))]
 

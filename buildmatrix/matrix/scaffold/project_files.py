@@ -115,4 +115,7 @@ class ProjectFiles:
         scripts = [
             word for word in re.findall(r"[\w./-]+", command or "") if PurePosixPath(word).suffix in (".sh", ".py")
         ]
-        return bool(_ASKS_GIT.search("\n".join([command or "", self.build_text, *map(self.text, scripts)])))
+        # A package in a subfolder has a build of its own, which only a command would run.
+        others = set() if command else {name for name in self.named("setup.*", "pyproject.toml") if "/" in name}
+        names = [name for name in self.named(*_BUILD_FILES) if name not in others]
+        return bool(_ASKS_GIT.search("\n".join([command or "", self.setup, *map(self.text, [*names, *scripts])])))

@@ -9,6 +9,7 @@ from buildmatrix.matrix.scaffold.examination import examine
 from buildmatrix.matrix.scaffold.findings import Findings
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
 
+_CUDA_IN_OTHER_FILES = re.compile(r"cuda_sources|(?:project|enable_language)\s*\([^)]*\bCUDA\b|LANGUAGE CUDA|-x cu\b")
 _OPENING = [
     "# `buildmatrix probe` tries this recipe in seconds, and `buildmatrix run` builds and compares its variants.",
     "schema = 1",
@@ -21,8 +22,8 @@ def recipe_text(folder: Path) -> str:
     found = examine(files)
     suite = _suite(files)
     runs_the_project = suite is not None or found.build == "import"
-    torch = versions.torch_for(found, runs_the_project)
-    has_cuda = files.has_cuda or "cuda_sources" in found.text
+    torch = versions.torch_for(files, found, runs_the_project)
+    has_cuda = files.has_cuda or bool(_CUDA_IN_OTHER_FILES.search(found.text))
     cuda = versions.cuda_for(files, torch) if has_cuda else None
     libraries = versions.cuda_libraries(files, found, has_torch=torch is not None) if has_cuda else []
     sections = [

@@ -18,6 +18,7 @@ from buildmatrix.matrix.toolkits import (
     oldest_standard_of_torch,
     toolkits,
 )
+from buildmatrix.worker.building.side_products import is_side_product
 
 # Every managed environment has these, or has no use for them.
 _NOT_FOR_PIP = {"torch", "setuptools", "wheel", "pip", "packaging", "pytest", "cmake", "ninja"}
@@ -26,8 +27,11 @@ _GONE_IN_CUDA_13 = re.compile(
     r"(?:\.|->)(?:clockRate|memoryClockRate|computeMode|deviceOverlap|kernelExecTimeoutEnabled"
     r"|cooperativeMultiDeviceLaunch)\b|\bcudaThread(?:Synchronize|Exit)\b|\bcuCtxCreate\s*\([^,()]*,[^,()]*,[^,()]*\)"
     r"|\bcub::(?:Sum|Max|Min|Equality|(?:Transform|Counting|Constant)InputIterator)\b"
+    r"|\bcudaMem(?:Advise|PrefetchAsync)\s*\(|\bthrust::(?:identity|unary_function|binary_function)\b"
 )
-_KNOWS_OF_CUDA_13 = re.compile(r"(?:(?:CUDA|CUDART|CUB|CCCL)_VERSION|__CUDACC_VER_MAJOR__)\s*[<>]=?\s*(?:13|30|200)")
+_KNOWS_OF_CUDA_13 = re.compile(
+    r"(?:(?:CUDA|CUDART|CUB|CCCL)_VERSION|__CUDACC_VER_MAJOR__)\s*[<>]=?\s*(?:13|30|200)|cudaMemLocation"
+)
 _CHOOSES_TARGETS = re.compile(
     r"gencode|generate-code|gpu-architecture|-arch[= \"']|get_device_(?:capability|properties)|nvidia-smi"
     r"|CUDA_ARCHITECTURES|CUDA_SELECT_NVCC_ARCH|TORCH_CUDA_ARCH_LIST['\"]\]\s*=|set\s*\(\s*TORCH_CUDA_ARCH_LIST",
@@ -72,8 +76,8 @@ def standard_of(found: Findings) -> int | None:
     return min((year for year in years if year != 98), default=None)
 
 
-def torch_for(found: Findings, runs_the_project: bool) -> str | None:
-    """Return the newest torch that the project's requirements and its C++ standard allow, or None if it needs none."""
+def torch_for(files: ProjectFiles, found: Findings, runs_the_project: bool) -> str | None:
+    """Return the newest torch that fits the project's requirements, C++ standard and CUDA, or None if it needs none."""
     needed = requirements_among(found.build_requirements + (found.run_requirements if runs_the_project else []))
     if not found.uses_torch and "torch" not in needed:
         return None
@@ -84,6 +88,10 @@ def torch_for(found: Findings, runs_the_project: bool) -> str | None:
     allowed = [release for release in TORCH_RELEASES if not requirement or release in requirement.specifier]
     standard = max(standard_of(found) or 99, _OLDEST_STANDARD_FOR_TORCH) if found.uses_torch else 99
     fitting = [release for release in allowed if oldest_standard_of_torch(release) <= standard]
+    if needs_cuda_12(files):
+        fitting = [
+            release for release in fitting if (cuda_of_torch(release) or DEFAULT_CUDA) <= LAST_CUDA_12
+        ] or fitting
     return (fitting or allowed or TORCH_RELEASES)[0]
 
 
@@ -98,9 +106,15 @@ def cuda_for(files: ProjectFiles, torch: str | None) -> str:
     """Return torch's toolkit, or else the default one, unless the sources use what that one has dropped."""
     if release := cuda_of_torch(torch):
         return named(release)
-    texts = map(files.source_text, files.named(*_SOURCES))
-    is_too_new = any(_GONE_IN_CUDA_13.search(text) and not _KNOWS_OF_CUDA_13.search(text) for text in texts)
-    return named(LAST_CUDA_12 if is_too_new else DEFAULT_CUDA)
+    return named(LAST_CUDA_12 if needs_cuda_12(files) else DEFAULT_CUDA)
+
+
+def needs_cuda_12(files: ProjectFiles) -> bool:
+    """Return whether a source of the product uses what CUDA 13 has dropped or changed, and has no guard for that."""
+    names = files.named(*_SOURCES)
+    products = [name for name in names if not is_side_product(name)] or names
+    texts = (re.sub(r"//.*", "", files.source_text(name)) for name in products)
+    return any(_GONE_IN_CUDA_13.search(text) and not _KNOWS_OF_CUDA_13.search(text) for text in texts)
 
 
 def cuda_libraries(files: ProjectFiles, found: Findings, has_torch: bool) -> list[str]:

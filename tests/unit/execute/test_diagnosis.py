@@ -4,24 +4,39 @@ import json
 from dataclasses import asdict
 
 import pytest
-from compiles import command, spec
+from compiles import command, job
 from runs import build
 
 from buildmatrix.errors import BuildmatrixError
-from buildmatrix.execute.building.diagnosis import diagnose_build, diagnose_load, first_error
+from buildmatrix.execute.building import diagnosis
+from buildmatrix.execute.building.advice import Adviser
+from buildmatrix.execute.building.diagnosis import first_error
 from buildmatrix.execute.building.interpretation import read_result
 from buildmatrix.worker.build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, MissingTool, Products
+
+
+def diagnose_build(failed, log):
+    return diagnosis.diagnose_build(failed, log, Adviser(job(managed=True), failed))
+
+
+def diagnose_load(error, artifacts, **fields):
+    asked = job(managed=True, **fields)
+    return diagnosis.diagnose_load(asked.spec, error, artifacts, Adviser(asked, build("v")))
 
 
 @pytest.mark.parametrize(
     ("log", "advice"),
     [
-        ("nvcc fatal   : Unsupported gpu architecture 'compute_52'", "cannot build compute_52"),
+        (
+            "nvcc fatal   : Unsupported gpu architecture 'compute_52'",
+            "asks for compute_52, which this nvcc cannot build",
+        ),
         ("a.cpp:1:10: fatal error: cufft.h: No such file or directory", 'add "cufft" to environment.cuda_libraries'),
         ("a.cpp:1:10: fatal error: cutlass/x.h: No such file or directory", "The header cutlass/x.h is missing"),
         ("ModuleNotFoundError: No module named 'torch'", "add a torch version"),
         ("g++: error: unrecognized command-line option '-G'", "does not know the flag -G"),
         ("nvcc fatal   : Unknown option '--buildmatrix-flag-0-'", "use $CXX and $CUDACXX"),
+        ("undefined reference to `__cudaRegisterLinkedBinary_3f_k_cu'", "the device link is missing"),
         ("k.cu(12): error: expected a ;", "k.cu does not compile, at line 12"),
         ("$ echo cannot find -lfoo", "The build command failed"),
     ],
@@ -48,6 +63,7 @@ def test_the_first_error_is_the_compilers_own():
     ("error", "advice"),
     [
         ("undefined symbol: _Z4gonei", "nothing defines gone(int)"),
+        ("undefined symbol: __cudaRegisterLinkedBinary_3f_k_cu", "the device link is missing"),
         ("version `GLIBCXX_3.4.32' not found", "needs GLIBCXX_3.4.32"),
         ("No module named 'pkg'", "check project.load"),
         ("No module named 'numpy'", "environment.pip"),
@@ -57,13 +73,13 @@ def test_the_first_error_is_the_compilers_own():
     ],
 )
 def test_a_failure_to_load_names_the_next_step(error, advice):
-    assert advice in diagnose_load(spec(load="pkg.ext"), error, ["lib/libhost.so"])
+    assert advice in diagnose_load(error, ["lib/libhost.so"], load="pkg.ext")
 
 
 def test_a_sanitized_build_that_ends_the_loader_is_told_to_preload_its_runtime():
     error = "the process ended while loading it (exit code 1)"
-    assert "LD_PRELOAD" in diagnose_load(spec(link_flags=["-fsanitize=address"]), error, [])
-    assert "LD_PRELOAD" not in diagnose_load(spec(), error, [])
+    assert "LD_PRELOAD" in diagnose_load(error, [], link_flags=["-fsanitize=address"])
+    assert "LD_PRELOAD" not in diagnose_load(error, [])
 
 
 MACHINE = BuildMachine("cpu", 2, 1 << 30, "Linux")

@@ -11,14 +11,11 @@ from buildmatrix.judge.flags import flag_changes
 from buildmatrix.matrix.spellings import flag_list
 
 
-def verified(lines, compilers=None, targets=(), stdlib="libstdc++", **flags):
+def verified(lines, compilers=None, stdlib="libstdc++", **flags):
     asked = spec(stdlib=stdlib, **{f"{name}_flags": words.split() for name, words in flags.items()})
-    variant, source = SimpleNamespace(targets=targets, axes={}), SimpleNamespace(has_cuda=False)
     commands = [command(line) if isinstance(line, str) else line for line in lines]
     made = build("v", commands=commands, tools={"compiler": "gcc 12"})
-    return list(
-        mismatches(SimpleNamespace(spec=asked, variant=variant, source=source), made, compilers or {})
-    ), made.notes
+    return list(mismatches(SimpleNamespace(spec=asked), made, compilers or {})), made.notes
 
 
 @pytest.mark.parametrize(
@@ -83,7 +80,6 @@ def test_a_doubt_is_a_note(flags, lines, note):
     [
         ({"compilers": {"clang 20": "a.o"}}, "Asked for gcc 12, but clang 20 built a.o"),
         ({"stdlib": "libc++"}, "Asked for libc++, but a.cpp was compiled with libstdc++"),
-        ({"targets": ["sm_80"]}, "Asked for sm_80, but there is no device code"),
     ],
 )
 def test_the_other_axes_are_read_back(asked, sentence):

@@ -31,8 +31,89 @@ setup(install_requires=["einops", "torch"])
     assert recipe.matrix.torch
 
 
-def test_a_project_that_fixes_its_targets_is_not_asked_for_others(init):
-    assert init({"setup.py": TORCH + 'flags = ["-gencode=arch=compute_80,code=sm_80"]'}).matrix.archs == {}
+@pytest.mark.parametrize(
+    ("codes", "lists"), [("75 90a", {"ampere": "8.0", "wide": "8.0;9.0"}), ("90a 100a", {"sm90a": "9.0a"})]
+)
+def test_a_project_that_fixes_its_targets_has_lists_imposed_that_it_can_build(init, codes, lists):
+    flags = [f"-gencode=arch=compute_{code},code=sm_{code}" for code in codes.split()]
+    recipe = init({"setup.py": f"{TORCH}flags = {flags}"})
+    assert (recipe.project.impose_archs, recipe.matrix.archs) == (True, lists)
+
+
+@pytest.mark.parametrize(
+    ("line", "env"),
+    [
+        ('os.getenv("X_KEEP_CUDA_BUILD", "FALSE") == "TRUE"', {"X_KEEP_CUDA_BUILD": "TRUE"}),
+        ('os.environ.get("X_CUDA_EXT", "no").lower() in ("yes", "y")', {"X_CUDA_EXT": "yes"}),
+        ('check_env_flag("USE_CUDA")', {"USE_CUDA": "1"}),
+        ('os.getenv("X_SKIP_CUDA_BUILD", "TRUE")', {"X_SKIP_CUDA_BUILD": "FALSE"}),
+        ('os.getenv("X_TARGET_DEVICE", "cpu")', {"X_TARGET_DEVICE": "cuda"}),
+        ('os.getenv("X_SKIP_CUDA_BUILD", "FALSE"); os.getenv("USE_CUDA", "1")', {}),
+        ('os.getenv("GPU_ARCHS", "native").split(";")', {}),
+        ('"sm_" + os.getenv("CUDA_ARCH", "80")', {}),
+        ('# os.getenv("FORCE_CUDA")', {}),
+    ],
+)
+def test_only_the_variables_that_need_setting_are_set(init, line, env):
+    assert init({"setup.py": TORCH + line}).project.env == env
+
+
+@pytest.mark.parametrize(
+    ("standard", "torch", "added"), [(20, "2.14.1", []), (17, "2.13.0", []), (14, "2.13.0", ["-std=c++17"])]
+)
+def test_torch_fits_the_projects_standard(init, standard, torch, added):
+    matrix = init({"setup.py": f'{TORCH}flags = ["-std=c++{standard}"]'}).matrix
+    assert (matrix.torch, [flag for flags in matrix.flags.values() for flag in flags.nvcc]) == ([torch], added)
+
+
+def test_what_a_project_needs_only_to_run_is_not_installed_for_its_build(init):
+    setup = f'{TORCH}import yaml, stranger\nsetup(install_requires=["transformers"], setup_requires=["ninja"])'
+    assert init({"setup.py": setup}).environment.pip == ["pyyaml", "ninja"]
+
+
+def test_a_wheels_cmake_gets_its_backend_and_its_list(init):
+    cmake = 'set(X_BACKEND "cpu" CACHE STRING "cpu or cuda")\nset(COMPUTE_CAPABILITY "75;80" CACHE STRING "")'
+    backend = '[build-system]\nbuild-backend = "scikit_build_core.build"'
+    project = init({"CMakeLists.txt": cmake, "pyproject.toml": backend}).project
+    assert project.env == {"CMAKE_ARGS": "-DX_BACKEND=cuda -DCOMPUTE_CAPABILITY={archs_numbers}"}
+
+
+def test_a_makefile_is_pointed_at_the_variants_toolkit_and_has_cuda_turned_on(init):
+    makefile = (
+        "GPU=0\nCUDAPATH ?= /usr/local/cuda\nCUDA_HOME ?= /usr\nifeq ($(GPU), 1)\nNVCC = /opt/cuda/bin/nvcc\nendif"
+    )
+    assert init({"Makefile": makefile}).project.args == ["CUDAPATH=$(CUDA_HOME)", "NVCC=nvcc", "GPU=1"]
+
+
+def test_modules_that_compile_as_they_are_imported_are_the_build(init):
+    eager = "from torch.utils.cpp_extension import load as jit\nimport einops\nops = jit('a', ['a.cu'])"
+    lazy = "import torch.utils.cpp_extension\ndef get(verbose=False):\n    torch.utils.cpp_extension.load('b', [])"
+    recipe = init({"op/a.py": eager, "op/b.py": lazy, "tests/test_c.py": eager, "Makefile": "docs:"})
+    assert (recipe.project.build, recipe.project.load) == ("import", "op.a, op.b:get")
+    assert (recipe.environment.pip, recipe.matrix.torch) == (["einops"], ["2.14.1"])
+
+
+@pytest.mark.parametrize(
+    ("files", "keys"),
+    [
+        ({"ext/setup.py": TORCH}, {"source": "ext", "build": "setuptools"}),
+        ({"ext/setup.py": TORCH + "'../k.cu'"}, {"command": "cd ext && python3 setup.py build_ext --inplace"}),
+        ({"src/CMakeLists.txt": "project(x CUDA)"}, {"build": "cmake", "args": ["-Ssrc"]}),
+    ],
+)
+def test_a_build_in_a_subfolder_is_found(init, files, keys):
+    assert init(files).project.model_dump(include=set(keys)) == keys
+
+
+@pytest.mark.parametrize(("guard", "cuda"), [("", "12.9"), ("#if CUDART_VERSION < 13000\n", "13.0")])
+def test_code_that_the_newest_toolkit_refuses_gets_an_older_one(init, guard, cuda):
+    assert init({"Makefile": "all:\n\tnvcc a.cu", "a.cu": guard + "int n = prop.clockRate;"}).matrix.cuda == [cuda]
+
+
+def test_cuda_in_files_that_are_not_named_cu_is_found(project):
+    project.write({"CMakeLists.txt": "project(x LANGUAGES CXX CUDA)", "kernel.cpp": KERNEL})
+    assert main(["init", str(project.path)]) == 0
+    assert load_recipe(project.path / "buildmatrix.toml").recipe.matrix.archs
 
 
 def test_a_pinned_torch_brings_its_cuda(init):
@@ -61,6 +142,6 @@ def test_nothing_is_overwritten_or_guessed(project, capsys):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_build_files_saved_on_windows(init, project, encoding):
-    makefile = "# caf\xe9\r\nFLAGS = -O2 \\\r\n  -arch=sm_70\r\n"
+    makefile = "# caf\xe9\r\nNVCC = \\\r\n  /opt/cuda/bin/nvcc\r\n"
     (project.path / "Makefile").write_bytes(makefile.encode(encoding))
-    assert init({}).project.args == ["FLAGS=-O2"]
+    assert init({}).project.args == ["NVCC=nvcc"]

@@ -8,7 +8,8 @@ from runs import TEST, build, made_run, measure
 
 from buildmatrix.judge.comparison import compare
 from buildmatrix.report.charts import charts
-from buildmatrix.report.document import Bullets, Table, Verbatim, code
+from buildmatrix.report.document import Bullets, Table, Verbatim, code, plain
+from buildmatrix.report.findings import findings
 from buildmatrix.report.markdown import to_comment, to_markdown
 from buildmatrix.report.summary import report_blocks
 from buildmatrix.results.records import Cell, Entry
@@ -70,3 +71,9 @@ def test_charts_are_well_formed_whatever_the_names():
     texts = {chart.file: list(ElementTree.fromstring(chart.svg).itertext()) for chart in drawn}
     assert "test[<a & b> ]" in texts["runtime.svg"]
     assert "1.00 kB" in texts["size.svg"]
+
+
+def test_a_matrix_names_a_variant_that_is_past_max_size_and_fails_nothing():
+    comparison = compare(made_run("run", gate={"max_size": 900}))
+    assert comparison.exit_code() == 0
+    assert "v is 1.00 kB, past max_size, 900 B." in [plain(finding.text) for finding in findings(comparison)]

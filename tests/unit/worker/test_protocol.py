@@ -23,6 +23,7 @@ EXCHANGES = [
     (protocol.RunTest(1, "t.py::a", None), protocol.Ready(True, 0.5, 0, None)),
     (protocol.TakeTurn(1), protocol.Sampled([1e-9, 0.25])),
     (protocol.TakeTurn(1), protocol.TimedOut(1)),
+    (protocol.RunCommand("python3 bench.py", 1), protocol.CommandEnded(0, "e30=", "log")),
     (protocol.TakeProfile(1), protocol.Profiled({"f": 0.5}, {}, None)),
     (protocol.FinishTest(1), protocol.Finished(protocol.Outcome("oom", "full", True), "group", True, {"flops": 2.5})),
 ]

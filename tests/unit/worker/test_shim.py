@@ -6,11 +6,13 @@ import subprocess
 
 import pytest
 from compiles import spec
+from projects import KERNEL
 
 from buildmatrix.worker.building import toolchain
 from buildmatrix.worker.building.recorded_commands import recorded_commands
 from buildmatrix.worker.building.shim import SETTINGS_FILE, with_path_rejoined
 from buildmatrix.worker.building.variant_flags import flag_variables, shim_settings
+from buildmatrix.worker.compiler_command import target_options
 from buildmatrix.worker.spec import Home
 
 GENCODE = "-gencode=arch=compute_90,code=sm_90a"
@@ -88,3 +90,54 @@ def test_an_rpath_into_the_build_stays_absolute_and_alike_in_every_home(tmp_path
 def test_a_path_that_was_cut_at_its_spaces_is_rejoined():
     words = ["-isystem", "/my", "own", "python/include", "-I/my own python/include", "/my", "a.cpp"]
     assert with_path_rejoined(words, "/my own python") == ["-isystem", "/my own python/include", *words[4:]]
+
+
+def gencodes(*targets):
+    return [f"-gencode=arch=compute_{target.partition('_')[2]},code={target}" for target in targets]
+
+
+IMPOSED = {"system": "make", "gencode": gencodes("sm_80", "sm_90"), "impose_archs": True}
+
+
+@pytest.mark.parametrize(
+    ("own", "built"),
+    [
+        ("-arch=sm_70", gencodes("sm_80", "sm_90")),
+        ("-arch=all", gencodes("sm_80", "sm_90")),
+        (" ".join(gencodes("sm_75", "sm_90a")), gencodes("sm_80", "sm_90a")),
+        (" ".join(gencodes("sm_90a")), gencodes("sm_90a")),
+        ("-arch=sm_75 -ptx", ["-arch=sm_75"]),
+        ("-ptx", gencodes("sm_80")),
+    ],
+)
+def test_an_imposed_list_keeps_a_files_special_targets(tmp_path, own, built):
+    assert target_options(Wrapped(tmp_path, **IMPOSED)(f"nvcc {own} -c a.cu")) == built
+
+
+def test_a_build_that_asks_for_a_gpu_is_shown_the_variants_and_gets_its_whole_list(tmp_path):
+    run = Wrapped(tmp_path, system="make", gencode=gencodes("sm_80", "sm_90"), gpus={"A": 80, "H": 90})
+    assert run("nvidia-smi -L") == ["GPU 0: A (UUID: GPU-00000000)", "GPU 1: H (UUID: GPU-00000001)"]
+    assert run("__nvcc_device_query") == ["80,90"]
+    asked = "$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader -i 0 | tr -d .)"
+    assert target_options(run(f"nvcc -arch=sm_{asked} -c a.cu")) == gencodes("sm_80", "sm_90")
+    assert run.calls[0].replaced_targets == ["compute_80", "sm_80"]
+
+
+@pytest.mark.parametrize(
+    ("line", "is_stopped"),
+    [
+        ("-arch=sm_75 -c kernel.cu", True),
+        ("-arch=sm_75 -shared kernel.cu -o libk.so", True),
+        ("-gencode=arch=compute_80,code=sm_80 -c kernel.cu", False),
+        ("-arch=sm_75 -c tests/kernel.cu", False),
+        ("-arch=sm_75 -c host_only.cu", False),
+        ("-arch=sm_75 kernel.cu -o tool", False),
+    ],
+)
+def test_a_build_stops_only_at_a_stray_target_in_its_product(tmp_path, line, is_stopped):
+    run = Wrapped(tmp_path, gencode=gencodes("sm_80", "sm_90"))
+    (run.home.source / "tests").mkdir()
+    for name, text in {"kernel.cu": KERNEL, "tests/kernel.cu": KERNEL, "host_only.cu": "int n;"}.items():
+        (run.home.source / name).write_text(text)
+    run(f"nvcc {line} 2>/dev/null", code=int(is_stopped))
+    assert [call.stopped_the_build for call in run.calls] == [is_stopped]
