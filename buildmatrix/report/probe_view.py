@@ -45,7 +45,8 @@ def probe_blocks(recipe: Recipe, probed: list[ProbedVariant]) -> list[Block]:
     for variant in probed:
         # What an earlier variant has said is not said again.
         if facts := [fact for fact in _facts(variant) if fact not in told]:
-            blocks += [Heading(variant.id), Bullets(facts)]
+            again = ["It fails as a variant above does."] if variant.build.reason in told else []
+            blocks += [Heading(variant.id), Bullets([*again, *facts])]
             error = variant.build.first_error
             blocks += [Verbatim(error)] if error and variant.build.reason in facts else []
             told.update(facts)

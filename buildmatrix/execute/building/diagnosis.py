@@ -76,7 +76,7 @@ _CAUSES = (
     ),
     (
         r"CMake Error.*\n\s*(?:Could NOT find |By not providing \"Find)(\w+)",
-        "CMake cannot find {0}; add it to environment.pip or the image, or turn that part off in project.args.",
+        "CMake cannot find {0}; install it on the machine or in the image, or turn that part off in project.args.",
     ),
     (r"cannot find -l([\w+.:-]*\w)", "The linker cannot find the library {0}; install it, or add its folder with -L."),
     (r"undefined (?:reference to .|symbol: )__cudaRegisterLinkedBinary_", _NO_DEVICE_LINK),

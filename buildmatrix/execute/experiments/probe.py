@@ -125,7 +125,7 @@ def _in_words(collection: Collection) -> str:
     if not collection.doubts:
         return counted
     name, doubt = next(iter(collection.doubts.items()))
-    return f"{counted}; not checked, since it needs a real build: {name} ({doubt})"
+    return f"{counted}; not checked, since it may need a real build or a GPU: {name} ({doubt})"
 
 
 def _checks(calls: list[CompilerCall]) -> str | None:

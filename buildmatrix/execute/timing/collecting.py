@@ -8,9 +8,10 @@ from buildmatrix.execute.timing.driver import NO_TESTS, START_SECONDS, machine_f
 from buildmatrix.execute.timing.suite import Suite
 from buildmatrix.judge.cells import WHOLE_SUITE
 from buildmatrix.worker import protocol
+from buildmatrix.worker.build_result import NO_DRIVER
 from buildmatrix.worker.hooks.stand_ins import STAND_IN_USED
 
-_WHATEVER_IS_BUILT = re.compile(r"ModuleNotFoundError|SyntaxError|IndentationError|NameError")
+_WHATEVER_IS_BUILT = re.compile(r"ModuleNotFoundError|SyntaxError|IndentationError|NameError|cannot open shared object")
 
 
 @dataclass
@@ -41,5 +42,5 @@ def collect(channel: Channel, suite: Suite) -> Collection:
         errors = {WHOLE_SUITE: marked[-1] if marked else "importing it ends or stalls the process"}
     for name, error in errors.items():
         is_certain = STAND_IN_USED not in found.log or _WHATEVER_IS_BUILT.search(error)
-        (found.faults if is_certain else found.doubts)[name] = error
+        (found.faults if is_certain and not NO_DRIVER.search(error) else found.doubts)[name] = error
     return found

@@ -23,7 +23,10 @@ def examine(files: ProjectFiles) -> Findings:
     top = _build_at_top(files)
     if top and (not files.has_cuda or _MENTIONS_CUDA.search(top.text)):
         return top
-    found = import_project(files) or _build_in_subfolder(files) or top
+    below = _build_in_subfolder(files)
+    # A package that has a setup.py may compile at import too, as its last resort.
+    is_a_package = below is not None and below.uses_torch and not is_side_product(below.command or below.source)
+    found = (below if is_a_package else import_project(files) or below) or top
     if found:
         return found
     if files.setup or files.pyproject.get("build-system"):

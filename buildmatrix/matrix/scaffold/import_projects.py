@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from buildmatrix.matrix.scaffold.findings import Findings
+from buildmatrix.matrix.scaffold.findings import Findings, Settings
 from buildmatrix.matrix.scaffold.packages import imported_packages
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
 from buildmatrix.worker.building.side_products import is_side_product
@@ -17,16 +17,23 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 def import_project(files: ProjectFiles) -> Findings | None:
     """Return the findings for the modules that call `cpp_extension.load`, or None if there are none."""
     texts = {name: files.source_text(name) for name in files.named("*.py") if _is_importable(name)}
-    loads = {name: entries for name, text in texts.items() if (entries := list(_entries(name, text)))}
+    loads = {
+        name: entries
+        for name, text in texts.items()
+        if (entries := list(_entries(name.removeprefix(_root_of(name, texts)), text)))
+    }
     loads = {name: entries for name, entries in loads.items() if not is_side_product(name)} or loads
     if not loads:
         return None
     packages = {PurePosixPath(name).parent for name in loads}
     beside = [text for name, text in texts.items() if name in loads or _is_in_package(name, packages, texts)]
+    roots = dict.fromkeys(_root_of(name, texts).rstrip("/") for name in loads)
+    search_path = ":".join(root for root in roots if root not in ("", "src"))  # those two are always searched
     return Findings(
         "import",
         uses_torch=True,
         load=[entry for entries in loads.values() for entry in entries],
+        places=Settings(env={"PYTHONPATH": search_path} if search_path else {}),
         build_requirements=imported_packages("\n".join(beside), files),
         text="\n".join(texts[name] for name in loads),
     )
@@ -34,6 +41,13 @@ def import_project(files: ProjectFiles) -> Findings | None:
 
 def _is_importable(name: str) -> bool:
     return name != "setup.py" and not re.search(r"[\s,:]", name) and "." not in name.removesuffix(".py")
+
+
+def _root_of(name: str, texts: dict[str, str]) -> str:
+    """Return the folder, with its slash, that a module is imported from: the one that holds its outermost package."""
+    packages = [folder for folder in PurePosixPath(name).parents if f"{folder}/__init__.py" in texts]
+    root = str(packages[-1].parent) if packages else "src" if name.startswith("src/") else "."
+    return "" if root == "." else f"{root}/"
 
 
 def _is_in_package(name: str, folders: set[PurePosixPath], texts: dict[str, str]) -> bool:
@@ -50,7 +64,7 @@ def _entries(name: str, text: str) -> Iterator[str]:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):
         return
-    module = name.removeprefix("src/").removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    module = name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
     imports = [
         node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and "cpp_extension" in str(node.module)
     ]

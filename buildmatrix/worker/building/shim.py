@@ -30,7 +30,7 @@ _BYTES_PER_KIB = 1024
 _MILLISECONDS_PER_SECOND = 1000
 _SIGNAL_EXIT_BASE = 128  # a shell reports death by signal N as 128 + N
 _TIME_TABLE_COLUMNS = 8
-_USUAL_TOOLKIT = re.compile(r"^(-[IL]|-isystem|)(/usr/local/cuda(?:-[\d.]+)?)(?=/)")
+_USUAL_TOOLKIT = re.compile(r"^/usr/local/cuda(?:-[\d.]+)?(?=/)")
 
 
 def read_settings(tools: str) -> "ShimSettings":
@@ -53,13 +53,14 @@ def with_variant_targets(words: list[str], tools: str, settings: "ShimSettings")
     return [*others, *gencode], [] if targets.follows_the_variant(own, settings) else sorted(own)
 
 
-def with_variant_toolkit(words: list[str], tools: str) -> list[str]:
-    """Return the command with the variant's toolkit in place of one under /usr/local that this machine lacks."""
-
-    def moved(path: "re.Match[str]") -> str:
-        return path[0] if os.path.isdir(path[2]) else f"{path[1]}{tools}/cuda"
-
-    return [_USUAL_TOOLKIT.sub(moved, word) for word in words]
+def with_variant_toolkit(words: list[str], tool: Tool, tools: str) -> list[str]:
+    """Return the command with the variant's toolkit searched ahead of each folder of one under /usr/local."""
+    searched = []
+    for argument in read(words, tool):
+        if argument.option.name in ("-I", "-L", "-isystem") and _USUAL_TOOLKIT.match(argument.value or ""):
+            searched += [argument.option.name, _USUAL_TOOLKIT.sub(lambda _: f"{tools}/cuda", argument.value or "")]
+        searched += argument.words
+    return searched
 
 
 def with_variant_flags(words: list[str], tool: Tool, added: "AddedFlags") -> list[str]:
@@ -154,7 +155,7 @@ def _as_the_variant_asks(
     tool = compiler_command.tool_of(role)
     replaced: list[str] = []
     if settings["uses_cuda"]:
-        words = with_variant_toolkit(words, tools)
+        words = with_variant_toolkit(words, tool, tools)
     if tool is Tool.NVCC:
         words, replaced = with_variant_targets(words, tools, settings)
     if settings["added"] and role != "other":

@@ -98,6 +98,11 @@ def test_modules_that_compile_as_they_are_imported_are_the_build(init):
     [
         ({"ext/setup.py": TORCH}, {"source": "ext", "build": "setuptools"}),
         ({"ext/setup.py": TORCH + "'../k.cu'"}, {"command": "cd ext && python3 setup.py build_ext --inplace"}),
+        ({"ext/setup.py": TORCH, "ext/ops.py": "torch.utils.cpp_extension.load()"}, {"source": "ext"}),
+        (
+            {"lib/ops/__init__.py": "torch.utils.cpp_extension.load()"},
+            {"load": "ops", "env": {"PYTHONPATH": "lib"}},
+        ),
         ({"src/CMakeLists.txt": "project(x CUDA)"}, {"build": "cmake", "args": ["-Ssrc"]}),
     ],
 )

@@ -141,3 +141,9 @@ def test_a_build_stops_only_at_a_stray_target_in_its_product(tmp_path, line, is_
         (run.home.source / name).write_text(text)
     run(f"nvcc {line} 2>/dev/null", code=int(is_stopped))
     assert [call.stopped_the_build for call in run.calls] == [is_stopped]
+
+
+def test_the_variants_toolkit_is_searched_ahead_of_the_machines(tmp_path):
+    run = Wrapped(tmp_path, uses_cuda=True)
+    words = run("g++ -I/usr/local/cuda-11.8/include -c a.cpp")
+    assert words[:3] == ["-I", f"{run.home.tools}/cuda/include", "-I/usr/local/cuda-11.8/include"]
