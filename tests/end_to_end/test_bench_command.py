@@ -43,3 +43,11 @@ def test_a_command_without_results_fails_its_variant(project, command, reason):
     result = with_command(project, command)("run")
     assert result.code == 3
     assert reason in result.variants["default"]["reason"]
+
+
+def test_each_python_of_the_matrix_runs_the_command(project):
+    project.host('[matrix]\npython = ["3.11", "3.13"]\n[bench]\ncommand = "python3 bench.py"')
+    write = "json.dump({'minor': sys.version_info.minor}, open(os.environ['BUILDMATRIX_RESULTS'], 'w'))"
+    result = project.write({"bench.py": f"import json, os, sys\n{write}"})("run")
+    assert result.delta("runtime")["ratio"] == pytest.approx(13 / 11)
+    assert "with Python version 3.13" in result.findings

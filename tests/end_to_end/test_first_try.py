@@ -118,7 +118,10 @@ if torch.cuda.is_available():
 path = load("work", [os.path.join(os.path.dirname(__file__), name) for name in names], is_python_module=False)
 """
 USES_THE_BUILD = """
-import ctypes, torch, op
+import ctypes, os, six, torch, op
+
+def test_another_pip_list_has_no_copy_of_torch():
+    assert os.stat(torch._C.__file__).st_nlink > 1
 
 def test_it_is_the_builds_own_and_no_gpu_is_made_up():
     assert not torch.cuda.is_available()
@@ -131,8 +134,8 @@ def test_it_is_the_builds_own_and_no_gpu_is_made_up():
 def test_an_extension_that_is_compiled_at_import_if_there_is_a_gpu(project):
     files = {"op/__init__.py": COMPILED_AT_IMPORT, "op/work.cpp": WORK, "op/kernel.cu": KERNEL}
     recipe = init(project.write(files | {"suite/test_op.py": USES_THE_BUILD})).path / "buildmatrix.toml"
-    recipe.write_text(recipe.read_text() + '[bench]\nsuite = "suite"\n')
+    recipe.write_text(recipe.read_text().replace("pip = []", 'pip = ["six"]') + '[bench]\nsuite = "suite"\n')
     (variant,) = project("run", "--only", "ampere").variants.values()
     assert (variant["status"], variant["reason"]) == ("ok", None)
     assert list(variant["artifacts"]) == ["torch_extensions/work/work.so"]
-    assert [test["status"] for test in variant["tests"].values()] == ["ok"]
+    assert [test["status"] for test in variant["tests"].values()] == ["ok", "ok"]

@@ -8,7 +8,7 @@ import re
 
 from .. import compiler_command
 from ..compiler_command import Argument, Tool, read
-from .side_products import is_side_product
+from .side_products import has_main, is_side_product
 from .targets import for_one_target, targets_made
 
 TYPE_CHECKING = False  # importing `typing` would slow every compile
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 _KERNEL_IN_SOURCE = re.compile(rb"^[^/*\n]*(__global__|<<<)", re.MULTILINE)
 _KERNEL_AFTER_PREPROCESSING = b"((global))"
-_MAIN = re.compile(rb"\bmain\s*\(")
 _CMAKE_OBJECT = re.compile(r"CMakeFiles/([^/]+)\.dir/")
 
 
@@ -65,7 +64,7 @@ def _goes_into_an_artifact(arguments: list[Argument], settings: "ShimSettings") 
         return False
     if (product := _cmake_product(output)) and not product.endswith(".a"):
         return _is_artifact(product, settings)
-    return not any(_MAIN.search(_content(os.path.join(source_folder, source))) for source in sources)
+    return not any(has_main(os.path.join(source_folder, source)) for source in sources)
 
 
 def _is_artifact(path: str, settings: "ShimSettings") -> bool:

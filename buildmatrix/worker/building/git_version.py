@@ -28,7 +28,8 @@ def repository(home: Home, tag: str | None, search_path: str, log: IO[str]) -> I
 
     def git(*arguments: str) -> str:
         command = ["git", "-c", "core.looseCompression=0", *arguments]
-        env = _SETTINGS | {"PATH": search_path}
+        # The cache may lie inside the user's checkout, which git must never take for this repository.
+        env = _SETTINGS | {"PATH": search_path, "GIT_CEILING_DIRECTORIES": str(home.root.resolve())}
         done = subprocess.run(
             command, cwd=home.source, env=env, input="", stdout=subprocess.PIPE, stderr=log, text=True
         )

@@ -24,10 +24,16 @@ def is_feature_check(sources: list[str], build_started: float) -> bool:
     """Return whether a command compiles one small program, which the build wrote or has named as a check."""
     if len(sources) != 1 or not os.path.isfile(sources[0]) or os.path.getsize(sources[0]) > _FEATURE_CHECK_BYTES:
         return False
-    with open(sources[0], "rb") as file:
-        is_program = b"main" in file.read()
     is_new = os.path.getmtime(sources[0]) >= build_started
-    return is_program and (is_new or _has_word(os.path.basename(sources[0]), _CHECKS))
+    return has_main(sources[0]) and (is_new or _has_word(os.path.basename(sources[0]), _CHECKS))
+
+
+def has_main(source: str) -> bool:
+    """Return whether a source file is that of a program."""
+    if not os.path.isfile(source):
+        return False
+    with open(source, "rb") as file:
+        return bool(re.search(rb"\bmain\s*\(", file.read()))
 
 
 def _has_word(path: str, words: str) -> bool:
