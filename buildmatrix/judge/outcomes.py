@@ -43,9 +43,10 @@ def outcome_of(run: Run, index: CellIndex, entry: Entry) -> Outcome:
         return Outcome(entry, build, build.status, build.reason, build.log)
     problems = index.problems(entry.key)
     log = next((p.log for p in run.processes if p.log and p.variant == entry.key), None) if problems else None
-    for test, cell in problems.items():
-        if cell.status == "incorrect":
-            return Outcome(entry, build, "incorrect", f"{test} gives a wrong answer: {cell.reason}", log)
+    if wrong := [test for test, cell in problems.items() if cell.status == "incorrect"]:
+        bases = [base for base, head in run.manifest.pairs if head == entry.key]
+        test = min(wrong, key=lambda test: any(index.problem(base, test) for base in bases))  # a new one comes first
+        return Outcome(entry, build, "incorrect", f"{test} gives a wrong answer: {problems[test].reason}", log)
     # A file that cannot be imported takes its tests with it, so it is more than one cell's value.
     for test, cell in problems.items():
         if not index.is_test(test) and cell.status != "skipped":

@@ -121,7 +121,7 @@ def _coverage(builds: list[tuple[str, Build]], gpus: list[str]) -> Iterator[Bloc
 def _costs(builds: list[tuple[str, Build]]) -> Iterator[Block]:
     if not builds:
         return
-    labels = [label for label, _ in builds]
+    labels = [label if build.was_timed_here else f"{label}, timed in another run" for label, build in builds]
     totals = []
     for _, build in builds:
         totals.append({

@@ -133,7 +133,8 @@ def _slowest(comparison: Comparison, names: phrases.TestNames) -> Iterator[Block
     longest: dict[str, Cell] = {}
     for process in comparison.run.processes:
         for test, cell in process.cells.items():
-            if cell.status != "skipped" and (test not in longest or cell.duration > longest[test].duration):
+            is_timed = cell.status != "skipped" and cell.duration > 0  # a command's results have no duration
+            if is_timed and (test not in longest or cell.duration > longest[test].duration):
                 longest[test] = cell
     rows = [
         [code(names(test)), format_seconds(cell.duration), "ok" if cell.status == "ok" else describe_problem(cell)]

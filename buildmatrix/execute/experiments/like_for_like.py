@@ -15,19 +15,19 @@ _SETS_BUILD_TYPE = re.compile(
 
 def like_for_like(base: RecipeFile, head: RecipeFile, notes: list[str]) -> tuple[RecipeFile, RecipeFile]:
     """Return the recipes to build the two sides with, and add a note for each adjustment."""
-    base = _measuring_what_head_does(base, head, notes)
+    base, head = _measuring_alike(base, head, notes)
     return _with_own_build_types(base, head, notes)
 
 
-def _measuring_what_head_does(base: RecipeFile, head: RecipeFile, notes: list[str]) -> RecipeFile:
-    """Add head's artifact patterns to the base's, or a file that both sides build would count as growth."""
+def _measuring_alike(base: RecipeFile, head: RecipeFile, notes: list[str]) -> tuple[RecipeFile, RecipeFile]:
+    """Give each side the other's artifact patterns too, or a file that both build would count as new, or as lost."""
     old, new = base.recipe.project.artifacts, head.recipe.project.artifacts
-    added = [pattern for pattern in new if pattern not in old]
     # A pattern for a wheel also changes how the project is built.
-    if not (old and added) or any(pattern.endswith(".whl") for pattern in old + new):
-        return base
-    notes.append(f"This change adds {', '.join(added)} to project.artifacts. The base is measured by that too.")
-    return _with_project(base, artifacts=[*old, *added])
+    if not (old and new) or set(old) == set(new) or any(pattern.endswith(".whl") for pattern in old + new):
+        return base, head
+    both = list(dict.fromkeys(old + new))
+    notes.append(f"This change edits project.artifacts. Both sides are measured by {', '.join(both)}.")
+    return _with_project(base, artifacts=both), _with_project(head, artifacts=both)
 
 
 def _with_own_build_types(base: RecipeFile, head: RecipeFile, notes: list[str]) -> tuple[RecipeFile, RecipeFile]:

@@ -24,7 +24,8 @@ def environment_key(job):
 
 
 def test_a_suite_around_the_source_hides_no_change(project):
-    project.recipe("make", 'source = "ext"\n[bench]\nsuite = "."').write({"ext/setup.py": "1"}).commit()
+    project.recipe("make", 'source = "ext"\n[bench]\nsuite = "."')
+    project.write({"ext/setup.py": "1", "test_a.py": "def test_a(): pass"}).commit()
     sides = sides_of(project.write({"ext/setup.py": "2"}))
     assert sides.base_job.identity != sides.head_job.identity
 

@@ -38,10 +38,17 @@ def test_a_change_of_cmakes_default_build_type_is_built(adjusted, old, new, type
     assert [word.removeprefix("-DCMAKE_BUILD_TYPE=") for project in projects for word in project.args] == types
 
 
-@pytest.mark.parametrize(("pattern", "measured"), [("*.so", ["a.so", "*.so"]), ("dist/*.whl", ["a.so"])])
-def test_the_base_is_measured_by_heads_new_patterns_too(adjusted, pattern, measured):
-    base, head = adjusted(('artifacts = "a.so"', ""), (f'artifacts = "{pattern}"', ""))
-    assert (base.artifacts, head.artifacts) == (measured, [pattern])
+@pytest.mark.parametrize(
+    ("old", "new", "measured"),
+    [
+        ("a.so", "*.so", [["a.so", "*.so"]] * 2),
+        ("*.so", "a.so", [["*.so", "a.so"]] * 2),
+        ("a.so", "dist/*.whl", [["a.so"], ["dist/*.whl"]]),
+    ],
+)
+def test_each_side_is_measured_by_the_others_patterns_too(adjusted, old, new, measured):
+    sides = adjusted((f'artifacts = "{old}"', ""), (f'artifacts = "{new}"', ""))
+    assert [side.artifacts for side in sides] == measured
 
 
 def test_only_what_head_edits_is_newer_whatever_its_name(project, tmp_path):

@@ -172,3 +172,9 @@ def test_each_gpu_check_can_fail(fault, failing):
     kernel = {"twin": 1.3, "kernel": Cell(status="incorrect")}.get(fault, 1.0)
     run = measure(measure(made_run("run"), "base/v", cells), "v", cells | {"test_gpu.py::kernel": kernel})
     assert [index for index, check in enumerate(gpu_checks(compare(run))) if not check.passed] == failing
+
+
+def test_a_new_wrong_answer_is_blamed_before_one_that_the_base_gives_too():
+    old = {"t.py::old": Cell("incorrect", "1 != 2"), "t.py::new": Cell("ok")}
+    run = measure(measure(made_run(), "base/v", old), "v", old | {"t.py::new": Cell("incorrect", "3 != 4")})
+    assert compare(run).outcomes["v"].reason == "t.py::new gives a wrong answer: 3 != 4"
