@@ -3,7 +3,7 @@
 import json
 import os
 import re
-import shlex
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -27,7 +27,9 @@ from buildmatrix.worker.spec import BuildSpec, Home
 # What differs between machines can be set without editing a shared recipe.
 _OVERRIDES = {"image": "BUILDMATRIX_IMAGE", "network": "BUILDMATRIX_NETWORK", "ca_bundle": "BUILDMATRIX_CA_BUNDLE"}
 _PLACEHOLDER = r"(?<!\$)\{(archs\w*)\}"
-_QUOTED_OR_PLACEHOLDER = re.compile(rf"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|{_PLACEHOLDER}""")
+_QUOTED = r"'[^']*'" + r'|"(?:\\.|[^"\\])*"'
+_SHELL_PART = re.compile(rf"(?P<shell>\b(?:ba|da|z)?sh +-\w*c +)?(?P<quoted>{_QUOTED})|\\.|{_PLACEHOLDER}")
+_SUBSTITUTION = re.compile(r"\$\([^()]*\)")
 _TAG_FOR_NO_RELEASE = "v0.0.0"
 
 
@@ -143,13 +145,9 @@ def make_spec(file: RecipeFile, variant: Variant, source_has_cuda: bool) -> Buil
     def filled(text: str) -> str:
         return re.sub(_PLACEHOLDER, lambda name: spelled.get(name[1], name[0]), text)
 
-    def filled_for_a_shell(part: re.Match[str]) -> str:
-        # Outside quotes, a list's semicolons would end the command.
-        return shlex.quote(spelled[part[1]]) if part[1] in spelled else filled(part[0])
-
     return BuildSpec(
         system="wheel" if wants_wheel else project.build,
-        command=project.command and _QUOTED_OR_PLACEHOLDER.sub(filled_for_a_shell, project.command),
+        command=project.command and _filled_for_a_shell(project.command, filled),
         args=[filled(argument) for argument in project.args],
         artifacts=artifact_patterns(project),
         load=project.load,
@@ -173,6 +171,22 @@ def make_spec(file: RecipeFile, variant: Variant, source_has_cuda: bool) -> Buil
         impose_archs=project.impose_archs,
         gpus={gpus.name_of(number): number for number in sorted({target.number for target in targets})},
     )
+
+
+def _filled_for_a_shell(command: str, filled: Callable[[str], str]) -> str:
+    """Fill in a command's placeholders. Where a shell reads one outside quotes, its semicolons are escaped."""
+
+    def fill(part: re.Match[str]) -> str:
+        quoted = part["quoted"]
+        if quoted is None:
+            return part[0] if part[0].startswith("\\") else filled(part[0]).replace(";", "\\;")
+        if part["shell"]:
+            return part["shell"] + quoted[0] + _filled_for_a_shell(quoted[1:-1], filled) + quoted[-1]
+        if quoted.startswith('"'):
+            quoted = _SUBSTITUTION.sub(lambda inner: _filled_for_a_shell(inner[0], filled), quoted)
+        return filled(quoted)
+
+    return _SHELL_PART.sub(fill, command)
 
 
 def snapshot_of(file: RecipeFile, folder: Path) -> Snapshot:

@@ -21,7 +21,7 @@ from buildmatrix.matrix.recipe import AXES, Recipe
 MAX_RECIPE_BYTES = 1_000_000
 _MOST_QUOTED_CHARACTERS = 200
 _SCRIPT = re.compile(r"""(?<![^\s"'=])[\w.][\w./+-]*\.(?:py|sh)\b""")  # a relative path, in a shell command
-_NAMED_AS_A_BENCHMARK = re.compile(r"bench|perf|test|tim(e|ing)|speed|profil|measure", re.IGNORECASE)
+_NAMED_AS_A_BENCHMARK = re.compile(r"(?<![a-z])(bench(es|marks?|marking)?|perf|tests?)(?![a-z])", re.IGNORECASE)
 _PADDING = "\x1a\0"  # Ctrl-Z and NUL, which some programs leave at a file's end
 # Curly quotes and the no-break space get their plain forms, and the two spaces of no width are dropped.
 _PLAIN_CHARACTERS = str.maketrans("\u201c\u201d\u2018\u2019\xa0", "\"\"'' ", "\u200b\ufeff")

@@ -8,7 +8,7 @@ from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Verdict
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.matrix.archs import in_order
-from buildmatrix.metrics import METRICS
+from buildmatrix.metrics import METRICS, Scope
 from buildmatrix.report import phrases
 from buildmatrix.report.document import code, counted, listing, strong
 from buildmatrix.report.phrases import Finding, Weight, marked
@@ -41,7 +41,8 @@ def _sentence(comparison: Comparison, names: phrases.TestNames, change: Change) 
     pair, delta = change.pair, change.delta
     if not pair.head.build:
         return f"{code(names(delta.name))} {_verb(delta)}: {_figures(delta)}."
-    subject = "the build" if delta.name == TOTAL else code(names(delta.name))
+    is_whole_build = delta.name == TOTAL and METRICS[delta.metric].scope is Scope.BUILD
+    subject = "the build" if is_whole_build else code(names(delta.name))
     why = _why_size(pair, delta) if delta.metric == "size" else _why_slower(comparison, pair, delta)
     return f"{subject} {_verb(delta)} {_where(comparison, change)}: {_figures(delta)}.{why}"
 

@@ -89,11 +89,14 @@ def test_cmake_is_shown_a_gpu_for_native_and_a_probe_follows_its_archives(projec
     assert result.variants["ampere"]["artifacts"] == ["build/libx.so"]
 
 
-def test_a_ready_library_in_place_of_a_build_is_a_mismatch(project, nvcc):
+@pytest.mark.parametrize(
+    ("first", "what"), [("true", "its device code"), (CUDA_COMMAND, "libwork.so, which is a copy")]
+)
+def test_a_ready_library_in_place_of_a_build_is_a_mismatch(project, nvcc, first, what):
     nvcc(project.path, {"kernel.cu": KERNEL}, "-gencode=arch=compute_80,code=sm_80", output="ready.so")
-    result = project.recipe("cp ready.so libwork.so", ONE_LIST)("run")
+    result = project.recipe(f"{first}; cp ready.so libwork.so", ONE_LIST)("run")
     assert result.code == 3
-    assert "no compiler of this build made its device code" in result.variants["ampere"]["reason"]
+    assert f"no compiler of this build made {what}" in result.variants["ampere"]["reason"]
 
 
 def test_a_version_from_git_is_the_same_on_both_sides(project, backend):

@@ -95,7 +95,7 @@ class Adviser:
         failed = " ".join(word for command in self._build.commands if command.exit_code for word in command.arguments)
         named = [path for path in empty if re.search(rf"\b{re.escape(PurePosixPath(path).name)}\b", complaints)]
         searched = [path for path in empty if path in (failed if _MISSING_HEADER.search(log) else log)]
-        if not (wanted := named or searched or (empty if _MISSING_HEADER.search(log) else [])):
+        if not (wanted := named or searched):
             return None
         what = f"The submodule {wanted[0]} is" if len(wanted) == 1 else f"The submodules {', '.join(wanted)} are"
         tops = dict.fromkeys(
@@ -167,6 +167,10 @@ class Adviser:
             return None
         if re.match(r"(torch|ATen|c10)/", match[1]) and not self._spec.torch:
             return f"The header {match[1]} is missing; {self.to_get_module('torch')}."
+        if empty := self._files.empty_submodules:
+            return (
+                f"The header {match[1]} is missing; check its name, or check out {', '.join(empty)}, which may hold it."
+            )
         return f"The header {match[1]} is missing; install what provides it, or check that git does not ignore it."
 
     def _targets(self, log: str) -> str | None:

@@ -94,9 +94,11 @@ def _foreign_origin(job: Job, build: Build, code: DeviceCode) -> str | None:
             continue
         committed = (path for path in job.source.path.rglob("*") if path.is_file() and path.stat().st_size == file.size)
         if original := next((path for path in committed if filecmp.cmp(path, code.folder / file.name, False)), None):
-            is_generated = file.is_loose or file.name.endswith(".fatbin")  # and the same bytes each time
-            if not is_generated and not any(file.name.endswith(word) for c in build.commands for word in c.arguments):
-                return f"{file.name}, which is a copy of {original.relative_to(job.source.path)}"
+            name = str(original.relative_to(job.source.path))
+            # A committed file may be made again, with the same bytes.
+            outputs = [word for command in build.commands for word in command.arguments]
+            if name != file.name or not (file.is_loose or any(map(name.endswith, outputs))):
+                return f"{file.name}, which is a copy of {name}"
     return None
 
 

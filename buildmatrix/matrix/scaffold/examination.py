@@ -32,8 +32,9 @@ def examine(files: ProjectFiles) -> Findings:
     if files.setup or files.pyproject.get("build-system"):
         return python_project("setuptools" if files.setup else "wheel", files)
     raise InputError(
-        f"{files.folder}: has no setup.py, pyproject.toml, CMakeLists.txt or Makefile, and no module that calls "
-        'cpp_extension.load. Name the folder that does, or write a recipe with build = "command".'
+        f"{files.folder}: has no setup.py, pyproject.toml, CMakeLists.txt or Makefile, and no module whose import, or "
+        "a plain function of it, calls cpp_extension.load. Name the folder that does, or write a recipe with "
+        'build = "command".'
     )
 
 
@@ -54,8 +55,10 @@ def _build_in_subfolder(files: ProjectFiles) -> Findings | None:
     """Return the findings for the shallowest build below the top that is for CUDA code."""
     names = [name for name in files.named(*_BUILD_FILES) if "/" in name and _MENTIONS_CUDA.search(files.text(name))]
     names.sort(key=lambda name: (is_side_product(name), name.count("/"), _BUILD_FILES.index(PurePosixPath(name).name)))
-    for folder in dict.fromkeys(str(PurePosixPath(name).parent) for name in names):
+    folders = list(dict.fromkeys(str(PurePosixPath(name).parent) for name in names))
+    for folder in folders:
         if found := _build_at_top(ProjectFiles(files.folder / folder)):
+            found.other_builds = [other for other in folders if not PurePosixPath(other).is_relative_to(folder)]
             return _from_the_top(found, folder)
     return None
 

@@ -47,6 +47,7 @@ class Findings:
     places: Settings = field(default_factory=Settings)  # where its build files and its tools are
     build_requirements: list[str] = field(default_factory=list)
     run_requirements: list[str] = field(default_factory=list)
+    other_builds: list[str] = field(default_factory=list)  # folders with a CUDA build that this one leaves out
     text: str = ""  # of the files that this build reads
 
     @property

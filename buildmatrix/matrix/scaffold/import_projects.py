@@ -69,6 +69,10 @@ def _entries(name: str, text: str) -> Iterator[str]:
         node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and "cpp_extension" in str(node.module)
     ]
     loaders = {alias.asname or alias.name for node in imports for alias in node.names if alias.name in _LOADERS}
+    aliases = [
+        alias for alias in ast.walk(tree) if isinstance(alias, ast.alias) and alias.name.endswith("cpp_extension")
+    ]
+    loaders |= {f"{alias.asname}.{loader}" for alias in aliases if alias.asname for loader in _LOADERS}
     functions = [node for node in tree.body if isinstance(node, _Function) and _calls(node, loaders)]
     statements = [node for node in tree.body if not isinstance(node, _Function | ast.ClassDef)]
     if any(_calls(statement, loaders | {function.name for function in functions}) for statement in statements):

@@ -5,7 +5,7 @@ import re
 import tomllib
 from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from buildmatrix.decoding import read_text
@@ -18,6 +18,7 @@ _BUILD_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "*.
                 "meson.build", "configure", "*build*.sh", "*version*.sh", "*build*.py", "*setup*.py")  # fmt: skip
 _MAKEFILES = ("GNUmakefile", "Makefile", "makefile")
 _LARGEST_FILE = 2_000_000  # bytes; anything larger is generated
+_SCRIPT = re.compile(r"[\w./-]{1,100}\.(?:sh|bash|py|pl|inc|mak)\b")  # that a build file runs or includes
 _ASKS_GIT = re.compile(
     r"""\bgit\b["',\s]+(?:-\S+\s+\S+\s+)?["']?(?:describe|rev-parse|rev-list|log|show|tag|branch|status|diff)\b"""
     r"|setuptools[-_](?:scm|git.versioning)|use_scm_version|versioneer|versioningit|hatch-vcs|dunamai|GIT_EXECUTABLE"
@@ -112,10 +113,9 @@ class ProjectFiles:
 
     def asks_git(self, command: str | None) -> bool:
         """Return whether the build, which may be this shell command, seems to ask git for a version."""
-        scripts = [
-            word for word in re.findall(r"[\w./-]+", command or "") if PurePosixPath(word).suffix in (".sh", ".py")
-        ]
         # A package in a subfolder has a build of its own, which only a command would run.
         others = set() if command else {name for name in self.named("setup.*", "pyproject.toml") if "/" in name}
         names = [name for name in self.named(*_BUILD_FILES) if name not in others]
-        return bool(_ASKS_GIT.search("\n".join([command or "", self.setup, *map(self.text, [*names, *scripts])])))
+        text = "\n".join([command or "", self.setup, *map(self.text, names)])
+        scripts = {name.lstrip("./") for name in _SCRIPT.findall(text)}
+        return any(map(_ASKS_GIT.search, [text, *map(self.text, scripts)]))

@@ -68,6 +68,8 @@ def _project_lines(found: Findings, imposes: bool) -> list[str]:
     lines = ["[project]", *(f"{key} = {toml(value)}" for key, value in keys.items() if value)]
     if imposes:
         lines.append("impose_archs = true  # the project chooses targets; each variant's list takes their place")
+    if found.other_builds:
+        lines.append(f"# These folders have builds of their own, which this leaves out: {toml(found.other_builds)}")
     if found.build == "setuptools":
         lines.append('# artifacts = ["dist/*.whl"]  # to measure the wheel, not the libraries')
     return lines
@@ -86,7 +88,7 @@ def _matrix_lines(found: Findings, torch: str | None, cuda: str | None) -> list[
         lines.append(f"cuda = {toml([cuda])}")
     if torch:
         standard = versions.standard_of(found) if found.uses_torch else None
-        lines.append(f"torch = {toml([torch])}" + (f"  # the project passes C++{standard}" if standard else ""))
+        lines.append(f"torch = {toml([torch])}" + (f"  # the build files name C++{standard}" if standard else ""))
     lines.append('compiler = ["gcc@12"]  # each value added to an axis is built and compared, like "clang@20"')
     return lines
 

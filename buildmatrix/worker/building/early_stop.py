@@ -62,8 +62,12 @@ def _goes_into_an_artifact(arguments: list[Argument], settings: "ShimSettings") 
         return _is_artifact(output, settings)
     if not any(argument.option.name in ("-c", "-dc", "-dw") for argument in arguments):
         return False
+    if output == os.devnull or is_side_product(os.path.basename(output)):
+        return False
     if (product := _cmake_product(output)) and not product.endswith(".a"):
         return _is_artifact(product, settings)
+    if _may_build_an_unmeasured_library(settings):
+        return False
     return not any(has_main(os.path.join(source_folder, source)) for source in sources)
 
 
@@ -73,6 +77,17 @@ def _is_artifact(path: str, settings: "ShimSettings") -> bool:
     name = PurePath(os.path.relpath(path or "a.out", settings["source"]))
     patterns = [pattern for pattern in settings["artifacts"] if not pattern.endswith(".whl")]
     return any(map(name.match, patterns)) if patterns else ".so" in name.suffixes and not is_side_product(name.name)
+
+
+def _may_build_an_unmeasured_library(settings: "ShimSettings") -> bool:
+    """Return whether the recipe's command or the build's scripts name a library that its artifacts leave out."""
+    from pathlib import PurePath
+
+    patterns = [PurePath(pattern).name for pattern in settings["artifacts"] if not pattern.endswith(".whl")]
+    scripts = [name for name in os.listdir() if name.endswith((".sh", "akefile", ".mk"))]
+    text = " ".join([settings["command"], *(os.fsdecode(_content(name)) for name in scripts)])
+    libraries = re.findall(r"[\w.+-]+\.so\b", text)
+    return bool(patterns) and any(not any(map(PurePath(name).match, patterns)) for name in libraries)
 
 
 def _cmake_product(output: str) -> str | None:

@@ -157,6 +157,9 @@ def _as_the_variant_asks(
     if settings["uses_cuda"]:
         words = with_variant_toolkit(words, tool, tools)
     if tool is Tool.NVCC:
+        # nvcc would add these itself, unseen.
+        before, after = (os.environ.pop(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
+        words = [*compiler_command.shell_words(before), *words, *compiler_command.shell_words(after)]
         words, replaced = with_variant_targets(words, tools, settings)
     if settings["added"] and role != "other":
         words = with_variant_flags(words, tool, settings["added"])

@@ -31,6 +31,8 @@ def build_commands(home: Home, spec: BuildSpec, path: str) -> list[list[str]]:
             "-DCMAKE_BUILD_TYPE=Release",
             *(f"-D{name}_EXECUTABLE={sys.executable}" for name in ("Python", "Python3")),
         ]
+        if spec.uses_cuda:
+            settings.append(f"-DCMAKE_CUDA_COMPILER={home.tools / 'cuda/bin/nvcc'}")
         if spec.gencode:
             settings += [f"-DCMAKE_CUDA_ARCHITECTURES={spec.cmake_archs}", f"-DTORCH_CUDA_ARCH_LIST={spec.torch_archs}"]
         return [

@@ -33,6 +33,7 @@ class ShimSettings(TypedDict):
     source: str
     syntax_only: list[str]  # the option that ends nvcc after its front end, if this nvcc has it
     # These are the spec's.
+    command: str
     gencode: list[str]
     stand_in_targets: list[str]  # the targets that the build system was told, which `gencode` replaces
     impose_archs: bool
@@ -52,6 +53,7 @@ def shim_settings(home: Home, spec: BuildSpec) -> ShimSettings:
         python_prefix=sys.base_prefix,
         source=str(home.source.resolve()),
         syntax_only=syntax_only_option(home) if spec.stubbed else [],
+        command=spec.command or "",
         gencode=spec.gencode,
         stand_in_targets=spec.stand_in_targets,
         impose_archs=spec.impose_archs,

@@ -72,6 +72,7 @@ def test_device_code_that_no_compiler_made_is_a_mismatch(project):
     [
         (SUBMODULES, {}, "k.cu:1: fatal error: cutlass/x.h: No such file", "submodule deps/cutlass is not checked out"),
         (SUBMODULES, {}, "AssertionError: deps/rocm is missing", "--init --recursive deps/rocm`"),
+        (SUBMODULES, {}, "k.cu:1: fatal error: typo.h: No such file", "typo.h is missing; check its name"),
         ({}, {}, "k.cu:1: fatal error: cutlass/x.h: No such file", "install what provides it"),
         (
             {"Makefile": "CUDAPATH ?= /opt/cuda\nall:\n\t$(CUDAPATH)/bin/nvcc k.cu"},

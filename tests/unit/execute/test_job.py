@@ -7,6 +7,7 @@ from projects import in_process
 
 from buildmatrix.execute.job import environment_of, make_job, snapshot_of
 from buildmatrix.execute.planning import load_plan
+from buildmatrix.execute.timing.suite import suite_of
 
 
 def first_job(project, folder):
@@ -14,7 +15,9 @@ def first_job(project, folder):
     return make_job(plan.file, plan.baseline, snapshot_of(plan.file, folder))
 
 
-@pytest.mark.parametrize("word", ["{archs}", '"{archs}"', "'{archs}'", '""{archs}'])
+@pytest.mark.parametrize(
+    "word", ["{archs}", '"{archs}"', "'{archs}'", '""{archs}', '"$(echo {archs})"', "$(sh -c 'echo {archs}')"]
+)
 def test_a_list_is_one_word_of_a_command_however_it_is_quoted(project, tmp_path, word):
     project.recipe(f"echo {word} ${{archs}}", '[matrix.archs]\nwide = "8.0\N{FULLWIDTH SEMICOLON}9.0"')
     assert subprocess.getoutput(first_job(project, tmp_path / "copy").spec.command) == "8.0;9.0"
@@ -55,3 +58,14 @@ def test_a_suite_with_no_tests_is_refused_before_anything_is_built(project, monk
     project.write(files).recipe("make", '[bench]\nsuite = "suite"')
     result = in_process("run", "--backend", "local", cwd=project.path)
     assert (result.code, "has no tests" in result.err, "Building" in result.err) == (2, True, False)
+
+
+@pytest.mark.parametrize(("script", "is_shared"), [("benchmarks/run.py", True), ("runtime.py", False)])
+def test_only_a_script_that_is_named_as_a_benchmark_is_shared(project, script, is_shared):
+    project.write({script: ""}).recipe("make", f'[bench]\ncommand = "python3 {script}"')
+    assert list(suite_of(load_plan(str(project.path)).file).files) == [script] * is_shared
+
+
+def test_a_script_that_a_build_file_runs_may_be_the_one_to_ask_git(project, tmp_path):
+    project.write({"Makefile": "V = $(shell sh ./v.sh)", "v.sh": "git describe"}).recipe("make")
+    assert first_job(project, tmp_path / "copy").spec.git_tag == "v0.0.0"

@@ -87,7 +87,7 @@ def test_a_makefile_is_pointed_at_the_variants_toolkit_and_has_cuda_turned_on(in
 
 def test_modules_that_compile_as_they_are_imported_are_the_build(init):
     eager = "from torch.utils.cpp_extension import load as jit\nimport einops\nops = jit('a', ['a.cu'])"
-    lazy = "import torch.utils.cpp_extension\ndef get(verbose=False):\n    torch.utils.cpp_extension.load('b', [])"
+    lazy = "from torch.utils import cpp_extension as jit\ndef get(verbose=False):\n    jit.load('b', [])"
     recipe = init({"op/a.py": eager, "op/b.py": lazy, "tests/test_c.py": eager, "Makefile": "docs:"})
     assert (recipe.project.build, recipe.project.load) == ("import", "op.a, op.b:get")
     assert (recipe.environment.pip, recipe.matrix.torch) == (["einops"], ["2.14.1"])

@@ -132,6 +132,7 @@ def test_a_build_that_asks_for_a_gpu_is_shown_the_variants_and_gets_its_whole_li
         ("-arch=sm_75 -c tests/kernel.cu", False),
         ("-arch=sm_75 -c host_only.cu", False),
         ("-arch=sm_75 kernel.cu -o tool", False),
+        ("-arch=sm_75 -c kernel.cu -o /dev/null", False),
     ],
 )
 def test_a_build_stops_only_at_a_stray_target_in_its_product(tmp_path, line, is_stopped):
@@ -147,3 +148,16 @@ def test_the_variants_toolkit_is_searched_ahead_of_the_machines(tmp_path):
     run = Wrapped(tmp_path, uses_cuda=True)
     words = run("g++ -I/usr/local/cuda-11.8/include -c a.cpp")
     assert words[:3] == ["-I", f"{run.home.tools}/cuda/include", "-I/usr/local/cuda-11.8/include"]
+
+
+@pytest.mark.parametrize(("command", "is_stopped"), [("-o libk.so", True), ("-o libk.so; -o libother.so", False)])
+def test_an_object_that_may_be_for_an_unmeasured_library_stops_nothing(tmp_path, command, is_stopped):
+    run = Wrapped(tmp_path, gencode=gencodes("sm_80"), artifacts=["out/libk.so"], command=command)
+    (run.home.source / "kernel.cu").write_text(KERNEL)
+    run("nvcc -arch=sm_75 -c kernel.cu 2>/dev/null", code=int(is_stopped))
+    assert run.calls[0].stopped_the_build is is_stopped
+
+
+def test_targets_in_nvccs_own_variable_are_imposed_on_too(tmp_path):
+    words = Wrapped(tmp_path, **IMPOSED)("NVCC_APPEND_FLAGS='-arch=sm_75 -G' nvcc -c a.cu")
+    assert (target_options(words), "-G" in words) == (gencodes("sm_80", "sm_90"), True)
