@@ -137,7 +137,7 @@ def test_a_gate_is_split_with_both_sides_of_a_pair_on_one_machine(project, tmp_p
     ],
 )
 def test_shards_of_different_sources_or_recipes_are_refused(project, tmp_path, name, text, cause):
-    project.host(FLAGS, suite=LOAD)("build", "--shard", "1/3")
+    project.host(FLAGS, suite=SUITE)("build", "--shard", "1/3")
     first = project.out
     with (project.path / name).open("a") as file:
         file.write(text)

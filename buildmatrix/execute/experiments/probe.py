@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from contextlib import closing
 from dataclasses import replace
 from multiprocessing.pool import ThreadPool
@@ -31,6 +32,8 @@ from buildmatrix.worker.build_result import Attempt, CompilerCall
 from buildmatrix.worker.spec import Home
 
 _ALL_COMPILERS = ["host", "nvcc", "other"]
+_SECONDS = 40  # for copying the source and checking its syntax together, which keeps a probe under a minute
+_COPIES = 4  # the snapshot, a home and their removal take about this many times as long as the snapshot alone
 
 
 def probe(plan: Plan, backend_name: str) -> list[ProbedVariant]:
@@ -40,8 +43,9 @@ def probe(plan: Plan, backend_name: str) -> list[ProbedVariant]:
     suite = suite_of(plan.file)
     with scratch_folder(cache) as scratch:
         backend = choose_backend(backend_name_for(plan.file, backend_name), cache, scratch)
+        started = time.monotonic()
         source = snapshot_of(plan.file, scratch / "source")
-        prober = _Prober(cache, backend, scratch, suite)
+        prober = _Prober(cache, backend, scratch, suite, _SECONDS - _COPIES * (time.monotonic() - started))
         with cache.locks.building():
             jobs = [make_job(plan.file, variant, source) for variant in plan.buildable]
             prober.install_tools(jobs)
@@ -55,7 +59,8 @@ def probe(plan: Plan, backend_name: str) -> list[ProbedVariant]:
 
 
 class _Prober:
-    def __init__(self, cache: Cache, backend: Backend, scratch: Path, suite: Suite | None) -> None:
+    def __init__(self, cache: Cache, backend: Backend, scratch: Path, suite: Suite | None, seconds: float) -> None:
+        self._syntax_seconds = seconds
         self._cache = cache
         self._backend = backend
         self._scratch = scratch
@@ -74,9 +79,10 @@ class _Prober:
         """Probe one variant. If its build fails after running a program of its own, only nvcc is stood in for."""
         if reason := self._unavailable.get(job.tools_key):
             return ProbedVariant(job.variant.id, Build(variant="", status="failed", reason=reason, tool_missing=True))
-        probed, ran_a_stub = self._attempt(replace(job, spec=replace(job.spec, stubbed=_ALL_COMPILERS)))
+        spec = replace(job.spec, syntax_seconds=self._syntax_seconds, writes_metadata=self._suite is not None)
+        probed, ran_a_stub = self._attempt(replace(job, spec=replace(spec, stubbed=_ALL_COMPILERS)))
         if ran_a_stub and probed.build.status != "ok":
-            probed, _ = self._attempt(replace(job, spec=replace(job.spec, stubbed=["nvcc"])))
+            probed, _ = self._attempt(replace(job, spec=replace(spec, stubbed=["nvcc"])))
             probed.build.notes.append("The build runs a program of its own, so its host code was really compiled.")
         return probed
 
@@ -97,7 +103,7 @@ class _Prober:
             self._backend.discard(home)
             remove_tree(home)
         if probed.build.status != "ok":
-            probed.log = self._cache.folder("builds/probed") / f"{key_of(job.identity)}.log"
+            probed.log = self._cache.folder("builds/probed") / f"{key_of(job.source.digest, job.variant.id)}.log"
             write_atomically(probed.log, log)
         return probed, bool(attempt and attempt.ran_a_stub)
 

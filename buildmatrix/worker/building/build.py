@@ -78,7 +78,7 @@ def _attempt(
         ending = _run_timed(commands, home, env, spec.timeout, log)
         calls = recorded_commands(home, spec)
         has_succeeded = ending.exit_code == 0 and not any(call.stopped_the_build for call in calls)
-        if has_succeeded and spec.system == "setuptools":
+        if has_succeeded and spec.system == "setuptools" and spec.writes_metadata:
             write_metadata(home.source, env, log)
     products = _collect_products(home, spec, copied_at, load_check, env["PATH"]) if has_succeeded else None
     if products and products.loading.error:

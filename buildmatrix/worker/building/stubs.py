@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from .variant_flags import ShimSettings
 
 RAN_MARKER = "stub-was-run"
-_SYNTAX_SECONDS = 40  # from the build's start
-_LEAST_SYNTAX_SECONDS = 15
+_LEAST_SYNTAX_SECONDS = 10
 _HEADER_SECONDS = 8  # from the first compile
+_ERROR = re.compile(rb"\berror( #\d+(-D)?)?: ")
 _OBJECT = "stub.o"
 _TAG = b"buildmatrix-targets:"
 _NOTE_BYTES = 512
@@ -125,7 +125,7 @@ class StubbedCompile:
         is_the_one = (self._is_cuda or not self._settings["uses_cuda"]) and self._is_first("syntax-check")
         if is_the_one:
             so_far = time.time() - (self._tools / _OBJECT).stat().st_mtime
-            seconds = round(max(_SYNTAX_SECONDS - so_far, _LEAST_SYNTAX_SECONDS))
+            seconds = round(max(self._settings["syntax_seconds"] - so_far, _LEAST_SYNTAX_SECONDS))
             with tempfile.TemporaryDirectory() as folder:
                 front_end = ["-ptx", *self._settings["syntax_only"], "-o", f"{folder}/checked.ptx"]
                 self.checked = "syntax"
@@ -183,12 +183,13 @@ class StubbedCompile:
         done = subprocess.run(
             [*limit, self._real, *words], env=_unwrapped(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
         )
-        if done.returncode and seconds and time.monotonic() - started >= seconds:
+        was_stopped = done.returncode and seconds and time.monotonic() - started >= seconds
+        if was_stopped and not _ERROR.search(done.stderr):
             self.checked = "unfinished"
             return 0
         if done.returncode:
             sys.stderr.buffer.write(done.stderr)
-        return abs(done.returncode)
+        return 1 if was_stopped else abs(done.returncode)
 
     def _default_output(self, source: str) -> Path:
         return Path(self._value_of("-odir") or ".", Path(source).stem + (".s" if self._has("-S") else ".o"))

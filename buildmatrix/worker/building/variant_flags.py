@@ -42,6 +42,7 @@ class ShimSettings(TypedDict):
     uses_cuda: bool
     artifacts: list[str]
     stubbed: list[str]
+    syntax_seconds: float
 
 
 def shim_settings(home: Home, spec: BuildSpec) -> ShimSettings:
@@ -62,6 +63,7 @@ def shim_settings(home: Home, spec: BuildSpec) -> ShimSettings:
         uses_cuda=spec.uses_cuda,
         artifacts=spec.artifacts,
         stubbed=spec.stubbed,
+        syntax_seconds=spec.syntax_seconds,
     )
     if spec.system == "command":
         for (variable, flag), placeholder in _placeholders(home, spec).items():
