@@ -11,7 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from projects import HOST_COMMAND, KERNEL, LOAD, RELEASE, SUITE, WORK, Project, buildmatrix
+from projects import HOST_COMMAND, KERNEL, RELEASE, SUITE, WORK, Project, buildmatrix
 
 FLAGS = """
 [matrix.flags]
