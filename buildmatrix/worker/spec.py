@@ -37,7 +37,7 @@ class BuildSpec:
     impose_archs: bool = False
     gpus: dict[str, int] = field(default_factory=dict)  # those that the build is shown, by name; 86 is capability 8.6
     git_tag: str | None = None  # the version that git gives the build; None if the build does not ask
-    syntax_seconds: float = 0  # in a probe: how far into the build its syntax check may run
+    syntax_seconds: float = 0.0  # in a probe: how far into the build its syntax check may run
     writes_metadata: bool = True  # False where nothing will import the build
     stubbed: list[str] = field(default_factory=list)  # in a probe, the roles of the compilers that return at once
 

@@ -12,7 +12,10 @@ import docker
 import pytest
 from projects import HOST_COMMAND, ROOT, SUITE, eventually
 
-FLAGS = '[matrix.flags]\none = {}\ntwo = { cxx = ["-DROUNDS=6"], env = { PAUSE = "2.0917" } }'
+# The durations mark these tests' processes. They hold the process id, as the Docker tests run beside the local ones.
+PAUSE = f"2.0{os.getpid():07}"
+HELPER_SLEEP = f"600.{os.getpid():07}"
+FLAGS = f'[matrix.flags]\none = {{}}\ntwo = {{ cxx = ["-DROUNDS=6"], env = {{ PAUSE = "{PAUSE}" }} }}'
 
 
 def start(project, backend):
@@ -21,29 +24,30 @@ def start(project, backend):
     return subprocess.Popen(command, cwd=project.path, start_new_session=True, **streams)
 
 
-def running(*fragments):
+def sleeping(*durations):
+    commands = tuple(f"sleep {duration}".encode() for duration in durations)
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         try:
             line = (process / "cmdline").read_bytes().replace(b"\0", b" ")
         except OSError:
             continue
-        if line.startswith(fragments):
+        if line.startswith(commands):
             found.append(line)
     return found
 
 
 def is_compiling(_):
-    return running(b"sleep 2.0917")
+    return sleeping(PAUSE)
 
 
 def is_measuring(project):
-    return len(list(project.out.glob("bench/*.json"))) >= 2 and running(b"sleep 600.917")
+    return len(list(project.out.glob("bench/*.json"))) >= 2 and sleeping(HELPER_SLEEP)
 
 
 @pytest.fixture
 def slow_project(project):
-    helper = 'import subprocess\nsubprocess.Popen(["sleep", "600.917"])\n'
+    helper = f'import subprocess\nsubprocess.Popen(["sleep", "{HELPER_SLEEP}"])\n'
     return project.host(FLAGS, command=f"sleep ${{PAUSE:-0}}; {HOST_COMMAND}", suite=helper + SUITE)
 
 
@@ -62,7 +66,7 @@ def assert_resumes(project, backend):
     assert [name for name in ("one", "two") if f"Building {name}" not in result.err] == sorted(built)
     assert {path: path.read_bytes() for path in kept} == kept
     assert result.delta("runtime")["ratio"] > 2
-    assert not running(b"sleep 2.0917", b"sleep 600.917")
+    assert not sleeping(PAUSE, HELPER_SLEEP)
     if backend == "docker":
         assert docker.from_env().containers.list(all=True, filters={"label": "buildmatrix.cache"}) == []
 
@@ -82,7 +86,7 @@ def test_a_killed_run_resumes(slow_project, backend, stage, number):
         os.killpg(run.pid, number)
         assert run.wait() == (-9 if number == signal.SIGKILL else 130)
         assert "Traceback" not in run.stderr.read()
-    eventually(lambda: not running(b"sleep 600.917"), 30)
+    eventually(lambda: not sleeping(HELPER_SLEEP), 30)
     assert_resumes(slow_project, backend)
 
 
