@@ -47,6 +47,10 @@ class Adviser:
             return Findings("command")
 
     @property
+    def _failed_words(self) -> list[str]:
+        return [word for command in self._build.commands if command.exit_code for word in command.arguments]
+
+    @property
     def reads_the_list(self) -> bool:
         """Return whether what the project builds may depend on the targets that are asked for."""
         return bool(_READS_THE_LIST.search(f"{self._files.build_text}\n{self._found.text}\n{self._spec.command}"))
@@ -92,7 +96,7 @@ class Adviser:
         complaints = "\n".join(line for line in log.splitlines() if _SOMETHING_IS_ABSENT.search(line))
         if libraries_named_in(complaints):
             return None
-        failed = " ".join(word for command in self._build.commands if command.exit_code for word in command.arguments)
+        failed = " ".join(self._failed_words)
         named = [path for path in empty if re.search(rf"\b{re.escape(PurePosixPath(path).name)}\b", complaints)]
         searched = [path for path in empty if path in (failed if _MISSING_HEADER.search(log) else log)]
         if not (wanted := named or searched):
@@ -107,7 +111,7 @@ class Adviser:
         if not (match := _NEEDS_NEWER_CXX.search(log)):
             return None
         needed = int(match[1] or match[2])
-        words = [word for command in self._build.commands if command.exit_code for word in command.arguments]
+        words = self._failed_words
         passed = [found for word in words if (found := _OLD_STANDARD.fullmatch(word)) and int(found[1]) < needed]
         if not passed:
             return f"This torch needs C++{needed}; add -std=c++{needed} to the nvcc and cxx lists of [matrix.flags]."

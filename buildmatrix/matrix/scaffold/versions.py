@@ -59,9 +59,13 @@ def requirements_among(texts: list[str]) -> dict[str, Requirement]:
     return found
 
 
+def _needed(found: Findings, runs_the_project: bool) -> dict[str, Requirement]:
+    return requirements_among(found.build_requirements + (found.run_requirements if runs_the_project else []))
+
+
 def pip_list(found: Findings, runs_the_project: bool) -> list[str]:
     """Return the packages to install. What the project needs only to run is left out where nothing runs it."""
-    wanted = requirements_among(found.build_requirements + (found.run_requirements if runs_the_project else []))
+    wanted = _needed(found, runs_the_project)
     pip = [str(requirement) for name, requirement in wanted.items() if name not in _NOT_FOR_PIP]
     if "setuptools<81" in found.build_requirements:  # the last with pkg_resources
         pip.append("setuptools<81")
@@ -78,7 +82,7 @@ def standard_of(found: Findings) -> int | None:
 
 def torch_for(files: ProjectFiles, found: Findings, runs_the_project: bool) -> str | None:
     """Return the newest torch that fits the project's requirements, C++ standard and CUDA, or None if it needs none."""
-    needed = requirements_among(found.build_requirements + (found.run_requirements if runs_the_project else []))
+    needed = _needed(found, runs_the_project)
     if not found.uses_torch and "torch" not in needed:
         return None
     requirement = requirements_among(found.build_requirements + found.run_requirements).get("torch")

@@ -9,7 +9,7 @@ import re
 from .. import compiler_command
 from ..compiler_command import Argument, Tool, read
 from .side_products import has_main, is_side_product
-from .targets import for_one_target, targets_made
+from .targets import for_one_target, targets_made, unwrapped_environment
 
 TYPE_CHECKING = False  # importing `typing` would slow every compile
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def holds_kernels(nvcc: str, words: list[str], targets: set[str]) -> bool:
         return True
     import subprocess
 
-    env = {**os.environ, "BUILDMATRIX_IN_COMPILER": "1"}
+    env = unwrapped_environment()
     preprocessed = subprocess.run([nvcc, *for_one_target(words, targets), "-E"], env=env, capture_output=True).stdout
     return _KERNEL_AFTER_PREPROCESSING in preprocessed
 

@@ -18,7 +18,7 @@ from .. import compiler_command
 from ..compiler_command import Kind, read
 from ..hooks.stand_ins import STAND_IN_USED
 from .early_stop import holds_kernels
-from .targets import for_one_target, targets_made
+from .targets import for_one_target, targets_made, unwrapped_environment
 
 if TYPE_CHECKING:
     from .variant_flags import ShimSettings
@@ -47,7 +47,7 @@ def prepare(tools: Path) -> None:
     note = _TAG.ljust(_NOTE_BYTES).decode()
     text = _STUB % {"size": _NOTE_BYTES, "note": note, "used": STAND_IN_USED, "marker": marker}
     command = [str(tools / "bin/cc"), "-c", "-fPIC", "-x", "c", "-", "-o", str(tools / _OBJECT)]
-    subprocess.run(command, input=text.encode(), env=_unwrapped(), check=True)
+    subprocess.run(command, input=text.encode(), env=unwrapped_environment(), check=True)
 
 
 def targets_noted_in(path: Path) -> list[str]:
@@ -181,7 +181,7 @@ class StubbedCompile:
         limit = ["timeout", "--signal=KILL", str(seconds)] if seconds else []
         started = time.monotonic()
         done = subprocess.run(
-            [*limit, self._real, *words], env=_unwrapped(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+            [*limit, self._real, *words], env=unwrapped_environment(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
         )
         was_stopped = done.returncode and seconds and time.monotonic() - started >= seconds
         if was_stopped and not _ERROR.search(done.stderr):
@@ -199,7 +199,3 @@ class StubbedCompile:
 
     def _value_of(self, name: str) -> str | None:
         return next((a.value for a in reversed(self._arguments) if a.option.name == name), None)
-
-
-def _unwrapped() -> dict[str, str]:
-    return {**os.environ, "BUILDMATRIX_IN_COMPILER": "1"}

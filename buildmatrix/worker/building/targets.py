@@ -72,6 +72,11 @@ def _are_the_shown_gpus(own: set[str], tools: str, settings: "ShimSettings") -> 
     return is_for_them and os.path.exists(os.path.join(tools, CAPABILITY_MARKER))
 
 
+def unwrapped_environment() -> dict[str, str]:
+    """Return this process's variables, with the one that has the wrappers run the real compiler and record nothing."""
+    return {**os.environ, "BUILDMATRIX_IN_COMPILER": "1"}
+
+
 def targets_made(nvcc: str, words: list[str]) -> set[str]:
     """Return the targets that a compile would make. nvcc is asked what its default is, and what "all" means."""
     named = {target for target in targets_of(words) if not target.startswith("lto_")}
@@ -79,7 +84,7 @@ def targets_made(nvcc: str, words: list[str]) -> set[str]:
         return named
     import subprocess
 
-    env = {**os.environ, "BUILDMATRIX_IN_COMPILER": "1"}
+    env = unwrapped_environment()
     steps = subprocess.run([nvcc, *words, "--dryrun"], env=env, capture_output=True, text=True, errors="replace")
     images = _IMAGE.findall(steps.stderr)
     return {profile or f"{'sm' if kind == 'elf' else 'compute'}_{code}" for kind, code, profile in images}
