@@ -5,11 +5,14 @@ inputs:
     description: The recipe's path.
     default: buildmatrix.toml
   base:
-    description: The commit to compare with. Default is the pull request's base, or the commit before a push.
+    description: The commit to compare with. Default is the pull request's base, the commit before a push, or the parent.
     default: ""
   backend:
-    description: auto, docker or local. Only the local backend's toolchains are kept in the Actions cache.
+    description: auto, docker or local.
     default: local
+  cache-size:
+    description: The limit of the store of compiles, which the default branch saves and every run restores.
+    default: 2 GB
   accept:
     description: Regressions to accept, one on each line.
     default: ""
@@ -23,7 +26,7 @@ inputs:
     description: Keep one pull-request comment up to date.
     default: "true"
   name:
-    description: Names the artifact and the comment. Give each gate in a workflow its own.
+    description: Names the artifact, the comment and the cache. Give each gate in a workflow its own.
     default: buildmatrix
   token:
     description: Used for the comment alone.
@@ -42,7 +45,7 @@ runs:
         echo "::error::The gate runs the pull request's code. Trigger it with pull_request."
         exit 2
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.12"
         update-environment: false
@@ -51,22 +54,36 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
-        "$PYTHON" -m venv "$RUNNER_TEMP/buildmatrix-tool"
-        "$RUNNER_TEMP/buildmatrix-tool/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
-    # Toolchains only: a build timed on another runner is no evidence here.
-    - id: toolchains
-      uses: actions/cache/restore@v4
+        with_python() { bash "$GITHUB_ACTION_PATH/action/with-python.sh" "$@"; }
+        with_python "$PYTHON" -m venv "$RUNNER_TEMP/buildmatrix-tool"
+        with_python "$RUNNER_TEMP/buildmatrix-tool/bin/pip" install --quiet --no-cache-dir "$GITHUB_ACTION_PATH"
+    - id: plan
+      name: Choose the cache
+      shell: bash
+      env:
+        NAME: ${{ inputs.name }}
+        RECIPE: ${{ inputs.recipe }}
+        BASE: ${{ inputs.base }}
+        BEFORE: ${{ github.event.before }}
+        PULL_REQUEST_BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
+        BACKEND: ${{ inputs.backend }}
+        DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
+      run: bash "$GITHUB_ACTION_PATH/action/plan.sh"
+    # Toolchains would fill the repository's quota. The locks install the same ones again.
+    - uses: actions/cache/restore@v5
       with:
         path: |
-          ${{ runner.temp }}/buildmatrix-cache/*/tools
+          ${{ runner.temp }}/buildmatrix-cache/*/compiles
           ${{ runner.temp }}/buildmatrix-cache/*/locks
-        key: buildmatrix-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles(inputs.recipe) }}
+        key: ${{ steps.plan.outputs.key }}
+        restore-keys: ${{ steps.plan.outputs.restore-keys }}
     - id: gate
       name: Run the gate
       shell: bash
       env:
         BUILDMATRIX_CACHE: ${{ runner.temp }}/buildmatrix-cache
-        BUILDMATRIX: ${{ runner.temp }}/buildmatrix-tool/bin/buildmatrix
+        BUILDMATRIX_STORE_SIZE: ${{ inputs.cache-size }}
+        PYTHON: ${{ steps.python.outputs.python-path }}
         OUT: ${{ runner.temp }}/buildmatrix-out/${{ inputs.name }}
         RECIPE: ${{ inputs.recipe }}
         BASE: ${{ inputs.base }}
@@ -76,16 +93,23 @@ runs:
         ACCEPT: ${{ inputs.accept }}
         HEAD_SUITE: ${{ inputs.head-suite }}
         STRICT: ${{ inputs.strict }}
-      run: bash "$GITHUB_ACTION_PATH/action/gate.sh"
-    - if: steps.toolchains.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+      run: BUILDMATRIX="$GITHUB_ACTION_PATH/action/buildmatrix.sh" bash "$GITHUB_ACTION_PATH/action/gate.sh"
+    # The gate's step succeeds whatever the verdict, so a commit that is over budget is saved too.
+    - name: Make room to save the cache
+      if: steps.plan.outputs.save == 'true'
+      shell: bash
+      env:
+        BUILDMATRIX_CACHE: ${{ runner.temp }}/buildmatrix-cache
+      run: bash "$GITHUB_ACTION_PATH/action/make-room.sh"
+    - if: steps.plan.outputs.save == 'true'
+      uses: actions/cache/save@v5
       with:
         path: |
-          ${{ runner.temp }}/buildmatrix-cache/*/tools
+          ${{ runner.temp }}/buildmatrix-cache/*/compiles
           ${{ runner.temp }}/buildmatrix-cache/*/locks
-        key: ${{ steps.toolchains.outputs.cache-primary-key }}
+        key: ${{ steps.plan.outputs.key }}
     - if: always() && steps.gate.outcome != 'skipped'
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.name }}
         path: ${{ runner.temp }}/buildmatrix-out/${{ inputs.name }}
@@ -100,7 +124,8 @@ runs:
         NAME: ${{ inputs.name }}
         NUMBER: ${{ github.event.pull_request.number }}
       run: |
-        "$PYTHON" -I "$GITHUB_ACTION_PATH/action/comment.py" "$RUNNER_TEMP/buildmatrix-out/$NAME/comment.md" "$NUMBER" "$NAME"
+        bash "$GITHUB_ACTION_PATH/action/with-python.sh" "$PYTHON" -I "$GITHUB_ACTION_PATH/action/comment.py" \
+          "$RUNNER_TEMP/buildmatrix-out/$NAME/comment.md" "$NUMBER" "$NAME"
     - name: Pass or fail
       shell: bash
       env:

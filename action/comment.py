@@ -14,10 +14,10 @@ TIMEOUT_SECONDS = 60
 MARKER_DIGITS = 12
 
 
-def github(method: str, path: str, body: dict[str, str] | None = None) -> Any:
-    """Send a request to a path under the repository's issues, and return the JSON of the answer."""
+def send(method: str, url: str, body: dict[str, str] | None = None) -> Any:
+    """Send a request with the token, and return the JSON of the answer."""
     request = urllib.request.Request(
-        f"{os.environ['GITHUB_API_URL']}/repos/{os.environ['GITHUB_REPOSITORY']}/issues/{path}",
+        url,
         data=json.dumps(body).encode() if body else None,
         headers={"Authorization": f"Bearer {os.environ['GITHUB_TOKEN']}", "Accept": "application/vnd.github+json"},
         method=method,
@@ -26,13 +26,27 @@ def github(method: str, path: str, body: dict[str, str] | None = None) -> Any:
         return json.load(response)
 
 
+def github(method: str, path: str, body: dict[str, str] | None = None) -> Any:
+    """Send a request to a path under the repository's issues."""
+    return send(method, f"{os.environ['GITHUB_API_URL']}/repos/{os.environ['GITHUB_REPOSITORY']}/issues/{path}", body)
+
+
+def own_login() -> str:
+    """Return the login that the token comments as. REST tells that only to a person's token, and GraphQL to any."""
+    answer = send("POST", os.environ["GITHUB_GRAPHQL_URL"], {"query": "{ viewer { login } }"})
+    if not (viewer := (answer.get("data") or {}).get("viewer")):
+        raise OSError("GitHub did not say whose token this is")
+    return str(viewer["login"])
+
+
 def find_comment(number: str, marker: str) -> int | None:
-    """Return the id of the pull request's comment that starts with the marker, or None if it has none."""
+    """Return the id of the token's own comment that starts with the marker, or None if there is none."""
+    login = own_login()
     for page in itertools.count(1):
         comments = github("GET", f"{number}/comments?per_page={PAGE}&page={page}")
         for comment in comments:
-            # Anyone can paste the marker, so only a bot's comment counts as ours.
-            if comment["body"].startswith(marker) and (comment["user"] or {}).get("type") == "Bot":
+            # Anyone can paste the marker, so the author must match too.
+            if comment["body"].startswith(marker) and (comment["user"] or {}).get("login") == login:
                 return int(comment["id"])
         if len(comments) < PAGE:
             break

@@ -2,12 +2,17 @@
 # The Action's gate step. Inputs arrive as variables, so that none is ever read as shell code.
 set -uo pipefail
 
-base=${BASE:-${PULL_REQUEST_BASE:-${BEFORE:-}}}
-if [ -z "${BASE:-}" ] && [ "${GITHUB_EVENT_NAME:-}" = pull_request ]; then
-    # The checkout is a merge into the base branch as it is now, which may be newer than the event's base.
-    mapfile -t parents < <(git cat-file commit HEAD | sed -n '/^$/q; s/^parent //p')
-    [ "${#parents[@]}" = 2 ] && [ "$(git rev-parse HEAD)" = "${GITHUB_SHA:-}" ] && base=${parents[0]}
+here=$(cd "$(dirname "$0")" && pwd)
+base=$(
+    cd -- "$(dirname -- "$RECIPE")" 2>/dev/null || true
+    bash "$here/base.sh"
+)
+if [[ -z ${BASE:-}${PULL_REQUEST_BASE:-} && ${BEFORE:-} =~ [1-9a-f] && $base != "$BEFORE" ]]; then
+    echo "::warning title=buildmatrix::The commit before this push could not be fetched, so the base is $base."
 fi
+
+# A hosted runner is thrown away, and has no room for a second copy of torch.
+[ "${RUNNER_ENVIRONMENT:-}" != github-hosted ] || export PIP_NO_CACHE_DIR=1
 
 arguments=("--base=$base" "--out=$OUT" "--backend=$BACKEND")
 while IFS= read -r name; do

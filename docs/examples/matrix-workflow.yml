@@ -14,7 +14,7 @@ jobs:
     outputs:
       matrix: ${{ steps.plan.outputs.matrix }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - run: pipx install "$TOOL"
@@ -30,7 +30,7 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 2
           submodules: recursive
@@ -41,7 +41,7 @@ jobs:
         env:
           SHARD: ${{ matrix.shard }}
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: shard-${{ matrix.index }}
           path: ${{ runner.temp }}/shard
@@ -53,7 +53,7 @@ jobs:
     if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
     runs-on: [self-hosted, gpu]
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           pattern: shard-*
           path: ${{ runner.temp }}/shards
@@ -68,7 +68,7 @@ jobs:
       - if: ${{ !cancelled() }}
         run: cat "$RUNNER_TEMP/merged/comment.md" >>"$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: report
           path: |
@@ -84,7 +84,7 @@ jobs:
     permissions:
       pull-requests: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           name: report
       # This edits the last comment of any workflow. If others comment too, use action/comment.py, which finds its own.

@@ -16,7 +16,7 @@ def test_the_example_workflows_pass_actionlint(install, project):
     )
     tools = install("actionlint", "shellcheck")
     subprocess.run([tools / "actionlint", "-shellcheck", tools / "shellcheck"], cwd=project.path, check=True)
-    subprocess.run([tools / "shellcheck", ROOT / "action/gate.sh", *(ROOT / ".ci").iterdir()], check=True)
+    subprocess.run([tools / "shellcheck", *ROOT.glob("action/*.sh"), *(ROOT / ".ci").iterdir()], check=True)
 
 
 def test_the_gate_step_writes_a_summary_and_treats_inputs_as_text(project, tmp_path):
