@@ -3,11 +3,13 @@
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from buildmatrix.units import format_seconds
 
+_FIRST_HEARTBEAT_SECONDS = 10
 _HEARTBEAT_SECONDS = 30
 
 
@@ -17,26 +19,29 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def step(title: str) -> Iterator[None]:
-    """Show that something is going on for as long as the block runs."""
+def step(title: str) -> Iterator[Callable[[str], None]]:
+    """Show that something is going on for as long as the block runs. The block is given a way to say how far it is."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
         columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
         with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=2) as spinner:
-            spinner.add_task(title)
-            yield
+            task = spinner.add_task(title)
+            yield lambda how_far: spinner.update(task, description=f"{title}: {how_far}")
         return
     done, started = threading.Event(), time.monotonic()
+    latest: deque[str] = deque(maxlen=1)
 
     def beat() -> None:
-        while not done.wait(_HEARTBEAT_SECONDS):
-            say(f"  {title}: {format_seconds(time.monotonic() - started)} so far")
+        seconds = _FIRST_HEARTBEAT_SECONDS
+        while not done.wait(seconds):
+            say(f"  {title}: " + "; ".join([f"{format_seconds(time.monotonic() - started)} so far", *latest]))
+            seconds = _HEARTBEAT_SECONDS
 
     say(f"{title} ...")
     threading.Thread(target=beat, daemon=True).start()
     try:
-        yield
+        yield latest.append
     finally:
         done.set()

@@ -7,6 +7,7 @@ import stat
 import time
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 
 from buildmatrix.execute.identity import file_digest, key_of
@@ -20,6 +21,7 @@ __all__ = [
     "CopiedRequirement",
     "Snapshot",
     "as_edit_of",
+    "differing_files",
     "list_files",
     "take_snapshot",
     "with_requirements",
@@ -48,6 +50,11 @@ class Snapshot:
     requirements: dict[str, CopiedRequirement] = field(default_factory=dict)  # by their text in the recipe
     git_tag: str | None = None  # the version that git is to give a build that asks
 
+    @cached_property
+    def contents(self) -> dict[str, str]:
+        """Return the kind and the digest of each file, and where each link leads."""
+        return _contents(self.path)
+
     def copy_to(self, destination: Path) -> None:
         """Copy the files again, for one build to write among."""
         copy_exactly(self.path, destination)
@@ -74,6 +81,12 @@ def as_edit_of(base: Snapshot, head: Snapshot) -> Snapshot:
     if not edited:
         return head
     return replace(head, digest=hashlib.sha256(os.fsencode("\0".join([head.digest, *edited]))).hexdigest())
+
+
+def differing_files(base: Snapshot, head: Snapshot) -> list[str]:
+    """Return the files and links that only one of two snapshots has, or that differ between them."""
+    names = base.contents.keys() | head.contents.keys()
+    return sorted(name for name in names if base.contents.get(name) != head.contents.get(name))
 
 
 def _is_edited(old: Path, new: Path) -> bool:
@@ -109,19 +122,23 @@ def with_requirements(snapshot: Snapshot, file: RecipeFile, folder: Path) -> Sna
     return replace(snapshot, requirements=copies)
 
 
-def _digest(copy: Path) -> str:
-    """Return a digest of the name and content of every file and link in a folder."""
-    state = hashlib.sha256()
+def _contents(copy: Path) -> dict[str, str]:
+    contents = {}
     for name in sorted(walk(copy)):
         path = copy / name
         if path.is_symlink():
-            content = f"link {path.readlink()}"
+            contents[name] = f"link {path.readlink()}"
         elif path.stat().st_mode & stat.S_IXUSR:
-            content = f"program {file_digest(path)}"
+            contents[name] = f"program {file_digest(path)}"
         else:
-            content = f"file {file_digest(path)}"
-        state.update(os.fsencode(f"{name}\0{content}\0"))
-    return state.hexdigest()
+            contents[name] = f"file {file_digest(path)}"
+    return contents
+
+
+def _digest(copy: Path) -> str:
+    """Return a digest of the name and content of every file and link in a folder."""
+    lines = (f"{name}\0{content}\0" for name, content in _contents(copy).items())
+    return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
 
 
 def _level_times(copy: Path) -> None:

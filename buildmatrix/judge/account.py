@@ -128,6 +128,9 @@ class _Plan:
         """Yield the metric and the name of each comparison."""
         if self.has_builds:
             yield from self._of_builds(pair)
+        if pair.runs_alike:
+            yield from ((delta.metric, delta.name) for delta in pair.deltas if delta.metric in self._metrics)
+            return
         base, head = pair.base.entry.key, pair.head.entry.key
         tests = self._index.tests_to_compare(base, head) if self.has_builds else self._index.known_tests(base, head)
         if self._manifest.kind == "compare":

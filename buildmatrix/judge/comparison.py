@@ -17,6 +17,7 @@ from buildmatrix.judge.outcomes import Outcome, measuring_programs_of, outcome_o
 from buildmatrix.judge.pairs import Pair, compare_builds, compare_results
 from buildmatrix.judge.sizes import size_deltas, with_total_excused
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
+from buildmatrix.judge.timings.identical import keys_without_timing
 from buildmatrix.results.folder import Run
 
 
@@ -129,7 +130,11 @@ def _warn_of_untimed_builds(comparison: Comparison) -> None:
     if not manifest.has_suite or manifest.kind == "compare":
         return
     built = {key for key, outcome in comparison.outcomes.items() if outcome.good_build}
-    if waiting := built - {process.variant for process in comparison.run.processes}:
+    if (
+        waiting := built
+        - {process.variant for process in comparison.run.processes}
+        - keys_without_timing(comparison.run)
+    ):
         how = "`buildmatrix bench` on the merged folder does it" if manifest.shards else "the same command resumes"
         comparison.warnings.append(f"The suite has not run on {len(waiting)} of {len(built)} builds: {how}.")
 

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 
 from buildmatrix.judge import binaries
-from buildmatrix.judge.build_cost import cost_deltas, is_within_budget, were_built_apart
+from buildmatrix.judge.build_cost import cost_deltas, do_the_same_work, is_within_budget, were_built_apart
 from buildmatrix.judge.conditions import are_different_machines
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.flags import FlagChange, flag_changes
 from buildmatrix.judge.outcomes import Outcome
 from buildmatrix.judge.sizes import size_deltas
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
+from buildmatrix.judge.timings.identical import identical_deltas, is_identical_pair
 from buildmatrix.metrics import METRICS, Scope, Unit
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Build
@@ -26,6 +27,7 @@ class Pair:
     flags: list[FlagChange] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)
     was_built_apart: bool = False
+    runs_alike: bool = False  # the suite cannot tell the two apart, so it was not run for them
 
     def of(self, metric: str) -> list[Delta]:
         """Return the deltas of one metric."""
@@ -49,12 +51,14 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
         kernels=binaries.kernel_changes(old.binary, new.binary),
         flags=flag_changes(old.commands, new.commands),
         needs=binaries.new_needs(old, new),
-        was_built_apart=were_built_apart(*builds, trusts_like_hardware=manifest.kind == "gate"),
+        was_built_apart=were_built_apart(*builds, trusts_like_hardware=manifest.kind == "gate")
+        and not do_the_same_work(builds[0][0], builds[1][0], manifest.budgets, variant),
+        runs_alike=manifest.has_suite and is_identical_pair(run, base.entry.key, head.entry.key),
     )
     pair.deltas = [
         *sizes,
         *(_with_basis(delta, *builds) for delta in cost_deltas(*builds, manifest.budgets, variant, manifest.kind)),
-        *benchmarks.deltas(base.entry.key, head.entry.key),
+        *(identical_deltas(run, variant) if pair.runs_alike else benchmarks.deltas(base.entry.key, head.entry.key)),
         *binaries.device_code_deltas(old.binary, new.binary, pair.kernels, variant),
         *binaries.coverage_deltas(old.binary, binaries.with_stranded_kernels(old, new), manifest.gpus, variant),
     ]

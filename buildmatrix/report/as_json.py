@@ -89,12 +89,13 @@ def _variant(comparison: Comparison, outcome: Outcome) -> Json:
     }
     if build:
         facts |= build.model_dump(include={"reused", "image", "tools", "first_error", "jobs"}) | {
+            "compiles": build.compiles,
             "build_time": build.wall,
             "build_cpu_time": build.cpu,
             "build_memory": build.peak_memory,
             "jobs_that_fit": jobs_that_fit(build),
             "arch_seconds": arch_seconds(build),
-            "sources": [c.model_dump(include={"sources", "seconds", "peak_memory"}) for c in build.commands],
+            "sources": [c.model_dump(include={"sources", "seconds", "peak_memory", "reused"}) for c in build.commands],
             "size": build.binary.size if build.artifacts else None,
             "artifacts": {a.name: {"size": a.size, "parts": a.parts} for a in build.artifacts},
         }

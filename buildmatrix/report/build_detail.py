@@ -118,16 +118,23 @@ def _coverage(builds: list[tuple[str, Build]], gpus: list[str]) -> Iterator[Bloc
     yield Paragraph("jit: the driver compiles PTX at first use. partial: some kernels cannot run.")
 
 
+def _how_timed(build: Build) -> str:
+    if not build.was_timed_here:
+        return ", timed in another run"
+    return "" if build.is_cold else ", estimated cold"
+
+
 def _costs(builds: list[tuple[str, Build]]) -> Iterator[Block]:
     if not builds:
         return
-    labels = [label if build.was_timed_here else f"{label}, timed in another run" for label, build in builds]
+    labels = [label + _how_timed(build) for label, build in builds]
     totals = []
     for _, build in builds:
         totals.append({
             "wall time": phrases.amount("build_time", build.wall),
             "CPU time": phrases.amount("build_time", build.cpu),
             "largest compiler process": phrases.amount("build_memory", build.peak_memory),
+            "compiles run, reused": "{ran:,}, {reused:,}".format(**build.compiles),
             "jobs used": str(build.jobs),
             "jobs that fit in memory": str(jobs_that_fit(build) or phrases.NOT_MEASURED),
         })  # fmt: skip
@@ -145,6 +152,7 @@ def _costs(builds: list[tuple[str, Build]]) -> Iterator[Block]:
             name = code(" ".join(command.sources)) if command.sources else "link"
             slowest[name] = max(slowest[name], round(command.seconds * 1000))
             by_file[-1][name] = f"{format_seconds(command.seconds)}, {format_bytes(command.peak_memory)}"
+            by_file[-1][name] += ", carried over" if command.reused else ""
     rows = [[name, *(cells.get(name, "none") for cells in by_file)] for name, _ in slowest.most_common()]
     yield Table(["Source file: time, peak memory", *labels], capped(rows, _MOST_ROWS))
 

@@ -27,6 +27,7 @@ from buildmatrix.report.document import (
 from buildmatrix.report.findings import findings
 from buildmatrix.report.phrases import Weight, side_label
 from buildmatrix.report.result_files import result_lead, result_sections
+from buildmatrix.report.reuse import reuse_sentences
 from buildmatrix.report.runtime_detail import runtime_sections
 from buildmatrix.units import format_bytes
 
@@ -97,11 +98,7 @@ def _lead(comparison: Comparison, has_changes: bool) -> str:
             f"The working tree against {code((manifest.base_commit or '')[:12])}. " if manifest.kind == "gate" else ""
         )
         text += _assurance(comparison)
-    builds = [outcome.build for outcome in comparison.outcomes.values() if outcome.build]
-    if (reused := len([build for build in builds if build.reused])) and manifest.kind != "compare":
-        text = f"{text.strip()} {reused} of {counted(len(builds), 'build')} unchanged and reused"
-        text += "." if comparison.judges else ", with the build time first measured."
-    return text.strip()
+    return " ".join([text.strip(), *reuse_sentences(comparison)]).strip()
 
 
 def _overview(comparison: Comparison) -> Table:
@@ -145,6 +142,8 @@ def _row(comparison: Comparison, outcome: Outcome, pair: Pair | None) -> list[st
 
 
 def _runtime_cell(comparison: Comparison, outcome: Outcome, pair: Pair | None) -> str:
+    if pair and pair.runs_alike:
+        return "identical, not timed"
     seen, key = comparison.measurements, outcome.entry.key
     problems = [cell for cell in seen.problems(key).values() if cell.status != "skipped"]
     parts = [strong(f"{len(problems)} without a result")] if problems else []

@@ -78,6 +78,7 @@ class Manifest(Record):
     pairs: list[tuple[str, str]]  # keys of base and head
     baseline: str | None = None
     has_suite: bool = False
+    benchmarks: list[str] = []  # as the suite's text names them, for the pairs that need no timing
     budgets: list[Budget] = []  # the last match wins
     gpus: list[str] = []
     accepted: list[str] = []
@@ -100,6 +101,21 @@ class Command(BaseModel):
     arch_seconds: dict[str, float] = {}
     replaced_targets: list[str] = []  # the project's own, if the variant's took their place
     stopped_the_build: bool = False  # it made a mismatch certain, and was not run
+    reused: bool = False  # it was not run, and its costs are those of the run that was stored
+
+
+class Step(BaseModel):
+    """A compiler command's part in a build's time. A build lists them in the order in which they started."""
+
+    name: str  # its source files, or "" for a link
+    identity: str | None  # the same in two builds if its words and all that it read are; None if that is not known
+    lanes: int  # the most commands that ran at once while it did
+    seconds: float
+    cpu: float
+    peak_memory: int
+    reused: bool = False
+    is_carried_over: bool = False  # reused, with costs that another command of buildmatrix measured
+    earlier: tuple[float, float] | None = None  # if it ran only to be timed: the stored run's seconds and CPU time
 
 
 class Build(Record):
@@ -117,8 +133,13 @@ class Build(Record):
     build_id: str | None = None  # new each time that a build really runs, and kept when it is reused
     timed_by: str | None = None  # the id of the command that measured its costs; None if reused from another
     image: str | None = None
-    wall: float | None = None
+    wall: float | None = None  # of a cold build; an estimate if any of its steps was reused
     cpu: float | None = None
+    spent: float | None = None  # the time that it really took
+    steps: list[Step] = []
+    other_seconds: float = 0  # while no step ran
+    other_cpu: float = 0  # outside its steps
+    runs_as: list[str] = []  # the ids of the builds that a suite cannot tell from this one
     peak_memory: int | None = None
     jobs: int | None = None
     tools: dict[str, str] = {}
@@ -139,6 +160,18 @@ class Build(Record):
     def was_timed_here(self) -> bool:
         """Return whether its costs were measured by the command that recorded it, and not taken from the cache."""
         return not self.reused or self.timed_by is not None
+
+    @property
+    def is_cold(self) -> bool:
+        """Return whether it ran every compiler command, so that its costs are no estimate."""
+        return not any(step.reused for step in self.steps)
+
+    @property
+    def compiles(self) -> dict[str, int]:
+        """Return how many commands with a source file ran for this record, and how many were reused."""
+        compiles = [command for command in self.commands if command.sources]
+        reused = sum(1 for command in compiles if command.reused or self.reused)
+        return {"ran": len(compiles) - reused, "reused": reused}
 
     @cached_property
     def binary(self) -> Binary:

@@ -33,6 +33,13 @@ class CompilerCall:
     replaced_targets: list[str] = field(default_factory=list)  # the project's own, if the variant's took their place
     stopped_the_build: bool = False  # it made a mismatch certain, and was not run
     checked: Literal["", "headers", "syntax", "unfinished"] = ""  # what a probe did in place of compiling
+    cpu_seconds: float = 0.0
+    started: float = 0.0  # when its wrapper did, by a clock that means something only within one build
+    ended: float = 0.0
+    identity: str | None = None  # a digest of its words and of all that it read; None if it could not be stored
+    reused: bool = False  # if so, its costs are those of the run that was stored
+    timed_by: str = ""  # the id of the host's command that measured them
+    earlier: list[float] | None = None  # if it ran only to be timed: the stored run's seconds and CPU seconds
 
 
 @dataclass(frozen=True)
@@ -82,6 +89,16 @@ class Attempt:
     products: Products | None  # None if the build failed
     ran_device_compiler: bool = False  # as its watcher saw, which may be behind the wrappers' back
     ran_a_stub: bool = False  # in a probe: it ran a program of its own, which did nothing
+    trials: list[CompilerCall] = field(default_factory=list)  # with which CMake tried the compilers out
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What a successful build did in its source, by paths from there."""
+
+    touched: list[str] | None  # all that it opened or looked for; None if it got out of its watcher's sight
+    listed: list[str]  # the folders whose names it read
+    written: dict[str, str]  # a digest of each file that it made and that running it may need
 
 
 @dataclass(frozen=True)

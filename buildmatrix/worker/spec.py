@@ -79,6 +79,16 @@ class Home:
         return self.out / "result.json"
 
     @property
+    def store_request(self) -> Path:
+        """Return the file that says how to use the store of compiles. Without it, the store is not used."""
+        return self.root / "compile-store.json"
+
+    @property
+    def footprint(self) -> Path:
+        """Return the file that holds the build's `Footprint`."""
+        return self.out / "footprint.json"
+
+    @property
     def prebuilt(self) -> Path:
         """Return the file that lists the artifacts, which exists if they were built on another machine."""
         return self.root / "prebuilt.json"

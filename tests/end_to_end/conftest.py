@@ -27,7 +27,8 @@ def cache(tmp_path_factory):
     kept = os.environ.get("BUILDMATRIX_TEST_CACHE")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BUILDMATRIX_CACHE", kept or str(tmp_path_factory.mktemp("cache")))
-        shutil.rmtree(Cache().root / "builds", ignore_errors=True)
+        for folder in ("builds", "compiles"):
+            shutil.rmtree(Cache().root / folder, ignore_errors=True)
         yield Cache()
         if not kept:
             cleaning.clean(remove=True)

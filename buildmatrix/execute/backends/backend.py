@@ -1,10 +1,14 @@
 """The one seam. A backend prepares a toolchain, builds a variant, and starts a process beside the build."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 
 from buildmatrix.execute.backends.channel import Channel
+from buildmatrix.execute.compile_store import StoreUse
 from buildmatrix.execute.job import Job
+
+Hear = Callable[[str], None]  # is given one line at a time
 
 
 class Backend(ABC):
@@ -18,8 +22,8 @@ class Backend(ABC):
         """Install the job's tools if need be, and return a key that tells them from any others."""
 
     @abstractmethod
-    def build(self, job: Job, home: Path) -> None:
-        """Build the job cold, and leave the worker's out/ folder in its home."""
+    def build(self, job: Job, home: Path, store: StoreUse | None = None, hear: Hear | None = None) -> None:
+        """Build the job afresh, and leave the worker's out/ folder in its home. `hear` gets the worker's output."""
 
     @abstractmethod
     def holds(self, home: Path) -> bool:

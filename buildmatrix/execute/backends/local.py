@@ -11,9 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
-from buildmatrix.execute.backends.backend import Backend
+from buildmatrix.execute.backends.backend import Backend, Hear
 from buildmatrix.execute.backends.channel import Channel, CutOffError
 from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.compile_store import StoreUse
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of, trust
@@ -81,14 +82,19 @@ class LocalBackend(Backend):
         variables = common_environment(Home(self._cache.root), job.spec)
         return key_of(self._tools(job).identity, variables, job_count(job.spec), machine.describe()["cpu"])
 
-    def build(self, job: Job, home: Path) -> None:
+    def build(self, job: Job, home: Path, store: StoreUse | None = None, hear: Hear | None = None) -> None:
         """Build the job in a worker process, which notes all that the build reads."""
         tools = self._tools(job)
         job.write_home(home)
         if not (job.prebuilt or job.spec.stubbed):
             Watch(Home(home)).folder.mkdir()
+        if store:
+            store.link(home)
         options = [f"--{name}={prefix}" for name, prefix in tools.prefixes.items()]
         with _worker(job, tools, home, "build", "--watch-stdin", *options) as (worker, errors):
+            for line in worker.stdout or []:
+                if hear:
+                    hear(line.decode(errors="replace"))
             code = worker.wait()
             if code:
                 kill_owned(str(home))

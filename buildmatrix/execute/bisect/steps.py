@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from buildmatrix.execute.experiments.experiment import make_experiment
@@ -92,6 +92,7 @@ class Stepper:
             budgets=self._budgets,
             gpus=self._file.recipe.gate.gpus,
         )
+        experiment = replace(experiment, reuses_compiles=True, may_skip_timing=True)
         folder = "steps/" + "_".join([purpose, *(point.short for point in points)])
         runner = Runner(self._workspace, experiment, self._workspace.out / folder)
         runner.build()

@@ -3,14 +3,17 @@
 import errno
 import os
 import uuid
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from buildmatrix import __version__
 from buildmatrix.execute.backends.backend import Backend
+from buildmatrix.execute.building.how_far import count_sources, how_far
 from buildmatrix.execute.building.interpretation import interpret, read_log, read_result
 from buildmatrix.execute.building.store import BuildStore, Unusable
 from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.compile_store import CompileStore, StoreUse
 from buildmatrix.execute.disk_space import require_room
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job
@@ -18,9 +21,21 @@ from buildmatrix.execute.progress import say, step
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.results.records import Build
 from buildmatrix.worker.build_result import Attempt
+from buildmatrix.worker.building.progress import Progress
 from buildmatrix.worker.spec import Home
 
-_COSTS = ("wall", "cpu", "peak_memory", "commands", "machine", "timed_by")
+_COSTS = (
+    "wall",
+    "cpu",
+    "spent",
+    "steps",
+    "other_seconds",
+    "other_cpu",
+    "peak_memory",
+    "commands",
+    "machine",
+    "timed_by",
+)
 
 
 @dataclass(frozen=True)
@@ -44,18 +59,44 @@ class Builder:
         self._cache = cache
         self._backend = backend
         self._store = BuildStore(cache, backend, self.command_id)
+        self._compiles = CompileStore(cache)
         self._unavailable: dict[str, str] = {}
         self._latest_repeats: dict[str, Build] = {}
+        self._files_last_time: int | None = None
 
-    def obtain(self, job: Job, title: str, repeat: bool = False) -> Built:
+    def obtain(self, job: Job, title: str, cold: bool = True) -> Built:
         """Return the job's build: from the cache if that is whole and up to date, or else newly made.
 
-        A repeat is always cold, and is thrown away once it has been timed.
+        One that need not be cold takes what compiles it can from the store.
         """
+        built = self._with_tools(job, lambda key: self._reuse_or_build(job, key, title, cold))
+        if built.record.status == "ok":
+            self._files_last_time = sum(len(command.sources) for command in built.record.commands)
+        return built
+
+    def repeat(self, job: Job, title: str, again: Collection[str]) -> Built:
+        """Build a job once more, only to time it. Of the stored compiles, those with these identities run again."""
+        return self._with_tools(job, lambda key: self._repeat(job, key, title, frozenset(again)))
+
+    def kept_home(self, job: Job, title: str) -> Path | None:
+        """Return the home of the job's build, if the cache has one that stands."""
         with self._cache.locks.building():
             try:
                 key = self._key(job)
-                return self._repeat(job, key, title) if repeat else self._reuse_or_build(job, key, title)
+            except ToolchainError:
+                return None
+            with self._cache.locks.exclusive(key, f"another run to build {title}"):
+                return None if isinstance(self._store.check(key), Unusable) else self._store.home(key)
+
+    def tools_identity(self, job: Job) -> str:
+        """Return a key for the installed tools of a job that has been built."""
+        return self._prepare(job)
+
+    def _with_tools(self, job: Job, act: Callable[[str], Built]) -> Built:
+        """Install the job's tools, and call `act` with the key of its build."""
+        with self._cache.locks.building():
+            try:
+                return act(self._key(job))
             except ToolchainError as error:
                 return Built(
                     Build(variant="", status="failed", reason=str(error), tool_missing=True), f"{error}\n", None
@@ -99,15 +140,17 @@ class Builder:
             self._unavailable[tools] = str(error)
             raise
 
-    def _reuse_or_build(self, job: Job, key: str, title: str) -> Built:
+    def _reuse_or_build(self, job: Job, key: str, title: str, cold: bool) -> Built:
         home = self._store.home(key)
         with self._cache.locks.exclusive(key, f"another run to build {title}"):
             found = self._store.check(key)
+            if cold and not isinstance(found, Unusable) and not self._store.record(key).is_cold:
+                found = Unusable("it reused compiles, and so was not timed cold")
             if not isinstance(found, Unusable):
                 return Built(self._reused_record(key), read_log(home), home)
             if found.reason:
                 say(f"{title}: the last build is set aside, since {found.reason}.")
-            record, log = self._build(job, key, title)
+            record, log = self._build(job, key, title, self._store_use(job, reuses=not cold))
             # Other failures may pass with the machine's state, so the next run tries them again.
             if record.status not in ("ok", "mismatch"):
                 if record.is_final:
@@ -128,21 +171,33 @@ class Builder:
             return record.model_copy(update={name: getattr(repeat, name) for name in _COSTS})
         return record.model_copy(update={"timed_by": None})
 
-    def _repeat(self, job: Job, key: str, title: str) -> Built:
+    def _repeat(self, job: Job, key: str, title: str, again: frozenset[str]) -> Built:
         spare = key_of(key, "repeat")
         with self._cache.locks.exclusive(spare, f"another run to build {title}"):
-            record, log = self._build(job, spare, title)
+            record, log = self._build(job, spare, title, replace(self._store_use(job, reuses=True), again=again))
             self._store.discard(spare)
         if record.status == "ok":
             self._latest_repeats[key] = record
         return Built(record, log, None)
 
-    def _build(self, job: Job, key: str, title: str) -> tuple[Build, str]:
-        """Build cold in the key's home, and return the record and the log."""
+    def _store_use(self, job: Job, reuses: bool) -> StoreUse:
+        spec = job.spec
+        tools = key_of(self._backend.name, spec.compiler, spec.compiler_version, spec.cuda, spec.torch)
+        return StoreUse(self._compiles, self.command_id, tools, reuses)
+
+    def _build(self, job: Job, key: str, title: str, store: StoreUse) -> tuple[Build, str]:
+        """Build afresh in the key's home, and return the record and the log."""
         home = self._store.home(key)
         self._store.discard(key)
-        with step(f"Building {title}"):
-            self._backend.build(job, home)
+        in_source = count_sources(job)
+        with step(f"Building {title}") as tell:
+
+            def hear(line: str) -> None:
+                if progress := Progress.read(line):
+                    tell(how_far(progress, self._files_last_time, in_source))
+
+            self._backend.build(job, home, store, hear)
+        self._compiles.trim()
         self.compiled += 1
         log = read_log(home)
         result = read_result(Home(home).result)
@@ -150,7 +205,7 @@ class Builder:
         if has_failed and os.strerror(errno.ENOSPC) in log:
             self._store.discard(key)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._cache.root))
-        record = interpret(job, result, log, home / "out/artifacts")
+        record = interpret(job, result, log, home / "out/artifacts", self.command_id)
         if record.status != "ok":
             require_room(self._cache.root)
         record.build_id = uuid.uuid4().hex

@@ -11,6 +11,7 @@ from buildmatrix.binary.files import is_binary, read_binary
 from buildmatrix.errors import BuildmatrixError, InputError
 from buildmatrix.execute.building.advice import Adviser
 from buildmatrix.execute.building.diagnosis import diagnose_build, diagnose_load, first_error
+from buildmatrix.execute.building.steps import add_costs
 from buildmatrix.execute.building.target_checks import (
     DeviceCode,
     no_device_code,
@@ -44,15 +45,14 @@ def read_result(path: Path) -> BuildResult:
         ) from None
 
 
-def interpret(job: Job, result: BuildResult, log: str, artifacts: Path) -> Build:
+def interpret(job: Job, result: BuildResult, log: str, artifacts: Path, command_id: str = "") -> Build:
     """Return the record of a build, whose files are in the folder `artifacts`."""
     build = Build(variant="", status="failed", machine=Machine(**asdict(result.machine), identity=machine_identity()))
     if isinstance(result.outcome, MissingTool):
         return build.model_copy(update={"reason": result.outcome.reason, "tool_missing": True})
     attempt = result.outcome
     build.commands = [_redacted(call) for call in attempt.commands]
-    build.wall = attempt.ending.wall
-    build.cpu = attempt.ending.cpu
+    add_costs(build, attempt, command_id)
     build.jobs = attempt.jobs
     build.tools = dict(attempt.tools)
     # The largest compiler, not the whole build: importing torch's build helper alone takes 600 MB.

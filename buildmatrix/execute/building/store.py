@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from buildmatrix.atomic import write_atomically
+from buildmatrix.execute import compile_store
 from buildmatrix.execute.backends.backend import Backend
 from buildmatrix.execute.building.inputs import BYTECODE_FOLDER, Inputs, inputs_of, signature
 from buildmatrix.execute.cache import Cache
@@ -114,7 +115,10 @@ class BuildStore:
         watch = Watch(Home(home))
         # The spec is written before the worker starts, and has the time by the file system's own clock.
         started_ns = (home / "spec.json").stat().st_mtime_ns
-        inputs = inputs_of(watch.events(), home, self._cache.root / "tools", started_ns)
+        # The store of compiles only stands for what it was filled from, and the wrappers have checked that.
+        compiles = f"{self._cache.root / compile_store.FOLDER}/"
+        events = [(event, text) for event, text in watch.events() if not f"{text}/".startswith(compiles)]
+        inputs = inputs_of(events, home, self._cache.root / "tools", started_ns)
         remove_tree(watch.folder)
         return inputs
 

@@ -24,6 +24,8 @@ class Experiment:
     manifest: Manifest
     jobs: dict[str, Job]  # by entry key; unsupported variants have none
     suite: Suite | None
+    reuses_compiles: bool = False  # else every build is cold
+    may_skip_timing: bool = False  # of a pair whose builds the suite cannot tell apart
 
 
 class Outline(TypedDict):
@@ -54,6 +56,7 @@ def make_experiment(
         backend=workspace.backend.name,
         fingerprint=_fingerprint(outline["kind"], workspace.backend.name, jobs, suite),
         has_suite=suite is not None,
+        benchmarks=suite.benchmark_names() if suite else [],
         **outline,
     )
     return Experiment(manifest, jobs, suite)

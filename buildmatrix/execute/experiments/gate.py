@@ -58,8 +58,9 @@ def gate_experiment(
     for plan, entries, source in ((base, base_entries, base_source), (head, head_entries, head_source)):
         variants = {variant.id: variant for variant in plan.buildable}
         jobs |= {e.key: make_job(plan.file, variants[e.id], source) for e in entries if e.id in variants}
-    suite = _choose_suite(base_suite_of(base_file, at_base.tree, head.file), suite_of(head.file), head_suite, notes)
-    return make_experiment(
+    suites = base_suite_of(base_file, at_base.tree, head.file), suite_of(head.file)
+    suite = _choose_suite(*suites, head_suite, notes)
+    experiment = make_experiment(
         workspace,
         jobs,
         suite,
@@ -77,6 +78,12 @@ def gate_experiment(
         edited_shared_code=edited_shared_code(suite, at_base.tree),
         notes=[*notes, *head.notes],
     )
+    is_suite_edited = _is_edited(*suites) or bool(experiment.manifest.edited_shared_code)
+    return replace(experiment, reuses_compiles=True, may_skip_timing=not is_suite_edited)
+
+
+def _is_edited(base: Suite | None, head: Suite | None) -> bool:
+    return (base and (base.files, base.settings.command)) != (head and (head.files, head.settings.command))
 
 
 def _choose_suite(base: Suite | None, head: Suite | None, take_head: bool, notes: list[str]) -> Suite | None:
@@ -86,7 +93,7 @@ def _choose_suite(base: Suite | None, head: Suite | None, take_head: bool, notes
     if base and head and base.has_no_tests and not head.has_no_tests:
         notes.append("The base's suite has no tests, so head's ran on both sides.")
         return head
-    if (base and (base.files, base.settings.command)) != (head and (head.files, head.settings.command)):
+    if _is_edited(base, head):
         ran = "The base's suite ran on both sides" if base else "The base has none, so none ran"
         notes.append(f"This change edits the suite. {ran}; --head-suite takes head's.")
     return base

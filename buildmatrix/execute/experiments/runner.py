@@ -9,10 +9,13 @@ from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.building.builder import Built
 from buildmatrix.execute.building.foresight import foreseen
 from buildmatrix.execute.experiments.experiment import Experiment
+from buildmatrix.execute.experiments.sameness import Change
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.timing.scheduler import NO_GPU, Scheduler
-from buildmatrix.judge.build_cost import lacks_timed_pair, needs_repeat
+from buildmatrix.judge.build_cost import lacks_timed_pair, needs_repeat, timed_by
+from buildmatrix.judge.retiming import steps_to_time
+from buildmatrix.judge.timings.identical import keys_without_timing
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Build, Manifest
 from buildmatrix.units import format_bytes, format_seconds
@@ -41,7 +44,8 @@ class Runner:
     def __init__(self, workspace: Workspace, experiment: Experiment, out: Path, run: Run | None = None) -> None:
         """Open the run folder `out`. Pass `run` if the experiment was itself read from that folder."""
         self._workspace = workspace
-        self._jobs = experiment.jobs
+        self._experiment = experiment
+        self._jobs = dict(experiment.jobs)
         self._suite = experiment.suite
         self._folder = RunFolder(out)
         self._entries = {entry.key: entry for entry in experiment.manifest.entries}
@@ -66,14 +70,19 @@ class Runner:
         wanted = self._jobs if shard is None else shard
         keys = [key for key in dict.fromkeys([*paired, *self._jobs]) if key in wanted]
         for key in keys:
+            if self.run.builds.get(key):
+                self._share_the_bases_build(key)
             self._forget_what_is_outdated(key)
         for number, key in enumerate(keys, start=1):
             if not self.run.builds[key]:
+                self._share_the_bases_build(key)
                 title = f"{self._title(key)} ({number} of {len(keys)})"
-                self._record(key, title, self._foreseen(key) or self._workspace.builder.obtain(self._jobs[key], title))
+                built = self._foreseen(key) or self._obtain(key, title)
+                built.record.runs_as = self._builds_that_run_alike(key, built)
+                self._record(key, title, built)
 
     def confirm_build_costs(self, shard: Collection[str] | None = None) -> None:
-        """Build the sides of each pair again, cold, until they were timed together and no cost looks over budget."""
+        """Build the sides of each pair again, until they were timed together and no cost looks over budget."""
         for base, head in self.run.manifest.pairs:
             if shard is not None and head not in shard:
                 continue
@@ -90,7 +99,8 @@ class Runner:
 
     def bench(self, only: set[str] | None = None, profile: bool = True) -> None:
         """Run the suite, or the tests in `only`, on every variant that built. `profile` looks into slowdowns."""
-        keys = [key for key in self._jobs if self.run.good_build(key)]
+        untimed = keys_without_timing(self.run)
+        keys = [key for key in self._jobs if self.run.good_build(key) and key not in untimed]
         if not (self._suite and keys):
             return
         connections: dict[str, Callable[[], Channel]] = {
@@ -101,6 +111,34 @@ class Runner:
     def connect(self, key: str) -> Channel:
         """Open a channel to the worker beside a variant's build."""
         return self._workspace.backend.connect(self._jobs[key], self._home(key))
+
+    def _obtain(self, key: str, title: str) -> Built:
+        return self._workspace.builder.obtain(self._jobs[key], title, cold=not self._experiment.reuses_compiles)
+
+    def _bases_of(self, key: str) -> list[str]:
+        return [base for base, head in self.run.manifest.pairs if head == key and base in self._jobs]
+
+    def _share_the_bases_build(self, key: str) -> None:
+        """Give a variant its base's job, if they differ only in documents that the base's build never looked at."""
+        for base in self._bases_of(key) if self._experiment.reuses_compiles else []:
+            change = Change(self._jobs[base], self._jobs[key], self._suite)
+            if change.may_be_beside_the_build:
+                home = self._homes.get(base) or self._workspace.builder.kept_home(change.base, self._title(base))
+                if home and change.is_beside_the_build(home):
+                    self._jobs[key] = change.base
+
+    def _builds_that_run_alike(self, key: str, built: Built) -> list[str]:
+        """Return the ids of the builds of a variant's bases that the suite cannot tell from its own."""
+        if not (self._experiment.may_skip_timing and self._suite and built.home and built.record.status == "ok"):
+            return []
+        alike, tools_of = [], self._workspace.builder.tools_identity
+        for base in self._bases_of(key):
+            old, change = self.run.good_build(base), Change(self._jobs[base], self._jobs[key], self._suite)
+            if not (old and old.build_id and tools_of(change.base) == tools_of(change.head)):
+                continue
+            if old.build_id == built.record.build_id or change.is_beside_the_suite(self._home(base), built.home):
+                alike.append(old.build_id)
+        return alike
 
     def _foreseen(self, key: str) -> Built | None:
         """Return a variant's mismatch without building it, if another's shows that it is certain."""
@@ -137,25 +175,29 @@ class Runner:
             self._folder.remove_build(builds.pop())
 
     def _time_together(self, base: str, head: str) -> None:
-        while lacks_timed_pair(self._builds(base), self._builds(head)):
+        while lacks_timed_pair(
+            self._builds(base), self._builds(head), self.run.manifest.budgets, self._entries[head].id
+        ):
             self._repeat(base, head, "to time both sides in one run")
 
     def _repeat(self, base: str, head: str, why: str) -> None:
         key = self._side_to_repeat(base, head)
         title = f"{self._title(key)} again, {why}"
-        self._record(key, title, self._workspace.builder.obtain(self._jobs[key], title, repeat=True))
+        sides = self._builds(base), self._builds(head)
+        again = steps_to_time(*sides, key == base, self.run.manifest.budgets, self._entries[head].id)
+        self._record(key, title, self._workspace.builder.repeat(self._jobs[key], title, again))
 
     def _side_to_repeat(self, base: str, head: str) -> str:
         """Choose the side that is behind. When level they take turns to go first, so that drift favours neither."""
-        base_count = self._times_built(base)
-        head_count = self._times_built(head)
+        base_count = self._times_built(base, head)
+        head_count = self._times_built(head, base)
         if base_count != head_count:
             return base if base_count < head_count else head
         return base if base_count % 2 == 1 else head
 
-    def _times_built(self, key: str) -> int:
-        """Return how many of a variant's builds this command has timed."""
-        return len([build for build in self._builds(key) if build.timed_by == self._workspace.builder.command_id])
+    def _times_built(self, key: str, other: str) -> int:
+        """Return how many of a variant's builds this command has timed well enough to compare with the other's."""
+        return len(timed_by(self._workspace.builder.command_id, self._builds(key), self._builds(other)))
 
     def _home(self, key: str) -> Path:
         """Find a build in the cache, as a resumed run must. It has to be the one that the run has recorded."""
@@ -165,7 +207,7 @@ class Runner:
         if job.prebuilt:
             self._homes[key] = builder.take_up(job, self._title(key))
         else:
-            built = builder.obtain(job, self._title(key))
+            built = builder.obtain(job, self._title(key), cold=False)
             if built.home is None or built.record.build_id != self.run.builds[key][0].build_id:
                 raise UnavailableError(f"The build of {key} changed during the run. Run the same command again.")
             self._homes[key] = built.home
@@ -192,5 +234,9 @@ class Runner:
         if record.status != "ok":
             say(f"{title}: {record.status}. {record.reason}")
         else:
-            how = "unchanged, reused" if record.reused else f"built in {format_seconds(record.wall or 0)}"
+            how = (
+                "unchanged, reused" if record.reused else f"built in {format_seconds(record.spent or record.wall or 0)}"
+            )
+            if not record.reused and (reused := record.compiles["reused"]):
+                how += f" with {reused} of {reused + record.compiles['ran']} compiles reused"
             say(f"{title}: {how}, {format_bytes(record.binary.size)}.")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from buildmatrix.errors import UnavailableError
+from buildmatrix.execute import compile_store
 from buildmatrix.execute.backends.docker.backend import CACHE_LABEL, remove_interrupted_builds
 from buildmatrix.execute.backends.docker.engine import Engine, engine_errors, find_engine
 from buildmatrix.execute.cache import Cache
@@ -14,6 +15,7 @@ from buildmatrix.execute.scratch import clear_abandoned
 
 _FOLDERS = {
     "builds": "builds",
+    compile_store.FOLDER: "stored compiles",
     "tools": "toolchains and torch",
     "downloads": "downloaded packages",
     "locks": "package locks",

@@ -7,6 +7,7 @@ from enum import Enum, auto
 
 from buildmatrix.execute.timing.spending import Spending
 from buildmatrix.judge.cells import WHOLE_SUITE
+from buildmatrix.judge.timings.identical import is_identical_pair
 from buildmatrix.judge.timings.open_tests import OpenTest, OpenTests
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Process
@@ -53,6 +54,7 @@ class Agenda:
         self._first_tests = frozenset(only) if only else None
         self._seen = OpenTests(run)
         self._spending = Spending(run.processes, time_budget)
+        self._identical = {pair for pair in run.manifest.pairs if is_identical_pair(run, *pair)}
         self._made_up: Counter[str] = Counter()  # rounds, by variant
 
     def add(self, process: Process) -> None:
@@ -127,7 +129,7 @@ class Agenda:
 
     def _pairs(self) -> list[Pair]:
         usable = set(self._usable())
-        return [(base, head) for base, head in self._run.manifest.pairs if base in usable and head in usable]
+        return [pair for pair in self._run.manifest.pairs if set(pair) <= usable and pair not in self._identical]
 
     def _undecided(self) -> dict[Pair, list[OpenTest]]:
         return {pair: self._seen.undecided(*pair) for pair in self._pairs()}

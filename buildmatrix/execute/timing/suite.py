@@ -1,9 +1,12 @@
 """The suite as a value: its files, read once, their place in the project, and the recipe's settings for it."""
 
+import ast
 import base64
 import os
 import re
 import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -66,6 +69,17 @@ class Suite:
         has_own_names = "python_functions" in own or "python_classes" in own
         return not any(has_own_names or _MAY_HOLD_A_TEST.search(content) for content in tests)
 
+    def benchmark_names(self) -> list[str]:
+        """Return the test functions that ask for `benchmark`, from the suite's text alone and so without parameters."""
+        folder = Path(self.name).parent if self.name in self.files else Path(self.name)
+        names: list[str] = []
+        for name, content in self.files.items():
+            path = Path(name)
+            if path.suffix == ".py" and path.is_relative_to(folder) and not self.settings.command:
+                with suppress(SyntaxError, ValueError):
+                    names += _benchmarks_in(ast.parse(content).body, str(path.relative_to(folder)))
+        return names
+
     def request(self) -> StoreSuite:
         """Return the request that hands this suite to a variant's agent."""
         return StoreSuite(
@@ -78,6 +92,16 @@ class Suite:
             checkout=str(self.checkout.top) if self.checkout else None,
             checkout_source=str(self.checkout.source) if self.checkout else None,
         )
+
+
+def _benchmarks_in(statements: list[ast.stmt], place: str) -> Iterator[str]:
+    for node in statements:
+        if isinstance(node, ast.ClassDef):
+            yield from _benchmarks_in(node.body, f"{place}::{node.name}")
+        elif isinstance(node, ast.FunctionDef) and node.name.startswith("test"):
+            is_reference = any("reference" in ast.unparse(mark) for mark in node.decorator_list)
+            if not is_reference and any(argument.arg == "benchmark" for argument in node.args.args):
+                yield f"{place}::{node.name}"
 
 
 def suite_of(file: RecipeFile) -> Suite | None:

@@ -19,8 +19,10 @@ from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
 from ..spec import BuildSpec, Home
 from . import artifacts, git_version, moving, stubs
 from .environment import build_environment, job_count, torch_folder
+from .footprint import note_footprint
 from .load_check import LoadCheck
 from .metadata import write_metadata
+from .progress import reporting_progress
 from .recorded_commands import recorded_commands
 from .shim import SETTINGS_FILE
 from .systems import OPTIONAL_PROGRAMS, build_commands
@@ -58,7 +60,6 @@ def _attempt(
     if spec.torch and not torch_folder():
         raise MissingToolError(f'{sys.executable} has no torch. Install it, or set tools = "managed".')
     lay_out(home, spec, toolchain, compiler_prefix)
-    (home.tools / SETTINGS_FILE).write_text(json.dumps(shim_settings(home, spec)))
     (home.out / "artifacts.json").write_text("[]")
     owner = {OWNER_VARIABLE: str(home.root)}
     env = build_environment(home, spec) | owner
@@ -67,7 +68,11 @@ def _attempt(
         raise MissingToolError(f'There is no {commands[0][0]} on PATH. Install it, or set tools = "managed".')
     if spec.stubbed:
         stubs.prepare(home.tools)
-    env |= Watch(home).start(env, [*WRAPPED_PROGRAMS, *OPTIONAL_PROGRAMS])
+    watching = Watch(home).start(env, [*WRAPPED_PROGRAMS, *OPTIONAL_PROGRAMS])
+    env |= watching
+    # The store goes by what the watcher sees.
+    store = json.loads(home.store_request.read_text()) if watching and home.store_request.exists() else None
+    (home.tools / SETTINGS_FILE).write_text(json.dumps(shim_settings(home, spec, store)))
     with git_version.repository(home, spec.git_tag, env["PATH"], log):
         # Ties with the copied files are impossible to tell apart, so wait out the file system's clock tick.
         (home.out / "artifacts.json").touch()
@@ -75,12 +80,16 @@ def _attempt(
         time.sleep(_CLOCK_TICK_SECONDS)
 
         load_check = None if spec.stubbed else LoadCheck(home, spec, owner, log)
-        ending = _run_timed(commands, home, env, spec.timeout, log)
-        calls = recorded_commands(home, spec)
+        with reporting_progress(home):
+            ending = _run_timed(commands, home, env, spec.timeout, log)
+        calls, trials = recorded_commands(home, spec)
         has_succeeded = ending.exit_code == 0 and not any(call.stopped_the_build for call in calls)
         if has_succeeded and spec.system == "setuptools" and spec.writes_metadata:
             write_metadata(home.source, env, log)
     products = _collect_products(home, spec, copied_at, load_check, env["PATH"]) if has_succeeded else None
+    events = Watch(home).events()
+    if products:
+        note_footprint(home, events, moving.note_written(home, copied_at, products.artifacts))
     if products and products.loading.error:
         log.write(f"Loading failed: {products.loading.error}\n")
     return Attempt(
@@ -89,8 +98,9 @@ def _attempt(
         job_count(spec),
         calls,
         products,
-        ran_device_compiler=any(path.endswith("/cicc") for _, path in Watch(home).events()),
+        ran_device_compiler=any(path.endswith("/cicc") for _, path in events),
         ran_a_stub=(home.tools / stubs.RAN_MARKER).exists(),
+        trials=trials,
     )
 
 
@@ -98,7 +108,6 @@ def _collect_products(home: Home, spec: BuildSpec, copied_at: int, load_check: L
     """Return what the build wrote. A probe's files are empty, so it has no load check."""
     found = artifacts.find_artifacts(home.source, spec.artifacts, copied_at)
     (home.out / "artifacts.json").write_text(json.dumps(found))
-    moving.note_written(home, copied_at, found)
     compilers = artifacts.object_compilers(home.source, copied_at)
     others = [] if spec.artifacts else artifacts.other_products(home.source, found, copied_at)
     try:

@@ -12,8 +12,8 @@ from .toolchain import link_runtimes, system_nvcc
 _NOT_NEEDED_TO_RUN = (".o", ".d", ".pyc", ".gch", ".ninja", ".ninja_deps", ".ninja_log")
 
 
-def note_written(home: Home, since_ns: int, found: list[str]) -> None:
-    """List the files that the build wrote and that running it may need, for `pack`."""
+def note_written(home: Home, since_ns: int, found: list[str]) -> list[str]:
+    """Return the files that the build wrote and that running it may need, and list them for `pack`."""
     written = set(found)
     for folder, subfolders, names in os.walk(home.source):
         subfolders[:] = [name for name in subfolders if name != "CMakeFiles"]
@@ -21,6 +21,7 @@ def note_written(home: Home, since_ns: int, found: list[str]) -> None:
             if (path.is_symlink() or path.is_file()) and path.lstat().st_ctime_ns > since_ns:
                 written.add(str(path.relative_to(home.source)))
     (home.out / "written.json").write_text(json.dumps(sorted(written)))
+    return sorted(written)
 
 
 def pack(home: Home, archive: Path) -> None:

@@ -14,21 +14,21 @@ from .side_products import is_cmake_trial
 BUILD_FOLDER = "/<build-folder>"
 
 
-def recorded_commands(home: Home, spec: BuildSpec) -> list[CompilerCall]:
-    """Return the build's compiler calls, apart from those with which CMake tries the compilers out."""
+def recorded_commands(home: Home, spec: BuildSpec) -> tuple[list[CompilerCall], list[CompilerCall]]:
+    """Return the build's own compiler calls, and those with which CMake tries the compilers out."""
     log = home.tools / COMMANDS_FILE
     if not log.exists():
-        return []
-    calls = []
+        return [], []
+    calls: list[CompilerCall] = []
+    trials: list[CompilerCall] = []
     for line in log.read_text().splitlines():
         try:
             call = CompilerCall(**json.loads(line))
         except ValueError:
             continue  # cut short by a time limit or a full disk
         call = _without_own_paths(call, home, spec)
-        if not is_cmake_trial(call.sources, call.arguments):
-            calls.append(call)
-    return calls
+        (trials if is_cmake_trial(call.sources, call.arguments) else calls).append(call)
+    return calls, trials
 
 
 def _without_own_paths(call: CompilerCall, home: Home, spec: BuildSpec) -> CompilerCall:

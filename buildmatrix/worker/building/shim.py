@@ -15,6 +15,7 @@ import time
 from .. import compiler_command
 from ..compiler_command import Argument, Kind, Tool, escaped_for_nvcc, read, target_options, targets_of
 from . import shown_gpu, targets
+from .compiler_run import CompilerRun
 from .early_stop import is_certain_mismatch
 from .side_products import is_cmake_trial, is_feature_check
 
@@ -26,10 +27,7 @@ SETTINGS_FILE = "shim.json"
 COMMANDS_FILE = "commands.jsonl"
 PLACEHOLDER = "--buildmatrix-flag-{}-"
 _ANY_PLACEHOLDER = re.compile(PLACEHOLDER.format(r"\d+"))
-_BYTES_PER_KIB = 1024
-_MILLISECONDS_PER_SECOND = 1000
 _SIGNAL_EXIT_BASE = 128  # a shell reports death by signal N as 128 + N
-_TIME_TABLE_COLUMNS = 8
 _USUAL_TOOLKIT = re.compile(r"^/usr/local/cuda(?:-[\d.]+)?(?=/)")
 
 
@@ -129,25 +127,6 @@ def _handles_code(arguments: list[Argument]) -> bool:
     return any(file.is_source or (file.value or "").endswith((".o", ".a")) for file in files)
 
 
-def _take_seconds_by_arch(table: str) -> dict[str, float]:
-    """Return the time that nvcc's `--time` table gives each architecture and the host, and delete the table."""
-    if not os.path.exists(table):
-        return {}
-    with open(table, errors="replace") as file:
-        rows = [[column.strip() for column in line.split(",")] for line in file]
-    os.unlink(table)
-    seconds: dict[str, float] = {}
-    for row in rows:
-        if len(row) < _TIME_TABLE_COLUMNS or row[-1] != "ms":
-            continue
-        _source, phase, *_files, arch, _tool, milliseconds, _unit = row
-        # nvcc labels its host passes with the last architecture.
-        on_device = arch and (phase in ("cicc", "ptxas", "nvlink") or "preprocessing 1" in phase)
-        key = arch.partition("_")[2] if on_device else "host"
-        seconds[key] = seconds.get(key, 0) + float(milliseconds) / _MILLISECONDS_PER_SECOND
-    return seconds
-
-
 def _as_the_variant_asks(
     words: list[str], role: str, tools: str, settings: "ShimSettings"
 ) -> tuple[list[str], list[str]]:
@@ -166,17 +145,24 @@ def _as_the_variant_asks(
     return words, replaced
 
 
-def _run(real: str, words: list[str], table: str) -> dict[str, object]:
-    """Run the compiler, and return the fields of its record that tell how that went."""
-    started = time.perf_counter()
-    pid = os.posix_spawn(real, [real, *words], {**os.environ, "BUILDMATRIX_IN_COMPILER": "1"})
-    _, status, usage = os.wait4(pid, 0)
-    return {
-        "seconds": time.perf_counter() - started,
-        "peak_memory": usage.ru_maxrss * _BYTES_PER_KIB,
-        "exit_code": os.waitstatus_to_exitcode(status),
-        "arch_seconds": _take_seconds_by_arch(table),
-    }
+def _compile(
+    real: str, words: list[str], tool: Tool, tools: str, settings: "ShimSettings", is_check: bool
+) -> dict[str, object]:
+    """Have the command carried out, and return the fields of its record that tell how that went."""
+    arguments = read(expand_response_files(words, tool), tool)
+    sources = compiler_command.sources(arguments)
+    if is_check and settings["gpus"] and any(map(shown_gpu.asks_the_runtime, sources)):
+        header = ["-include", os.path.join(tools, shown_gpu.HEADER)]
+        words, arguments = [*words, *header], [*arguments, *read(header, tool)]
+        if not any("CompilerABI" in source for source in sources):  # CMake asks that of every project
+            open(os.path.join(tools, shown_gpu.CAPABILITY_MARKER), "a").close()
+    splits_time = tool is Tool.NVCC and not _has_option(arguments, "-time")
+    store = None if _is_for_unwrapped_nvcc(sources) else settings["store"]
+    return CompilerRun(real, words, tools, splits_time).through_the_store(arguments, store)
+
+
+def _is_for_unwrapped_nvcc(sources: list[str]) -> bool:
+    return any("tmpxft_" in source for source in sources)
 
 
 def _record(tools: str, call: dict[str, object]) -> None:
@@ -194,6 +180,7 @@ def _stop_the_build(tools: str) -> None:
 
 def main() -> int:
     """Run the compiler, and return its exit code. The arguments are the tools folder, a role and the command."""
+    started = time.monotonic() - time.process_time()  # Python's own start is part of the command's turn
     tools, role, real, *words = sys.argv[1:]
     tool = compiler_command.tool_of(role)
     settings = read_settings(tools)
@@ -214,8 +201,7 @@ def main() -> int:
     }  # fmt: skip
     build_started = os.path.getmtime(os.path.join(tools, SETTINGS_FILE))
     is_check = is_cmake_trial(sources, expanded) or is_feature_check(sources, build_started)
-    is_for_unwrapped_nvcc = any("tmpxft_" in source for source in sources)
-    if role in settings["stubbed"] and not (is_check or is_for_unwrapped_nvcc):
+    if role in settings["stubbed"] and not (is_check or _is_for_unwrapped_nvcc(sources)):
         from .stubs import StubbedCompile
 
         stubbed = StubbedCompile(tools, role, real, expanded, settings)
@@ -225,15 +211,8 @@ def main() -> int:
         _stop_the_build(tools)
         return 1
     else:
-        table = os.path.join(tools, f"time-{os.getpid()}.csv")
-        if tool is Tool.NVCC and not _has_option(arguments, "-time"):
-            words = [*words, "--time", table]
-        if is_check and settings["gpus"] and any(map(shown_gpu.asks_the_runtime, sources)):
-            words = [*words, "-include", os.path.join(tools, shown_gpu.HEADER)]
-            if not any("CompilerABI" in source for source in sources):  # CMake asks that of every project
-                open(os.path.join(tools, shown_gpu.CAPABILITY_MARKER), "a").close()
-        call |= _run(real, words, table)
-    _record(tools, call)
+        call |= _compile(real, words, tool, tools, settings, is_check)
+    _record(tools, call | {"started": started, "ended": time.monotonic()})
     code = call["exit_code"]
     assert isinstance(code, int)
     return code if code >= 0 else _SIGNAL_EXIT_BASE + abs(code)

@@ -10,6 +10,7 @@ import sys
 from typing import TypedDict
 
 from ..spec import BuildSpec, Home
+from .compile_store.records import StoreRequest
 from .shim import PLACEHOLDER
 from .toolchain import driver_names, syntax_only_option
 
@@ -32,6 +33,7 @@ class ShimSettings(TypedDict):
     python_prefix: str
     source: str
     syntax_only: list[str]  # the option that ends nvcc after its front end, if this nvcc has it
+    store: StoreRequest | None  # None: no compile is stored or reused
     # These are the spec's.
     command: str
     gencode: list[str]
@@ -45,7 +47,7 @@ class ShimSettings(TypedDict):
     syntax_seconds: float
 
 
-def shim_settings(home: Home, spec: BuildSpec) -> ShimSettings:
+def shim_settings(home: Home, spec: BuildSpec, store: StoreRequest | None = None) -> ShimSettings:
     """Return the settings of this variant's wrappers, which are already laid out."""
     settings = ShimSettings(
         added=None,
@@ -54,6 +56,7 @@ def shim_settings(home: Home, spec: BuildSpec) -> ShimSettings:
         python_prefix=sys.base_prefix,
         source=str(home.source.resolve()),
         syntax_only=syntax_only_option(home) if spec.stubbed else [],
+        store=store,
         command=spec.command or "",
         gencode=spec.gencode,
         stand_in_targets=spec.stand_in_targets,

@@ -1,8 +1,10 @@
 /* Notes every path that a build looks at. It is preloaded into each of the build's processes.
  *
  * Each event is one letter, a text and a zero byte, appended to LOG. watching.py names the letters, and defines HOME,
- * LOG, SEEN, SEEN_SLOTS and SELF. The notes are made with bare system calls and without allocating, since they are
- * also made after vfork, and before a sanitizer has started.
+ * LOG, COMMAND_LOG, SEEN, SEEN_SLOTS and SELF. The notes are made with bare system calls and without allocating, since
+ * they are also made after vfork, and before a sanitizer has started.
+ *
+ * The processes of one compiler command also write to a log of their own, which the variable COMMAND_LOG names.
  */
 #define _GNU_SOURCE
 #include <dirent.h>
@@ -21,26 +23,43 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { FOUND = 'F', ABSENT = 'A', TRIED = 'T', LISTED = 'L', CREATED = 'C', ESCAPED = 'E' };
+enum { FOUND = 'F', ABSENT = 'A', TRIED = 'T', LISTED = 'L', CREATED = 'C', ESCAPED = 'E', VARIABLE = 'V' };
 enum { HEADER_BYTES = 4096, MOST_INTERPRETERS = 4, SEARCH_LIST_BYTES = 16384 };
 
 /* ---- The log ---- */
 
-/* The hashes of recent events, shared by all processes, so that a header is noted once and not for each compile.
- * The first slot is set instead when an event could not be written. */
+/* Two tables of the hashes of recent events, shared by all processes, so that a log has each header once: one for the
+ * build's log, and one for those of its commands. The first slot is set instead when an event could not be written. */
 static volatile uint64_t *seen;
 
-static void append(const char *event) {
+/* getenv, which is stood in for below. It calls nothing, since a sanitizer uses it before its own strlen is ready. */
+static char *value_of(const char *name) {
+  for (char **variable = environ; variable && *variable; variable++) {
+    size_t length = 0;
+    while (name[length] && name[length] == (*variable)[length]) length++;
+    if (length && !name[length] && (*variable)[length] == '=') return *variable + length + 1;
+  }
+  return NULL;
+}
+
+static void append_to(const char *path, size_t table, const char *event) {
   uint64_t hash = 14695981039346656037u; /* FNV-1a */
+  for (const char *letter = path; *letter; letter++) hash = (hash ^ (unsigned char)*letter) * 1099511628211u;
   size_t length = 0;
   for (; event[length]; length++) hash = (hash ^ (unsigned char)event[length]) * 1099511628211u;
-  size_t slot = 1 + hash % (SEEN_SLOTS - 1);
+  size_t slot = table * (SEEN_SLOTS / 2) + 1 + hash % (SEEN_SLOTS / 2 - 1);
   if (seen && seen[slot] == hash) return;
-  long log = syscall(SYS_openat, AT_FDCWD, LOG, O_WRONLY | O_APPEND | O_CLOEXEC);
+  long log = syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_APPEND | O_CLOEXEC);
   int is_written = log >= 0 && syscall(SYS_write, log, event, length + 1) == (long)length + 1;
   if (log >= 0) syscall(SYS_close, log);
   if (seen && is_written) seen[slot] = hash;
   if (seen && !is_written) seen[0] = 1;
+}
+
+static void append(const char *event) {
+  const char *command_log = value_of(COMMAND_LOG);
+  if (command_log) append_to(command_log, 1, event);
+  if (event[0] != VARIABLE) append_to(LOG, 0, event);
 }
 
 static int starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
@@ -237,6 +256,22 @@ const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
 
 typedef const char *Text;
 typedef char *const *Texts;
+
+static char *note_variable(Text name) {
+  if (value_of(COMMAND_LOG)) {
+    char event[NAME_MAX + 2];
+    size_t length = 0;
+    for (; name[length] && length < NAME_MAX; length++) event[length + 1] = name[length];
+    event[0] = VARIABLE;
+    event[length + 1] = 0;
+    int saved = errno;
+    append(event);
+    errno = saved;
+  }
+  return value_of(name);
+}
+STAND_IN(char *, getenv, (Text name)) { return note_variable(name); }
+STAND_IN(char *, secure_getenv, (Text name)) { return note_variable(name); }
 
 #define OPEN(name, parameters, arguments, folder) \
   STAND_IN(int, name, parameters) { \

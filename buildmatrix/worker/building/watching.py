@@ -1,4 +1,4 @@
-"""Has a build note all that it reads, by preloading watcher.c into its processes. The host interprets the notes."""
+"""Has a build note all that it reads, by preloading watcher.c into its processes."""
 
 import os
 import subprocess
@@ -7,8 +7,9 @@ from enum import Enum
 from pathlib import Path
 
 from ..spec import Home
+from .compile_store import COMMAND_LOG_VARIABLE
 
-_SEEN_SLOTS = 1 << 18
+_SEEN_SLOTS = 1 << 19
 _SLOT_BYTES = 8
 # glibc 2.27 changed what glob expects of its caller. Older programs must keep the older function.
 _VERSION_SCRIPT = "GLIBC_2.27 { global: glob; glob64; };\n"
@@ -24,6 +25,7 @@ class Event(Enum):
     LISTED = "L"
     CREATED = "C"
     ESCAPED = "E"  # its text is no path, but says how the build got out of sight
+    VARIABLE = "V"  # its text is the name of one that was looked up. Only a command's own log has these
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,10 @@ class Watch:
         self._note(Event.TRIED, [*_LOADER_FILES, *map(os.path.abspath, searched)])
         return {"LD_PRELOAD": f"{env.get('LD_PRELOAD', '')} {preloaded}".strip()}
 
-    def events(self) -> list[tuple[Event, str]]:
-        """Return what the build did, in order. A lost or damaged note counts as an escape."""
+    def events(self, command_log: Path | None = None) -> list[tuple[Event, str]]:
+        """Return what the build did, or one of its commands, in order. A lost or damaged note counts as an escape."""
         try:
-            notes = os.fsdecode(self._log.read_bytes()).split("\0")[:-1]
+            notes = os.fsdecode((command_log or self._log).read_bytes()).split("\0")[:-1]
             events = [(Event(note[:1]), note[1:]) for note in notes]
             with self._seen.open("rb") as seen:
                 is_whole = bool(events) and not any(seen.read(_SLOT_BYTES))
@@ -87,6 +89,7 @@ class Watch:
 
     def _compile(self, library: Path, preloaded: str, env: dict[str, str]) -> None:
         texts = {"HOME": self.home.root, "LOG": self._log, "SEEN": self._seen, "SELF": preloaded}
+        texts["COMMAND_LOG"] = COMMAND_LOG_VARIABLE
         defines = [f"#define {name} {_c_string(str(text))}\n" for name, text in texts.items()]
         (self.folder / "settings.h").write_text("".join(defines) + f"#define SEEN_SLOTS {_SEEN_SLOTS}\n")
         (self.folder / "versions").write_text(_VERSION_SCRIPT)

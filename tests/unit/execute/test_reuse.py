@@ -39,7 +39,7 @@ class FakeBackend:
     def prepare(self, job):
         return self.tools
 
-    def build(self, job, home):
+    def build(self, job, home, store, hear):
         self.homes.append(home)
         for name in FILES:
             (home / name).parent.mkdir(parents=True, exist_ok=True)
@@ -126,7 +126,7 @@ def test_a_command_times_a_cached_build_once(backend, job):
     builder = Builder(Cache(), backend)
     assert not builder.obtain(job, "it").record.was_timed_here
     backend.ending = replace(backend.ending, wall=3.0)
-    builder.obtain(job, "it", repeat=True)
+    builder.repeat(job, "it", again=[])
     record = builder.obtain(job, "it").record
     assert (record.was_timed_here, record.wall) == (True, 3.0)
 

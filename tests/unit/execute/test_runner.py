@@ -29,7 +29,10 @@ class FakeBuilder:
     def stands(self, job, title, record):
         return True
 
-    def obtain(self, job, title, repeat=False):
+    def repeat(self, job, title, again):
+        return self.obtain(job, title)
+
+    def obtain(self, job, title, cold=True):
         outcome = self.outcomes.get(job.variant.id, {})
         if isinstance(outcome, BaseException):
             raise outcome

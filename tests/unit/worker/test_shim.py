@@ -43,7 +43,7 @@ class Wrapped:
 
     @property
     def calls(self):
-        return recorded_commands(self.home, self.spec)
+        return recorded_commands(self.home, self.spec)[0]
 
 
 @pytest.mark.parametrize(

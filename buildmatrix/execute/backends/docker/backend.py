@@ -6,12 +6,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from buildmatrix.execute.backends.backend import Backend
+from buildmatrix.execute.backends.backend import Backend, Hear
 from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.backends.docker.dockerfile import HOME, Stage, render_dockerfile, stages_of, worker_command
 from buildmatrix.execute.backends.docker.engine import Engine, ImageBuildError, engine_errors
 from buildmatrix.execute.backends.docker.image_context import ImageContext
 from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.compile_store import StoreUse
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.progress import say, step
@@ -19,6 +20,8 @@ from buildmatrix.execute.scratch import clear_abandoned
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.lock_files import lock_files
 from buildmatrix.worker import machine
+from buildmatrix.worker.building.watching import Watch
+from buildmatrix.worker.spec import Home
 
 CACHE_LABEL = "buildmatrix.cache"
 
@@ -58,7 +61,7 @@ class DockerBackend(Backend):
                 if not self._engine.image_id(tag):
                     network = job.environment.network or self._engine.default_network()
                     with step(f"Installing {title} in an image"):
-                        self._build_stage(context, folders, text, tag, network)
+                        self._build_stage(self._written(context, folders), text, tag, network)
                     say(f"Installed {title} in an image.")
             images[stage.name] = self._engine.require_image(tag)
         return images
@@ -69,29 +72,39 @@ class DockerBackend(Backend):
         body = re.sub(r"--from=(\S+)", lambda name: f"--from={images.get(name[1], name[1])}", stage.instructions)
         return f"FROM {parent}{body}"
 
-    def _build_stage(self, context: ImageContext, folders: list[str], text: str, tag: str, network: str) -> None:
+    def _written(self, context: ImageContext, folders: list[str]) -> Path:
+        """Return a new folder that holds these folders of a context."""
         path = Path(tempfile.mkdtemp(dir=self._scratch))
         for folder in folders:
             context.write(folder, path)
+        return path
+
+    def _build_stage(self, path: Path, text: str, tag: str, network: str, hear: Hear | None = None) -> None:
         first, _, rest = text.partition("\n")
         (path / "Dockerfile").write_text(f"{first}\nLABEL {CACHE_LABEL}={key_of(self._cache.root)}\n{rest}")
         # Noted first, so that `clean` knows of it whenever the run is stopped.
         (self._cache.folder("images") / key_of(tag)).write_text(tag)
         try:
-            self._engine.build(path, tag, network)
+            self._engine.build(path, tag, network, hear)
         except ImageBuildError as error:
             lines = [line.strip() for line in str(error).splitlines() if line.strip() and "--->" not in line]
             cause = " ".join(line for line in lines if not line.startswith(("Step ", "Removing ")))[-500:]
             advice = "Check the base image, the build network and the CA bundle, or use --backend local."
             raise ToolchainError(f"The image cannot be built: {cause}. {advice}") from None
 
-    def build(self, job: Job, home: Path) -> None:
+    def build(self, job: Job, home: Path, store: StoreUse | None = None, hear: Hear | None = None) -> None:
         with engine_errors():
             context, stage = ImageContext(self._cache, job), self._stages(job)[-1]
             text = self._standalone(stage, self._toolchain_images(job))
-            self._build_stage(context, list(filter(stage.copies, context.folders)), text, self.image_of(home), "none")
+            path = self._written(context, list(filter(stage.copies, context.folders)))
+            if store:
+                Watch(Home(path / "variant")).folder.mkdir()
+                store.bring(path / "variant")
+            self._build_stage(path, text, self.image_of(home), "none", hear)
             home.mkdir(parents=True, exist_ok=True)
             self._engine.copy_out(self.image_of(home), f"{HOME}/out", home)
+        if store:
+            store.take_back(home)
 
     def image_of(self, home: Path) -> str:
         return f"buildmatrix/variant:{key_of(home)}"

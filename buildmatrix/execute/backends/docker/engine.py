@@ -18,6 +18,7 @@ from urllib3.exceptions import HTTPError
 
 from buildmatrix.errors import UnavailableError
 from buildmatrix.execute import archives
+from buildmatrix.execute.backends.backend import Hear
 from buildmatrix.execute.backends.docker.channel import ContainerChannel
 from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import machine_identity
@@ -95,7 +96,7 @@ class Engine:
         """Return the network to install tools on: the bridge, or the host's if there is none."""
         return "default" if self.api.networks(names=["bridge"]) else "host"
 
-    def build(self, context: Path, tag: str, network: str) -> None:
+    def build(self, context: Path, tag: str, network: str, hear: Hear | None = None) -> None:
         """Build a context into an image, and delete the context. It is always cold: reuse is decided by tag."""
         archive = context.with_name(f"{context.name}.tar")
         # GNU format has no sub-second times, which would make some copied files newer than others.
@@ -112,6 +113,8 @@ class Engine:
                 fileobj=file, custom_context=True, tag=tag, decode=True, timeout=None, **options
             ):
                 output.append(event.get("stream", ""))
+                if hear:
+                    hear(output[-1])
                 if "error" in event:
                     text = re.sub(r"\x1b\[[\d;]*m", "", "".join(output)) + event["error"]
                     if os.strerror(errno.ENOSPC).lower() in text.lower():

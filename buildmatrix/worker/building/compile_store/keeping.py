@@ -1,0 +1,146 @@
+"""Makes an entry of a command that has just run, from what the watcher saw it do."""
+
+import json
+import os
+import re
+import stat
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+from ...compiler_command import output_of, sources
+from ...spec import Home
+from ..watching import Event, Watch
+from .command import StoredCommand
+from .entries import write_entry
+from .passing_names import holds_a_piece_of_the_home
+from .records import Cost, Manifest, Output, Reads, Summary
+from .states import ABSENT, digest_of, masked_digest
+
+_NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))/")
+_LONGEST_SCRIPT = 1 << 20
+# Compilers look these up, and they say only where to work and with how many processes.
+_IDLE_VARIABLES = {"TMPDIR", "TMP", "TEMP", "MAKEFLAGS", "MFLAGS", "MAKELEVEL", "LD_PRELOAD", "OLDPWD", "SHLVL", "_"}
+
+History = dict[str, list[Event]]
+
+
+class _UnstorableError(Exception):
+    """What the command read or wrote is not known for certain."""
+
+
+def keep(
+    command: StoredCommand, log: str, started_ns: int, printed: list[str], cost: Cost, time_table: str
+) -> str | None:
+    """Store a command that succeeded, and return its entry's identity, or None if it cannot be stored."""
+    events = [(event, text) for event, text in Watch(Home(Path(command.home))).events(Path(log)) if text != time_table]
+    try:
+        return _keep(command, events, started_ns, printed, cost)
+    except (_UnstorableError, OSError):
+        return None
+
+
+def _keep(
+    command: StoredCommand, events: list[tuple[Event, str]], started_ns: int, printed: list[str], cost: Cost
+) -> str:
+    if any(event is Event.ESCAPED for event, _ in events):
+        raise _UnstorableError
+    history: History = defaultdict(list)
+    for event, text in events:
+        if event is not Event.VARIABLE and not _NOT_FILES.match(f"{text}/"):
+            history[text].append(event)
+    created = {os.path.realpath(path) for path, seen in history.items() if Event.CREATED in seen}
+    outputs, contents = _outputs(command, created)
+    paths, listings = _paths_read(command, history, created, started_ns)
+    names = {text for event, text in events if event is Event.VARIABLE} | _named_by_scripts(paths)
+    variables = {name: command.variable(name) for name in sorted(names - _IDLE_VARIABLES)}
+    reads = Reads(
+        # The project's own files come first, since a change is most likely there.
+        paths={command.masked(p): paths[p] for p in sorted(paths, key=lambda p: (not p.startswith(command.home), p))},
+        listings={command.masked(path): names for path, names in sorted(listings.items())},
+        variables={name: value for name, value in variables.items() if not name.startswith("BUILDMATRIX_")},
+    )
+    identity = digest_of(json.dumps([command.key, reads], sort_keys=True).encode())
+    manifest = Manifest(
+        names=command.names, reads=reads, outputs=outputs, printed=[command.masked(text) for text in printed], cost=cost
+    )
+    path = os.path.join(command.home, command.request["write_to"], command.key, identity)
+    write_entry(path, _summary(command, paths, outputs), manifest, contents)
+    return identity
+
+
+def _outputs(command: StoredCommand, created: set[str]) -> tuple[list[Output], list[bytes]]:
+    """Return the files that the command has left, and the content of each."""
+    paths = sorted(path for path in created if os.path.isfile(path))
+    named = output_of(command.arguments)
+    rewrites_an_input = any(os.path.realpath(path) in created for path in command.inputs)
+    if not paths or rewrites_an_input or (named and (os.path.islink(named) or os.path.realpath(named) not in paths)):
+        raise _UnstorableError
+    outputs, contents = [], []
+    for path in paths:
+        content = Path(path).read_bytes()
+        makes_code = bool(sources(command.arguments)) or any("lto" in arg.spelling for arg in command.arguments)
+        if makes_code and holds_a_piece_of_the_home(content, command.names):
+            raise _UnstorableError
+        mode, digest = stat.S_IMODE(os.stat(path).st_mode), masked_digest(content, command.names)
+        outputs.append(Output(path=command.masked(path), mode=mode, size=len(content), digest=digest))
+        contents.append(content)
+    return outputs, contents
+
+
+def _paths_read(
+    command: StoredCommand, history: History, created: set[str], started_ns: int
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the state of each path that the command looked at and did not write, and of each folder that it listed."""
+    states = command.fresh_states()
+    real_folder = cache(os.path.realpath)
+    temporary = os.path.realpath(os.environ.get("TMPDIR") or "/tmp")
+    paths, listings = {}, {}
+    for path, seen in history.items():
+        folder, name = os.path.split(path)
+        place = os.path.normpath(os.path.join(real_folder(folder), name))
+        if place in created or real_folder(folder) in created or place == temporary:
+            continue
+        state = states.of(path)
+        if state == ABSENT:
+            if name.startswith("tmpxft_") or (Event.FOUND in seen and real_folder(folder) == temporary):
+                continue  # a temporary file of its own
+            if Event.FOUND in seen and not os.path.islink(path):
+                raise _UnstorableError
+            # One missing folder stands for the thousands of headers that were looked for in it.
+            while states.of(parent := os.path.dirname(path)) == ABSENT:
+                path = parent
+        elif Event.ABSENT in seen or (os.path.isfile(path) and os.stat(path).st_ctime_ns > started_ns):
+            raise _UnstorableError  # it changed meanwhile
+        paths[path] = state
+        if Event.LISTED in seen:
+            listings[path] = states.listing(path)
+    return paths, listings
+
+
+def _named_by_scripts(paths: dict[str, str]) -> set[str]:
+    """Return the variables that a script in front of a compiler may read. A shell does that out of sight."""
+    names: set[str] = set()
+    for path in paths:
+        if os.access(path, os.X_OK) and os.path.isfile(path):
+            with open(path, "rb") as file:
+                if file.read(len(b"#!")) == b"#!":
+                    text = os.fsdecode(file.read(_LONGEST_SCRIPT))
+                    names.update(re.findall(r"(?<=\$)\w+|(?<=\$\{)\w+|\b[A-Z][A-Z0-9_]+\b", text, re.ASCII))
+    return names
+
+
+def _summary(command: StoredCommand, paths: dict[str, str], outputs: list[Output]) -> Summary:
+    home = Home(Path(command.home))
+    build_started = (home.out / "artifacts.json").stat().st_ctime_ns
+    summary = Summary(
+        tools=command.request["tools"], sources={}, objects=[], products=[output["digest"] for output in outputs]
+    )
+    source = f"{home.source}/"
+    for path, state in paths.items():
+        if path.startswith(source) and os.path.isfile(path) and os.path.realpath(path).startswith(source):
+            if os.stat(path).st_ctime_ns <= build_started:
+                summary["sources"][os.path.realpath(path).removeprefix(source)] = state
+            elif path.endswith(".o"):
+                summary["objects"].append(state)
+    return summary
