@@ -39,7 +39,7 @@ class FakeBackend:
     def prepare(self, job):
         return self.tools
 
-    def build(self, job, home, store, hear):
+    def build(self, job, home, store=None, hear=None):
         self.homes.append(home)
         for name in FILES:
             (home / name).parent.mkdir(parents=True, exist_ok=True)
