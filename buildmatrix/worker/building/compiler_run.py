@@ -60,7 +60,7 @@ class CompilerRun:
 
     def _run_watched(self, log: str, command_id: str) -> tuple[int, "Cost", list[str]]:
         """Run the compiler with a log of its own for the watcher. Pass on what it prints, and return that too."""
-        captures = [os.memfd_create(name) for name in ("output", "errors")]
+        captures = [_nameless_file(f"{self._prefix}.{name}") for name in ("output", "errors")]
         exit_code, cost = self._run({COMMAND_LOG_VARIABLE: log}, captures, command_id)
         printed = []
         for stream, capture in zip((sys.stdout, sys.stderr), captures, strict=True):
@@ -84,6 +84,13 @@ class CompilerRun:
             "arch_seconds": _take_seconds_by_arch(self._table),
             "timed_by": command_id,
         }
+
+
+def _nameless_file(path: str) -> int:
+    """Return a descriptor of a new file that goes when it is closed. conda's Python has no `os.memfd_create`."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
+    os.unlink(path)
+    return descriptor
 
 
 def _take_seconds_by_arch(table: str) -> dict[str, float]:
