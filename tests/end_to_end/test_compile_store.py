@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from projects import KERNEL, in_process
 
 SYSTEM = '[environment]\ntools = "system"\n'
@@ -16,9 +17,9 @@ MAKEFILE = f"""
 include flags.mk
 FLAGS += -Iearly -Ilate -I$(OUTSIDE)
 libwork.so: kernel.o one.o two.o
-\tg++ -shared $^ -o $@
+\tnvcc {TARGETS} -shared $^ -o $@
 kernel.o: kernel.cu made.h
-\tnvcc -ccbin $(HOST) {TARGETS} -Xcompiler=-fPIC $(FLAGS) -c $< -o $@
+\tnvcc {TARGETS} -Xcompiler=-fPIC $(FLAGS) -c $< -o $@
 %.o: %.cpp made.h
 \tg++ -fPIC $(FLAGS) -c $< -o $@
 made.h: value.txt
@@ -50,8 +51,9 @@ int two[] = {SHADOWED, OPTIONAL, MADE, COMPILER};
 
 def code_of(library):
     """The host and device code of a library. Its symbol table has a name that nvcc makes up anew each time."""
-    sections = [f"--only-section={name}" for name in (".text", ".rodata", ".data", ".nv_fatbin")]
-    return subprocess.check_output(["objcopy", "--output-target=binary", *sections, library, "/dev/stdout"])
+    with library.open("rb") as file:
+        section = ELFFile(file).get_section_by_name
+        return [section(name).data() for name in (".text", ".rodata", ".data", ".nv_fatbin")]
 
 
 def test_after_each_random_edit_the_reused_build_equals_a_cold_one(project, nvcc, tmp_path, monkeypatch):
@@ -84,7 +86,7 @@ def test_after_each_random_edit_the_reused_build_equals_a_cold_one(project, nvcc
         "a flag": lambda value: project.write({"flags.mk": f"FLAGS = -DFLAG={value}\n"}),
         "the compiler": compiler,
     }
-    command = ["make", "-j2", f"OUTSIDE={outside}", f"HOST={nvcc.host}"]
+    command = ["make", "-j2", f"OUTSIDE={outside}"]
     project.write({"Makefile": MAKEFILE, "two.cpp": SECOND_SOURCE, "late/shadowed.h": "#define SHADOWED 0\n"})
     project.recipe(" ".join(command), f'{SYSTEM}[matrix.archs]\nboth = "8.0;9.0"')
     for edit in edits.values():

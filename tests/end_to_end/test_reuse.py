@@ -127,5 +127,5 @@ def test_a_gate_builds_one_commit_once_and_times_a_cached_base_again(project):
     project.host(SYSTEM).commit()
     same = project("gate", "--base", "main")
     assert (same.err.count("Building"), same.delta("build_time")["verdict"]) == (1, "same")
-    changed = project.write({"notes.txt": "new"})("gate", "--base", "main")
+    changed = project.write({"work.cpp": WORK + "int more;"})("gate", "--base", "main")
     assert "Building base default again, to time both sides in one run" in changed.err

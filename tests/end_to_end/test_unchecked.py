@@ -12,7 +12,7 @@ def test_timed(benchmark): benchmark(int)
 
 def test_a_skipped_benchmark_is_unchecked_and_a_skipped_plain_test_is_not(project):
     project.host(suite=SUITE.partition("def test_spin")[0] + SKIPPED).commit()
-    result = project("gate", "--base", "main", "--strict")
+    result = project.write({"work.cpp": WORK + "int more = 1;"})("gate", "--base", "main", "--strict")
     assert (result.code, result.json["verdict"]) == (5, "inconclusive")
     assert [row["name"] for row in result.json["unchecked"]] == ["test_work.py::test_timed"]
 

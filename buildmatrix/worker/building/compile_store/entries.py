@@ -7,6 +7,8 @@ from .states import masked_digest
 
 TYPE_CHECKING = False  # importing `typing` would slow every compile
 if TYPE_CHECKING:
+    from typing import Any
+
     from .records import Manifest, Summary
 
 
@@ -18,7 +20,7 @@ class Entry:
         self.identity = os.path.basename(path)
         with open(path, "rb") as file:
             file.readline()
-            self.manifest: Manifest = json.loads(file.readline())
+            self.manifest: Manifest = _record(file.readline())
             self._outputs_start = file.tell()
 
     def contents(self) -> list[bytes]:
@@ -36,8 +38,14 @@ class Entry:
 def read_summary(path: str) -> "Summary":
     """Return an entry's first line, or raise OSError or ValueError."""
     with open(path, "rb") as file:
-        summary: Summary = json.loads(file.readline())
+        summary: Summary = _record(file.readline())
     return summary
+
+
+def _record(line: bytes) -> "Any":
+    if not line.startswith(b"{"):
+        raise ValueError("the line holds no record")
+    return json.loads(line)
 
 
 def write_entry(path: str, summary: "Summary", manifest: "Manifest", contents: list[bytes]) -> None:
