@@ -12,8 +12,9 @@ import shutil
 import subprocess
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from timed import BUILDMATRIX
 
@@ -154,21 +155,28 @@ def main(folder, arguments):
     project = Project(folder, arguments.system, arguments.files)
     tools = {"buildmatrix": project.gate} | {peer: getattr(project, peer) for peer in arguments.peers}
     colds = [cpu_seconds(project.by_hand)]
-    costs = {}
-    for name, tool in tools.items():
-        costs[name] = costs_of(project, tool)
+    ratios = defaultdict(list)
+    for name in ["buildmatrix"] * arguments.rounds + arguments.peers:
+        costs = costs_of(project, tools[name])
         colds.append(cpu_seconds(project.by_hand))
-    cold = median(colds)
-    print(f"One cold build by hand: {cold:.1f} s of CPU ({min(colds):.1f} to {max(colds):.1f} in {len(colds)}).\n")
+        # A machine's speed drifts, so each round is held against the cold builds just before and after it.
+        for change, cost in costs.items():
+            ratios[name, change].append(cost / mean(colds[-2:]))
+    print(f"One cold build by hand: {min(colds):.1f} to {max(colds):.1f} s of CPU, in {len(colds)}.\n")
     print(f"| Pull request | {' | '.join(tools)} |\n|---{'|---' * len(tools)}|")
     for change in CHANGES:
-        print(f"| {change} | {' | '.join(f'{costs[tool][change] / cold:.2f}x' for tool in tools)} |")
+        print(f"| {change} | {' | '.join(shown(ratios[tool, change]) for tool in tools)} |")
+
+
+def shown(ratios):
+    return f"{median(ratios):.3f}x" + (f" ({min(ratios):.3f} to {max(ratios):.3f})" if len(ratios) > 1 else "")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--system", choices=list(BUILD_FILES), default="make")
     parser.add_argument("--files", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=3, help="of buildmatrix; each peer has one")
     parser.add_argument("--peers", nargs="*", choices=["ccache", "sccache"], default=["ccache", "sccache"])
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), parser.parse_args())

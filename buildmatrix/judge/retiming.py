@@ -9,7 +9,7 @@ from buildmatrix.judge.cold_builds import estimate, is_telling, own_steps, secon
 from buildmatrix.judge.delta import TOTAL
 from buildmatrix.results.records import Budget, Build, Step
 
-_SAMPLE_SHARE = 0.1  # of the time of the steps that it stands for
+_SAMPLE_SHARE = 0.06  # of the time of the steps that it stands for
 _LEAST_SAMPLE_SECONDS = 2.0
 _ACCOUNTED_SHARE = 0.8  # of an overrun
 _MOST_REPEATED_SHARE = 0.2  # of the base's time; past that, the steps chosen so far are a sample of the rest
