@@ -91,6 +91,8 @@ def write_source(folder, comment, repeats=None):
         for name, body in BODIES.items()
     ]
     (folder / "work.cpp").write_text(f"// {comment}\n{HEADER}{''.join(functions)}")
+    # A pair that differs in a comment alone is not timed. A changed data file is, so identical code gets timed too.
+    (folder / "note.txt").write_text(f"{comment}\n")
 
 
 def git(folder, *arguments):
