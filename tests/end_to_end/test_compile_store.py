@@ -135,6 +135,14 @@ def test_a_gate_runs_only_the_compiles_that_changed_and_a_run_runs_all(project, 
     assert cold.variants["old"]["compiles"] == {"ran": 3, "reused": 0}
 
 
+def test_an_output_goes_where_a_link_leads_in_this_build(project):
+    steps = "mkdir -p a b && ln -s $(cat which.txt) out && $CXX -fPIC -c work.cpp -o out/work.o"
+    command = f"{steps} && $CXX -shared $(cat which.txt)/work.o -o libwork.so"
+    project.host(SYSTEM, command).write({"which.txt": "a"}).commit()
+    result = project.write({"which.txt": "b"})("gate", "--base", "main")
+    assert (result.variants["default"]["status"], result.variants["default"]["compiles"]["reused"]) == ("ok", 1)
+
+
 def test_a_damaged_store_is_only_slower(project, tmp_path, monkeypatch):
     monkeypatch.setenv("BUILDMATRIX_CACHE", str(tmp_path / "cache"))
     project.host(SYSTEM).commit()

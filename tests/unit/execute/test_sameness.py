@@ -25,8 +25,12 @@ def change(project, tmp_path):
         workspace = Workspace(Cache(), tmp_path / name, SimpleNamespace(name="local"), None, project.out)
         return matrix_experiment(workspace, load_plan(str(project.path)), "buildmatrix run")
 
-    def make(edits, base_files=None):
-        project.host(suite=SUITE).write({"README.md": ""} | (base_files or {}))
+    def make(edits, base_files=None, command=None):
+        if command:
+            project.host(f"[bench]\ncommand = '{command}'")
+        else:
+            project.host(suite=SUITE)
+        project.write({"README.md": ""} | (base_files or {}))
         base = experiment("base")
         project.write(edits)
         return Change(base.jobs["default"], experiment("head").jobs["default"], base.suite)
@@ -78,6 +82,8 @@ def test_a_document_that_the_build_may_have_seen_means_a_build(change, home, nam
         {"ops.py": "Path(__file__).with_suffix('.md')"},
         {"run.sh": "wc <README.md"},
         {"suite/conftest.py": "Path().rglob('*')"},
+        {"work.cpp": 'auto text = std::ifstream("README.md");'},
+        {"work.cpp": 'for (auto entry : std::filesystem::directory_iterator(".")) {}'},
     ],
 )
 def test_a_document_that_code_may_read_is_data(change, home, base_files):
@@ -97,4 +103,31 @@ def test_cxx_that_compiles_to_the_same_files_does_not_reach_the_suite(change, ho
 
 def test_cxx_may_reach_a_project_that_compiles_as_it_runs(change, home):
     edit = change({"work.cpp": "// A comment"}, {"ops.py": "from torch.utils import cpp_extension"})
+    assert not edit.is_beside_the_suite(home("a"), home("b"))
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("g++ -O2 bench.cpp -o bench && ./bench", {}),
+        ("make bench", {}),
+        ("cmake --build build --target bench", {}),
+        ("cat README* | ./app", {}),
+        ("bash run.sh", {"run.sh": "grep -r word . | ./app"}),
+        ("bash run.sh", {"run.sh": "tools/prepare", "tools/prepare": "#!/bin/sh\n${CXX} bench.cpp"}),
+    ],
+)
+@pytest.mark.parametrize("name", ["README.md", "work.cpp"])
+def test_a_command_that_builds_or_searches_may_read_anything(change, home, command, files, name):
+    assert not change({name: "// new"}, files, command).is_beside_the_suite(home("a"), home("b"))
+
+
+@pytest.mark.parametrize("name", ["README.md", "work.cpp"])
+def test_a_command_that_only_runs_what_was_built_is_not_reached(change, home, name):
+    files = {"run.sh": '#!/bin/sh\n# make it quick\n./app "$*" >"$BUILDMATRIX_RESULTS"', "build.sh": "make -j all"}
+    assert change({name: "// new"}, files, "bash run.sh").is_beside_the_suite(home("a"), home("b"))
+
+
+def test_cxx_may_reach_python_that_starts_a_compiler(change, home):
+    edit = change({"work.cpp": "// A comment"}, {"ops.py": "subprocess.run(['g++', *files])"})
     assert not edit.is_beside_the_suite(home("a"), home("b"))

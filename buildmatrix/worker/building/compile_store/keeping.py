@@ -49,9 +49,9 @@ def _keep(
     for event, text in events:
         if event is not Event.VARIABLE and not _NOT_FILES.match(f"{text}/"):
             history[text].append(event)
-    created = {os.path.realpath(path) for path, seen in history.items() if Event.CREATED in seen}
+    created = {os.path.realpath(path): path for path, seen in history.items() if Event.CREATED in seen}
     outputs, contents = _outputs(command, created)
-    paths, listings = _paths_read(command, history, created, started_ns)
+    paths, listings = _paths_read(command, history, set(created), started_ns)
     names = {text for event, text in events if event is Event.VARIABLE} | _named_by_scripts(paths)
     variables = {name: command.variable(name) for name in sorted(names - _IDLE_VARIABLES)}
     reads = Reads(
@@ -69,12 +69,17 @@ def _keep(
     return identity
 
 
-def _outputs(command: StoredCommand, created: set[str]) -> tuple[list[Output], list[bytes]]:
-    """Return the files that the command has left, and the content of each."""
-    paths = sorted(path for path in created if os.path.isfile(path))
+def _outputs(command: StoredCommand, created: dict[str, str]) -> tuple[list[Output], list[bytes]]:
+    """Return the files that the command has left, and the content of each.
+
+    `created` gives the path that the command used for each real path. That one is kept, since a link on the way to a
+    file may lead elsewhere in the next build.
+    """
+    paths = sorted(path for real, path in created.items() if os.path.isfile(real))
     named = output_of(command.arguments)
     rewrites_an_input = any(os.path.realpath(path) in created for path in command.inputs)
-    if not paths or rewrites_an_input or (named and (os.path.islink(named) or os.path.realpath(named) not in paths)):
+    lacks_the_named = named and not (os.path.realpath(named) in created and os.path.isfile(named))
+    if not paths or rewrites_an_input or lacks_the_named or any(map(os.path.islink, [*paths, named or ""])):
         raise _UnstorableError
     outputs, contents = [], []
     for path in paths:
