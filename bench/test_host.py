@@ -33,6 +33,11 @@ def test_row_arithmetic(columns):
     torch.testing.assert_close(fusedops.cross_entropy(x, labels), references.cross_entropy(x, labels))
 
 
+def test_a_nan_reaches_the_loss():
+    logits = torch.randn(8, 8).masked_fill(torch.eye(8, dtype=torch.bool), torch.nan)
+    assert fusedops.cross_entropy(logits, torch.zeros(8, dtype=torch.long)).isnan().all()
+
+
 def test_errors_reach_python():
     with pytest.raises(RuntimeError, match="wrong dtype"):
         fusedops.sorted_copy(torch.zeros(3))

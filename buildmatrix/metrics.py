@@ -33,6 +33,7 @@ class Fails(Enum):
     """When a metric that got worse fails a gate."""
 
     OVER_BUDGET = auto()  # and when its value is lost
+    DIFFERS_OVER_BUDGET = auto()  # it has no better or worse
     ALWAYS = auto()
     NEVER = auto()
 
@@ -60,6 +61,7 @@ class Metric(NamedTuple):
     default_budget: float | None = None  # a fraction
     notable: float = 0.0  # the fraction that is called better or worse where no budget applies
     recipe_position: int | None = None  # its place among the keys of [gate]; None: a recipe cannot budget it
+    budgeted_as: str | None = None  # a metric whose budget, and whose name in --accept, hold for this one too
     fails: Fails = Fails.OVER_BUDGET
     depends_on_machine: bool = False  # values from two machines give no verdict
     is_bisected: bool = False
@@ -96,6 +98,18 @@ _ROWS = (
         depends_on_machine=True,
         is_bisected=True,
         is_in_result_files=True,
+    ),
+    Metric(
+        name="device_time",
+        label="device time",
+        unit=Unit.SECONDS,
+        scope=Scope.BENCHMARK,
+        verbs=_is("slower on the device", "faster on the device"),
+        notable=0.05,
+        budgeted_as="runtime",
+        depends_on_machine=True,
+        is_bisected=True,
+        echoes="runtime",
     ),
     Metric(
         name="throughput",
@@ -144,6 +158,16 @@ _ROWS = (
         recipe_position=6,
         is_bisected=True,
         is_in_result_files=True,
+    ),
+    Metric(
+        name="answer",
+        label="answer",
+        unit=Unit.TEXT,
+        scope=Scope.BENCHMARK,
+        is_exact=True,
+        recipe_position=7,
+        fails=Fails.DIFFERS_OVER_BUDGET,
+        depends_on_machine=True,
     ),
     Metric(
         name="size",
@@ -204,15 +228,23 @@ _ROWS = (
 )
 METRICS = {metric.name: metric for metric in _ROWS}
 
+CALL_TIMES = ("runtime", "device_time")  # what a caller waits for, and the GPU's own part in a call
+
 
 def measured_per_benchmark() -> list[str]:
-    """Return the metrics that buildmatrix measures for each benchmark."""
-    return [name for name, metric in METRICS.items() if metric.scope is Scope.BENCHMARK and metric.is_measured_here]
+    """Return the numbers that buildmatrix measures for each benchmark."""
+    rows = [metric for metric in METRICS.values() if metric.scope is Scope.BENCHMARK]
+    return [metric.name for metric in rows if metric.is_measured_here and not metric.is_exact]
+
+
+def budget_key(name: str) -> str:
+    """Return the name under which a metric, or max_size, has its budget."""
+    return (name in METRICS and METRICS[name].budgeted_as) or name
 
 
 def budgetable_per_benchmark() -> list[str]:
-    """Return the metrics of a benchmark that a recipe can budget, which are those worth further blocks."""
-    return [name for name in measured_per_benchmark() if METRICS[name].recipe_position is not None]
+    """Return the numbers of a benchmark that a recipe can budget, which are those worth further blocks."""
+    return [name for name in measured_per_benchmark() if METRICS[budget_key(name)].recipe_position is not None]
 
 
 def in_result_files() -> list[str]:

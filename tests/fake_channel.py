@@ -16,7 +16,7 @@ from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.worker import protocol
 
 MACHINE = protocol.MachineFacts(cpu="cpu", cores=2, memory=8 << 30, kernel="Linux")
-GPU = protocol.GpuFacts(uuid="GPU-fake", name="Fake", capability="9.0", driver="580.1")
+GPU = protocol.GpuFacts(uuid="GPU-fake", board="GPU-fake", name="Fake", capability="9.0", driver="580.1")
 START_SECONDS = 1.0
 CHUNK_BYTES = 4
 
@@ -102,13 +102,15 @@ class FakeChannel(Channel):
         lab = self._lab
         match request:
             case protocol.Probe():
-                return protocol.Probed(MACHINE, lab.gpu, list(lab.missing_modules))
+                return protocol.Probed(
+                    MACHINE, protocol.CudaAnswer([lab.gpu] if lab.gpu else []), list(lab.missing_modules)
+                )
             case protocol.ReadGpu():
                 return protocol.GpuReading(lab.other_gpu_processes + lab.alive, sm_clock=10**9, throttled_by=["heat"])
-            case protocol.StoreSuite():
+            case protocol.StoreSuite() | protocol.WatchGpu():
                 return protocol.Done()
             case protocol.ReadPackedBuild(offset):
-                return protocol.BuildChunk(base64.b64encode(lab.packed_build[offset : offset + CHUNK_BYTES]).decode())
+                return protocol.Chunk(base64.b64encode(lab.packed_build[offset : offset + CHUNK_BYTES]).decode())
             case protocol.StartProcess():
                 self.is_alive = self._is_responsive = True
                 self._script = None

@@ -74,19 +74,16 @@ def clean(yes: bool, style: str) -> None:
 @options.out
 @options.output_format
 def check_gpu(out: Path | None, style: str) -> Exit:
-    """Check the GPU path on this machine. That is kernels, timer, memory figures and verdicts, all offline."""
+    """Check the GPU path on this machine, offline. All that was found is written to one file, check-gpu.json."""
     from buildmatrix.execute.experiments.gpu_check import gpu_check_run
     from buildmatrix.judge.comparison import compare
-    from buildmatrix.judge.gpu_check import gpu_checks
-    from buildmatrix.report.document import Table
+    from buildmatrix.report.gpu_check_view import GpuCheckView
     from buildmatrix.report.publish import Report
 
     with gpu_check_run(out) as (run, folder):
         comparison = compare(run)
         Report(comparison).write(folder)
-    checks = gpu_checks(comparison)
-    passed = all(check.passed for check in checks)
-    rows = [[check.name, "pass" if check.passed else "FAIL", check.found] for check in checks]
-    data = {"schema": 1, "verdict": "pass" if passed else "fail", "checks": [check._asdict() for check in checks]}
-    options.emit(style, lambda: [Table(["Check", "Result", "Measured"], rows)], lambda: data)
-    return comparison.exit_code() or (Exit.OK if passed else Exit.OVER_BUDGET)
+        view = GpuCheckView(comparison, folder)
+        view.write()
+    options.emit(style, view.document, view.json)
+    return comparison.exit_code() or (Exit.OK if view.has_passed else Exit.OVER_BUDGET)

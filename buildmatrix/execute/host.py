@@ -2,12 +2,12 @@
 
 from buildmatrix.matrix.plan import Host
 from buildmatrix.worker.building.toolchain import nvcc_version, system_nvcc
-from buildmatrix.worker.machine import visible_gpus
+from buildmatrix.worker.gpu import visible_gpus
 
 
 def _capabilities() -> list[int]:
     """Return each visible GPU's compute capability, with 8.6 as 86."""
-    capabilities = [gpu["capability"].replace(".", "") for gpu in visible_gpus()]
+    capabilities = [gpu.capability.replace(".", "") for gpu in visible_gpus()]
     return [int(digits) for digits in capabilities if digits.isdigit()]
 
 

@@ -50,10 +50,7 @@ def _machine_lock_name() -> str:
 @contextmanager
 def _flock(path: Path, mode: int, waiting_for: str) -> Iterator[None]:
     """Lock a file. filelock will not do: these locks are shared, or other users must be able to take them too."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
-    except FileNotFoundError:
-        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+    descriptor = _open(path)
     try:
         try:
             fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
@@ -63,3 +60,13 @@ def _flock(path: Path, mode: int, waiting_for: str) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def _open(path: Path) -> int:
+    """Open a lock's file for writing, which NFS asks of an exclusive lock, or for reading if it is another user's."""
+    try:
+        return os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+    except FileNotFoundError:
+        return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+    except PermissionError:
+        return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from buildmatrix import metrics
-from buildmatrix.judge.budgets import accepting, budget_for
+from buildmatrix.judge.budgets import accepting, budget_for, with_a_budget
 from buildmatrix.judge.cells import WHOLE_SUITE, CellIndex
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.pairs import Pair
@@ -74,7 +74,7 @@ def account_for(run: Run, index: CellIndex, pairs: list[Pair], unpaired: list[De
 
 def _despite_shared_code(delta: Delta) -> Delta:
     """Return what a delta shows if part of the change ran on both sides or on neither. A regression still stands."""
-    if delta.metric != "runtime" or delta.basis is None or delta.over_budget:
+    if delta.metric not in (*metrics.CALL_TIMES, "answer") or delta.basis is None or delta.over_budget:
         return delta
     return delta._replace(verdict=Verdict.NOT_MEASURED, basis=None, reason=Reason.SHARED_CODE_EDITED)
 
@@ -107,6 +107,8 @@ def _answers(pair: Pair, plan: "_Plan") -> Iterator[Delta]:
                 yield gap._replace(reason=runtime.reason, problem=runtime.problem, problem_side=runtime.problem_side)
             elif name == WHOLE_SUITE:
                 yield gap._replace(reason=Reason.NOT_RUN)
+            elif metric == "device_time":
+                yield gap._replace(reason=Reason.DEVICE_TIME_LOST)
             else:
                 yield gap
 
@@ -119,8 +121,7 @@ class _Plan:
         self._run = run
         self._manifest = run.manifest
         self._index = index
-        budgeted = {budget.metric for budget in run.manifest.budgets}
-        self._metrics = [metric for metric in run.origin.metrics if metric in budgeted]
+        self._metrics = with_a_budget(run.manifest.budgets, [*run.origin.metrics, "answer"])
         self._blocks = {process.block for process in run.processes}
         self._variants_with_lists = {process.variant for process in run.processes if process.collected}
 
@@ -165,6 +166,10 @@ class _Plan:
         origin = self._run.origin
         if metric == origin.metric_by_name.get(test, "runtime"):
             return True
+        if metric == "device_time":
+            # Not every call allows it. A lone process that read one, where the others found none, is wrong.
+            on_base = [cell for cell in self._index.cells(base, test) if cell.runtime is not None]
+            return 2 * sum(cell.device_time is not None for cell in on_base) > len(on_base)
         cells = self._index.cells(base, test) + self._index.cells(head, test)
         if any(getattr(cell, metric) is not None for cell in cells):
             return True

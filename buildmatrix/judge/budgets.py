@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.matrix.recipe import Gate, Override, Thresholds
-from buildmatrix.metrics import METRICS, Fails
-from buildmatrix.results.records import Budget, Entry, Manifest
+from buildmatrix.metrics import METRICS, Fails, budget_key
+from buildmatrix.results.records import Budget, Difference, Entry, Manifest
 
 
 def budgets_of(gate: Gate) -> list[Budget]:
@@ -62,10 +62,17 @@ def budget_for(
     budgets: list[Budget], metric: str, name: str, variant: str, aliases: Sequence[str] = ()
 ) -> float | None:
     """Return the limit of the last budget that matches the name or one of its aliases, or None."""
+    key = budget_key(metric)
     for budget in reversed(budgets):
-        if budget.metric == metric and _covers(budget, name, variant, aliases):
+        if budget.metric == key and _covers(budget, name, variant, aliases):
             return budget.limit
     return None
+
+
+def with_a_budget(budgets: list[Budget], names: Sequence[str]) -> list[str]:
+    """Return those of these metrics that have a budget for anything."""
+    budgeted = {budget.metric for budget in budgets}
+    return [name for name in names if budget_key(name) in budgeted]
 
 
 def threshold_for(budgets: list[Budget], metric: str, name: str, variant: str, aliases: Sequence[str] = ()) -> float:
@@ -103,9 +110,9 @@ def accepting(patterns: list[str], delta: Delta) -> list[str]:
 
 
 def _accepts(pattern: str, delta: Delta) -> bool:
-    if pattern == delta.metric:
+    if pattern in (delta.metric, budget_key(delta.metric)):
         return True
-    wanted = pattern.removeprefix(f"{delta.metric}:")
+    wanted = pattern.removeprefix(f"{delta.metric}:").removeprefix(f"{budget_key(delta.metric)}:")
     if any(name_matches(name, wanted) for name in (delta.name, *delta.aliases)):
         return True
     # A flag set may well be called "size", and accepting that metric must not accept all else in it.
@@ -140,3 +147,12 @@ def _fails(delta: Delta, budget: float | None) -> bool:
             return delta.verdict is Verdict.WORSE
         case Fails.OVER_BUDGET:
             return delta.verdict is Verdict.MISSING or (delta.verdict is Verdict.WORSE and budget is not None)
+        case Fails.DIFFERS_OVER_BUDGET:
+            if budget is None or delta.verdict is not Verdict.CHANGED or delta.basis is None:
+                return False
+            return budget == 0 or not is_within(delta.difference, budget)
+
+
+def is_within(difference: Difference | None, budget: float) -> bool:
+    """Return whether two answers are known to differ by no more than a budget."""
+    return difference is not None and difference.relative is not None and difference.relative <= budget

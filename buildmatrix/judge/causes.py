@@ -11,6 +11,7 @@ from buildmatrix.judge.build_cost import arch_seconds
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.flags import LINK, FlagChange
 from buildmatrix.judge.pairs import Pair
+from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Build, Entry
 
@@ -76,8 +77,17 @@ def needed_axes(base: Entry, head: Entry, axes: list[str], intervals: dict[Label
 def _interval_of(delta: Delta, ratio: float) -> Interval:
     if delta.low is not None and delta.high is not None:
         return delta.low, delta.high
-    is_unbounded = delta.metric == "runtime" and delta.verdict is Verdict.INCONCLUSIVE
+    is_unbounded = delta.metric in CALL_TIMES and delta.verdict is Verdict.INCONCLUSIVE
     return (0, math.inf) if is_unbounded else (ratio, ratio)
+
+
+def slowdowns_of(pair: Pair) -> list[Delta]:
+    """Return one delta for each benchmark that is slower: its runtime's, or else its device time's."""
+    found: dict[str, Delta] = {}
+    for delta in pair.of(*CALL_TIMES):
+        if delta.verdict is Verdict.WORSE:
+            found.setdefault(delta.name, delta)
+    return list(found.values())
 
 
 def gains_of(run: Run, base_entry: Entry, head_entry: Entry, benchmark: str) -> list[Gain]:

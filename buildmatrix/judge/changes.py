@@ -8,7 +8,7 @@ from buildmatrix.judge.budgets import threshold_for
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.judge.pairs import Pair
-from buildmatrix.metrics import METRICS, Scope
+from buildmatrix.metrics import CALL_TIMES, METRICS, Scope
 
 _GRAVEST_FIRST = (Verdict.MISSING, Verdict.WORSE, Verdict.INCONCLUSIVE, Verdict.BETTER)
 _RANKS = {verdict: rank for rank, verdict in enumerate(_GRAVEST_FIRST)}
@@ -102,7 +102,7 @@ def undecided(comparison: Comparison) -> list[Delta]:
     if comparison.judges:
         found = [delta for delta in comparison.account.unchecked if delta.verdict is not Verdict.MISSING]
     else:
-        found = [d for d in comparison.deltas if d.metric == "runtime" and d.verdict is Verdict.INCONCLUSIVE]
+        found = [d for d in comparison.deltas if d.metric in CALL_TIMES and d.verdict is Verdict.INCONCLUSIVE]
     return sorted(found, key=worst_first)
 
 

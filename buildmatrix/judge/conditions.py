@@ -76,6 +76,8 @@ def condition_warnings(run: Run) -> list[str]:
         warnings.append("The two sides ran on different machines, so no verdict on time is given. Sizes still compare.")
     elif run.manifest.kind == "compare" and run.processes:
         warnings.append("The two runs did not take turns, so drift may pass for a change. `gate` rules that out.")
+    for problem in sorted({process.machine.gpu_problem or "" for process in run.processes} - {""}):
+        warnings.append(f"CUDA does not start here, so the suite ran without a GPU: {problem.rstrip('.')}.")
     timed_on_gpu = [p for p in run.processes if p.gpu_state and any(cell.uses_gpu for cell in p.cells.values())]
     states = [process.gpu_state for process in timed_on_gpu if process.gpu_state]
     if others := max((state.other_processes for state in states), default=0):

@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 from typing import Any, Literal, NamedTuple
 
 from buildmatrix.judge.cells import describe_problem
-from buildmatrix.results.records import Cell
+from buildmatrix.results.records import Cell, Difference
 
 TOTAL = "total"  # the name of a delta that is about a whole build
 
@@ -55,6 +55,11 @@ class Reason(StrEnum):
     NOTHING_IN_COMMON = auto()
     UNDECIDED = auto()  # for a cause that has no name of its own
     UNDER_FLOOR = auto()
+    DEVICE_TIME_LOST = auto()
+    ANSWER_VARIES = auto()
+    ANSWER_UNREADABLE = auto()
+    NO_ANSWER = auto()
+    DIFFERENCE_UNKNOWN = auto()
 
 
 Side = Literal["base", "head", "both"]
@@ -80,6 +85,11 @@ _NOTES = {
     Reason.NOT_RECORDED: "not recorded on both sides",
     Reason.NOTHING_IN_COMMON: "the two sides have nothing in common",
     Reason.UNDER_FLOOR: "too few bytes to count",
+    Reason.DEVICE_TIME_LOST: "the base has a device time, and head has none",
+    Reason.ANSWER_VARIES: "the answer differs between processes of one build",
+    Reason.ANSWER_UNREADABLE: "the call returns something other than numbers, texts, arrays or containers of those",
+    Reason.NO_ANSWER: "the call returns nothing that was recorded",
+    Reason.DIFFERENCE_UNKNOWN: "the answers differ, and by how much was not measured",
 }
 
 
@@ -110,6 +120,7 @@ class Delta(NamedTuple):
     basis: Basis | None = None
     problem_side: Side | None = None  # where `problem` is
     aliases: Sequence[str] = ()  # further names that a budget or --accept may use
+    difference: Difference | None = None  # between two answers
 
     @property
     def note(self) -> str | None:
@@ -157,6 +168,7 @@ class Delta(NamedTuple):
             "note": self.note,
             "kernels": self.kernels,
             "axes": self.axes,
+            **({"difference": self.difference and self.difference.model_dump()} if self.metric == "answer" else {}),
         }
 
 

@@ -29,9 +29,13 @@ class Pair:
     was_built_apart: bool = False
     runs_alike: bool = False  # the suite cannot tell the two apart, so it was not run for them
 
-    def of(self, metric: str) -> list[Delta]:
-        """Return the deltas of one metric."""
-        return [delta for delta in self.deltas if delta.metric == metric]
+    def of(self, *metrics: str) -> list[Delta]:
+        """Return the deltas of these metrics."""
+        return [delta for delta in self.deltas if delta.metric in metrics]
+
+    def delta(self, metric: str, name: str) -> Delta | None:
+        """Return the delta of one metric of one benchmark or artifact, if there is one."""
+        return next((delta for delta in self.deltas if delta.name == name and delta.metric == metric), None)
 
 
 def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Outcome) -> Pair:

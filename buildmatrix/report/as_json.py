@@ -7,10 +7,10 @@ from buildmatrix.binary.names import demangle
 from buildmatrix.judge.account import Account
 from buildmatrix.judge.build_cost import arch_seconds, jobs_that_fit
 from buildmatrix.judge.causes import gains_of
-from buildmatrix.judge.cells import CellIndex
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.conditions import machine_of
 from buildmatrix.judge.delta import Delta, Verdict
+from buildmatrix.judge.kernel_use import KernelUse
 from buildmatrix.judge.outcomes import Outcome
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.judge.timings.references import AgainstReference, against_references
@@ -73,8 +73,11 @@ def _reference(row: AgainstReference) -> Json:
 
 
 def _delta(comparison: Comparison, pair: Pair, delta: Delta) -> Json:
-    is_slower = delta.metric == "runtime" and delta.verdict is Verdict.WORSE
+    is_slower = delta.metric in metrics.CALL_TIMES and delta.verdict is Verdict.WORSE
     gains = gains_of(comparison.run, pair.base.entry, pair.head.entry, delta.name) if is_slower else []
+    if is_slower and comparison.run.surveys:
+        changed = KernelUse(comparison.run, comparison.measurements, pair).changed_in(delta.name)
+        delta = delta._replace(kernels=list(map(demangle, changed)))
     return {**delta.to_json(), "base_variant": pair.base.entry.id, "functions": [gain._asdict() for gain in gains]}
 
 
@@ -99,16 +102,18 @@ def _variant(comparison: Comparison, outcome: Outcome) -> Json:
             "size": build.binary.size if build.artifacts else None,
             "artifacts": {a.name: {"size": a.size, "parts": a.parts} for a in build.artifacts},
         }
-    facts["tests"] = {test: _test(seen, entry.key, test) for test in seen.tests(entry.key)}
+    facts["tests"] = {test: _test(comparison, entry.key, test) for test in seen.tests(entry.key)}
     return facts
 
 
-def _test(seen: CellIndex, key: str, test: str) -> Json:
+def _test(comparison: Comparison, key: str, test: str) -> Json:
+    seen, surveyed = comparison.measurements, comparison.run.surveyed(key, test)
     problem = seen.problem(key, test)
     return {
         "status": problem.status if problem else "ok",
         "reason": problem and problem.reason,
         **{metric: seen.typical(key, test, metric) for metric in metrics.measured_per_benchmark()},
+        "kernels": surveyed.kernels if surveyed else None,
         "processes": len(seen.cells(key, test)),
     }
 

@@ -8,9 +8,10 @@ from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Verdict
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.matrix.archs import in_order
-from buildmatrix.metrics import METRICS, Scope
+from buildmatrix.metrics import CALL_TIMES, METRICS, Scope
 from buildmatrix.report import phrases
 from buildmatrix.report.document import code, counted, listing, strong
+from buildmatrix.report.gpu_findings import changed_kernels, kernel_or_launch
 from buildmatrix.report.phrases import Finding, Weight, marked
 from buildmatrix.units import format_bytes, format_percent, format_seconds
 
@@ -101,13 +102,18 @@ def _signed_bytes(growth: int) -> str:
 
 
 def _why_slower(comparison: Comparison, pair: Pair, delta: Delta) -> str:
-    if delta.metric != "runtime" or not leans_worse(delta):
+    if delta.metric not in CALL_TIMES:
         return ""
-    text = ""
+    text = kernel_or_launch(pair, delta)
+    if not leans_worse(delta):
+        return text
+    text += changed_kernels(comparison, pair, delta.name)
     if flags := causes.suspect_flags(pair):
         text += f" Its compiler commands {phrases.flag_list(flags)}."
     if gains := causes.gains_of(comparison.run, pair.base.entry, pair.head.entry, delta.name):
         gain = gains[0]
+        if delta.metric == "device_time" and not gain.is_kernel:
+            return text
         gained = format_seconds(gain.head - gain.base)
         what = f"is new, and takes {gained}" if causes.took_over_from_another(gain, delta) else f"gained most, {gained}"
         text += f" The {'kernel' if gain.is_kernel else 'function'} {code(brief(gain.name))} {what} a call."

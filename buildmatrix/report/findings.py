@@ -13,9 +13,12 @@ from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.judge.sizes import size_deltas
 from buildmatrix.matrix.gpus import describe
+from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.report import phrases
+from buildmatrix.report.answers import answer_findings
 from buildmatrix.report.changes import change_findings
 from buildmatrix.report.document import code, counted, listing, strong
+from buildmatrix.report.gpu_findings import gpu_findings
 from buildmatrix.report.phrases import Finding, Weight, marked
 from buildmatrix.report.result_files import result_findings
 from buildmatrix.report.unchecked import unchecked_findings
@@ -57,6 +60,8 @@ class _Findings:
         yield from [] if self._comparison.judges else self._past_max_size()
         yield from self._per_pair(self._coverage)
         yield from unchecked_findings(self._comparison, self._test_name)
+        yield from answer_findings(self._comparison, self._test_name)
+        yield from gpu_findings(self._comparison, self._test_name)
         yield from self._per_pair(self._device_code)
         yield from self._per_pair(self._needs_and_flags)
         yield from self._idle_patterns()
@@ -184,7 +189,7 @@ class _Findings:
     def _needs_and_flags(self, pair: Pair) -> Iterator[tuple[Delta | None, str, Weight]]:
         if pair.needs:
             yield None, f"to load {{who}}, a machine now needs {listing(pair.needs, 6)}.", Weight.WARNING
-        if pair.flags and self._comparison.judges and not any(d.verdict is Verdict.WORSE for d in pair.of("runtime")):
+        if pair.flags and self._comparison.judges and not any(d.verdict is Verdict.WORSE for d in pair.of(*CALL_TIMES)):
             yield None, f"the compiler commands of {{who}} {phrases.flag_list(pair.flags)}.", Weight.FACT
 
     def _idle_patterns(self) -> Iterator[Finding]:

@@ -14,6 +14,7 @@ from buildmatrix.report.document import code, listing, strong
 from buildmatrix.units import format_bytes, format_ratio, format_seconds
 
 NOT_MEASURED = "not measured"
+_PAST_A_BUDGET = (Verdict.WORSE, Verdict.CHANGED)
 
 
 class Weight(IntEnum):
@@ -40,7 +41,7 @@ def marked(delta: Delta, text: str, weight: Weight) -> Finding:
     if delta.accepted:
         return Finding(Weight.WARNING, f"{strong('Accepted with --accept:')} {text}")
     if delta.over_budget:
-        prefix = "Over budget:" if delta.budget is not None and delta.verdict is Verdict.WORSE else "Fails:"
+        prefix = "Over budget:" if delta.budget is not None and delta.verdict in _PAST_A_BUDGET else "Fails:"
         return Finding(Weight.OVER_BUDGET, f"{strong(prefix)} {text}")
     return Finding(weight, capitalised(text))
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from buildmatrix import metrics
 from buildmatrix.binary.names import brief
-from buildmatrix.judge.causes import gains_of
+from buildmatrix.judge.causes import gains_of, slowdowns_of
 from buildmatrix.judge.cells import describe_problem
 from buildmatrix.judge.changes import AFTER_EVERY_DELTA, worst_first
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.delta import Verdict
 from buildmatrix.judge.timings.references import against_references
 from buildmatrix.report import phrases
 from buildmatrix.report.document import Block, Heading, Paragraph, Table, capped, code, folded
@@ -45,7 +44,7 @@ def _benchmarks(comparison: Comparison, names: phrases.TestNames) -> Iterator[Bl
     if len(lines) > _MOST_ROWS:
         lines.sort(key=lambda line: worst_first(d) if (d := deltas.get((line[1], line[0]))) else AFTER_EVERY_DELTA)
     rows = []
-    others = _besides_runtime(metrics.measured_per_benchmark())
+    others = _besides_runtime(comparison, metrics.measured_per_benchmark())
     header = [
         "Benchmark",
         "Variant",
@@ -83,13 +82,15 @@ def _benchmarks(comparison: Comparison, names: phrases.TestNames) -> Iterator[Bl
         )
 
 
-def _besides_runtime(names: list[str]) -> list[str]:
-    return [name for name in names if name != "runtime"]
+def _besides_runtime(comparison: Comparison, names: list[str]) -> list[str]:
+    """Return the metrics that get a column of their own. Without a GPU, device time gets none."""
+    used_gpu = any(cell.uses_gpu for process in comparison.run.processes for cell in process.cells.values())
+    return [name for name in names if name != "runtime" and (used_gpu or name != "device_time")]
 
 
 def _against_references(comparison: Comparison, names: phrases.TestNames) -> Iterator[Block]:
     found = sorted(against_references(comparison), key=lambda row: row.name)
-    others = _besides_runtime(metrics.budgetable_per_benchmark())
+    others = _besides_runtime(comparison, metrics.budgetable_per_benchmark())
     rows = []
     for row in found[:_MOST_ROWS]:
         own, theirs = row.values["runtime"] or 0, row.reference_values["runtime"] or 0
@@ -110,9 +111,9 @@ def _profiles(comparison: Comparison, names: phrases.TestNames) -> Iterator[Bloc
     profiled = {profile.variant for profile in comparison.run.profiles}
     pairs = [pair for pair in comparison.pairs if pair.head.entry.key in profiled]
     for pair in sorted(pairs, key=lambda p: -max((d.ratio or 0 for d in p.of("runtime")), default=0)):
-        for delta in sorted(pair.of("runtime"), key=lambda delta: -(delta.ratio or 0)):
+        for delta in sorted(slowdowns_of(pair), key=lambda delta: -(delta.ratio or 0)):
             base, head = (comparison.run.profile_of(side.entry.key, delta.name) for side in (pair.base, pair.head))
-            if base and head and delta.verdict is Verdict.WORSE:
+            if base and head:
                 where = code(phrases.pair_label(pair, comparison))
                 yield Heading(f"{code(names(delta.name))} in {where}, {format_ratio(delta.ratio or 1)}", 4)
                 rows = [

@@ -151,6 +151,8 @@ def _runtime_cell(comparison: Comparison, outcome: Outcome, pair: Pair | None) -
     for verdict in (Verdict.WORSE, Verdict.BETTER, Verdict.SAME, Verdict.INCONCLUSIVE):
         if alike := [delta for delta in deltas if delta.verdict is verdict]:
             parts.append(_tally(verdict, alike))
+    if on_device := [delta for delta in pair.of("device_time") if delta.verdict is Verdict.WORSE] if pair else []:
+        parts.append(f"{_tally(Verdict.WORSE, on_device)} on the device")
     timed = [
         test for test in seen.tests(key) if seen.typical(key, test, "runtime") and not seen.is_reference(key, test)
     ]

@@ -29,6 +29,8 @@ _CAUSES = {
     Reason.NOT_RUN: "The suite has not run it on both sides, or its records are lost.",
     Reason.NOT_RECORDED: "The records lack a value on one side or both.",
     Reason.PARAMETERS_MOVED: "Its parameters are named by position, and have moved. Name them with ids= in the suite.",
+    Reason.DEVICE_TIME_LOST: "The base has a device time. On head the call waits for the GPU, or does not use it.",
+    Reason.NO_ANSWER: "gate.answer has nothing to compare. Return the result from the benchmarked call.",
     Reason.NEW_TEST: "The base has no such test.",
     Reason.NOTHING_IN_COMMON: "The two sides have nothing in common, so nothing was compared.",
 }
@@ -78,7 +80,7 @@ def _subject(names: phrases.TestNames, delta: Delta) -> str:
         return phrases.label(delta.metric)
     if delta.name == WHOLE_SUITE:
         return "the suite"
-    if delta.reason is Reason.NOT_RECORDED:
+    if delta.reason is Reason.NOT_RECORDED or delta.metric in ("device_time", "answer"):
         return f"the {phrases.label(delta.metric)} of {code(names(delta.name))}"
     return code(names(delta.name))
 

@@ -15,7 +15,7 @@ from buildmatrix.atomic import write_atomically
 from buildmatrix.decoding import decode
 from buildmatrix.errors import InputError
 from buildmatrix.metrics import METRICS, measured_per_benchmark
-from buildmatrix.results.records import Build, Manifest, Process, Profile, Record
+from buildmatrix.results.records import Build, Manifest, Process, Profile, Record, Survey, SurveyedTest
 
 MANIFEST = "buildmatrix-run.json"
 HANDOVER = "handover"
@@ -54,6 +54,7 @@ class Run:
     processes: list[Process] = field(default_factory=list)
     profiles: list[Profile] = field(default_factory=list)
     origin: Origin = field(default_factory=Origin)
+    surveys: dict[str, Survey] = field(default_factory=dict)  # by variant
 
     def build_of(self, key: str) -> Build | None:
         """Return the variant's first build, if it has one."""
@@ -67,6 +68,10 @@ class Run:
     def profile_of(self, key: str, benchmark: str) -> Profile | None:
         """Return the profile of one benchmark of one variant, if it was taken."""
         return next((known for known in self.profiles if (known.variant, known.benchmark) == (key, benchmark)), None)
+
+    def surveyed(self, key: str, benchmark: str) -> SurveyedTest | None:
+        """Return what the untimed pass found of one benchmark of one variant, if there was one."""
+        return self.surveys[key].tests.get(benchmark) if key in self.surveys else None
 
 
 def file_name(key: str) -> str:
@@ -127,8 +132,8 @@ class RunFolder:
         (self.path / self._build_file(build)).unlink(missing_ok=True)
 
     def remove_timings(self) -> None:
-        """Delete every process and profile."""
-        for folder in ("profiles", "bench"):
+        """Delete every process, profile and survey."""
+        for folder in ("surveys", "profiles", "bench"):
             with suppress(FileNotFoundError):
                 shutil.rmtree(self.path / folder)
 
@@ -140,6 +145,10 @@ class RunFolder:
         """Store the profile of one benchmark."""
         name = f"{file_name(profile.variant)}.{_hash(profile.benchmark)}"
         self.write_text(f"profiles/{name}.json", profile.model_dump_json())
+
+    def add_survey(self, survey: Survey) -> None:
+        """Store the survey of one variant."""
+        self.write_text(f"surveys/{file_name(survey.variant)}.json", survey.model_dump_json())
 
     def read_manifest(self) -> Manifest:
         """Return the plan of the run, or raise InputError if this is no run folder."""
@@ -153,7 +162,8 @@ class RunFolder:
         for build in sorted(self._read_all("builds", Build), key=lambda build: build.repeat):
             builds[build.variant].append(build)
         processes = sorted(self._read_all("bench", Process), key=lambda process: process.block)
-        return Run(manifest, dict(builds), processes, self._read_all("profiles", Profile))
+        surveys = {survey.variant: survey for survey in self._read_all("surveys", Survey)}
+        return Run(manifest, dict(builds), processes, self._read_all("profiles", Profile), surveys=surveys)
 
     def _read_all(self, folder: str, kind: type[R]) -> list[R]:
         records = []

@@ -72,6 +72,9 @@ def _absorb(folder: Path, target: RunFolder, run: Run) -> None:
     for profile in (profile for profile in shard.profiles if profile.variant in new):
         target.add_profile(profile)
         run.profiles.append(profile)
+    for key in new & shard.surveys.keys():
+        target.add_survey(shard.surveys[key])
+        run.surveys[key] = shard.surveys[key]
     # Last, and the first build last of all: it is what marks a variant as merged.
     for key in sorted(new):
         for build in reversed(shard.builds[key]):

@@ -27,6 +27,9 @@ class Gpu(BaseModel):
     name: str
     capability: str
     driver: str
+    board: str = ""  # its UUID in nvidia-smi, which is another for a MIG instance
+    cuda: str | None = None  # the newest version that the driver is for
+    mode: str = "Default"  # its compute mode
 
 
 class Machine(BaseModel):
@@ -38,6 +41,7 @@ class Machine(BaseModel):
     kernel: str
     identity: str = ""  # a hash of the host's name and id
     gpu: Gpu | None = None
+    gpu_problem: str | None = None  # why CUDA does not start, where there is a driver
 
 
 class Entry(BaseModel):
@@ -198,6 +202,9 @@ class Cell:
     is_benchmark: bool | None = None  # whether the test asks for the `benchmark` fixture; None where that is unknown
     extra_info: dict[str, float] = field(default_factory=dict)  # the numbers in the fixture's own
     parameters: str | None = None  # a digest of those that the test's name gives only by position
+    device_time: float | None = None  # what the GPU spends on a call, however long the launch takes
+    no_device_time: str | None = None  # why a benchmark that uses the GPU has none
+    answer: str | None = None  # a digest of what the first call returned
 
 
 class GpuState(BaseModel):
@@ -231,3 +238,30 @@ class Profile(Record):
     functions: dict[str, float] = {}
     kernels: dict[str, float] = {}
     note: str | None = None
+
+
+class Difference(BaseModel):
+    """How far one answer is from another."""
+
+    absolute: float | None = None  # the most that a number differs by; None if `unlike` says why there is no bound
+    relative: float | None = None  # the most that one differs by, over the largest magnitude in its array on the base
+    differing: int = 0  # numbers
+    values: int = 0
+    unlike: str | None = None
+    own: float | None = None  # as `relative`, between two processes of one build, if those were compared
+
+
+class SurveyedTest(BaseModel):
+    """What an untimed pass over one benchmark found."""
+
+    answer: str | None = None  # a digest
+    kernels: list[str] | None = None  # None if they could not be seen, for the reason in `note`
+    note: str | None = None
+    differences: dict[str, Difference] = {}  # from the answer of each base, by its key
+
+
+class Survey(Record):
+    """The untimed pass over one variant's benchmarks: those that use the GPU, and those whose answers differ."""
+
+    variant: str
+    tests: dict[str, SurveyedTest]

@@ -11,9 +11,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from . import machine, protocol
+from . import gpu, machine, protocol
 from .building import moving
+from .environment import suite_environment
 from .spec import Home
+from .timing.answers import answer_file
 from .timing.command import run_command
 from .timing.launch import Launch, prepare
 from .timing.supervisor import HostGoneError, ProcessSupervisor
@@ -35,14 +37,21 @@ class Agent:
         self._clear_l2 = False
         self._earlier_log = ""  # of the processes that a test file's import ended
         self._supervisor: ProcessSupervisor | None = None
+        self._watch: gpu.GpuWatch | None = None
 
     def answer(self, request: protocol.AnyRequest) -> bytes:
         """Carry out a request, and return the line to send back."""
         match request:
             case protocol.Probe():
-                return _probe().to_line()
+                return _probe(self._home).to_line()
+            case protocol.WatchGpu():
+                self._watch = gpu.GpuWatch(request.board)
+                return protocol.Done().to_line()
             case protocol.ReadGpu():
-                return machine.gpu_state(request.uuid).to_line()
+                watch, self._watch = self._watch, None
+                return (watch.stop() if watch else protocol.GpuReading(gpu.processes_on(request.board))).to_line()
+            case protocol.ReadAnswer():
+                return _chunk_of(answer_file(self._scratch, request.test), request.offset).to_line()
             case protocol.StoreSuite():
                 return self._store_suite(request).to_line()
             case protocol.ReadPackedBuild():
@@ -105,23 +114,24 @@ class Agent:
         self._view = View(self._home, request, self._scratch)
         return protocol.Done()
 
-    def _read_packed_build(self, offset: int) -> protocol.BuildChunk:
+    def _read_packed_build(self, offset: int) -> protocol.Chunk:
         archive = self._scratch / "built.tar.gz"
         if not archive.exists():
             moving.pack(self._home, archive)
-        with archive.open("rb") as file:
-            file.seek(offset)
-            return protocol.BuildChunk(base64.b64encode(file.read(_CHUNK_BYTES)).decode())
+        return _chunk_of(archive, offset)
 
 
-def _probe() -> protocol.Probed:
-    gpus = [
-        protocol.GpuFacts(uuid=gpu["uuid"], name=gpu["name"], capability=gpu["capability"], driver=gpu["driver"])
-        for gpu in machine.visible_gpus()
-    ]
+def _chunk_of(path: Path, offset: int) -> protocol.Chunk:
+    with path.open("rb") as file:
+        file.seek(offset)
+        return protocol.Chunk(base64.b64encode(file.read(_CHUNK_BYTES)).decode())
+
+
+def _probe(home: Home) -> protocol.Probed:
+    spec = home.spec()
     return protocol.Probed(
         machine=protocol.MachineFacts(**machine.describe()),
-        gpu=gpus[0] if gpus else None,
+        cuda=gpu.ask_cuda(gpu.inquiry_for(spec), env=suite_environment(home, spec)),
         missing_modules=[name for name in _SUITE_NEEDS if not importlib.util.find_spec(name)],
     )
 

@@ -12,6 +12,15 @@ _ALWAYS = ("HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TMPDIR", "PATH", "LD_LI
            "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "NVIDIA_VISIBLE_DEVICES", "OMP_NUM_THREADS")  # fmt: skip
 SYSTEM_SEARCH_PATHS = ("PYTHONPATH", "PYTHONUSERBASE", "VIRTUAL_ENV", "CONDA_PREFIX", "CPATH", "LIBRARY_PATH",
                       "CPLUS_INCLUDE_PATH", "CMAKE_PREFIX_PATH", "PKG_CONFIG_PATH")  # fmt: skip
+# They tune how a GPU is used and shared, so a suite gets them. A build does not, or each would force a new one.
+_GPU_SETTINGS = ("CUDA_MPS_", "NCCL_", "TORCH_NCCL_", "PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF",
+                 "CUDA_MODULE_LOADING", "CUBLAS_WORKSPACE_CONFIG")  # fmt: skip
+JIT_COMPILERS = "jit"  # the folder of a home's tools with plain compilers, for code that a suite compiles as it runs
+
+
+def gpu_settings() -> dict[str, str]:
+    """Return the caller's variables that tune the use of a GPU."""
+    return {name: value for name, value in os.environ.items() if name.startswith(_GPU_SETTINGS)}
 
 
 def _inherited(spec: BuildSpec) -> dict[str, str]:
@@ -37,9 +46,17 @@ def common_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
     return env
 
 
+def suite_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
+    """Return the variables that a suite gets whatever was built, which decide what CUDA does for it."""
+    env = common_environment(home, spec) | gpu_settings() | spec.env
+    if spec.managed:
+        env["PATH"] += f"{os.pathsep}{home.tools / JIT_COMPILERS}"
+    return env
+
+
 def run_environment(home: Home, spec: BuildSpec, roots: list[Path] | None = None) -> dict[str, str]:
     """Return the variables with which a finished build can be run, and imported from its home or from `roots`."""
-    env = common_environment(home, spec) | spec.env
+    env = suite_environment(home, spec)
     artifacts = [home.source / name for name in json.loads((home.out / "artifacts.json").read_text())]
     prepend(env, "PYTHONPATH", *(roots or import_roots(home, artifacts)))
     if home.prebuilt.exists():

@@ -11,6 +11,8 @@ A variant is timed like this:
     Exit                               at the end of the variant's first block
     StopProcess
 
+After all timing, one more process may get a SurveyTest for each test.
+
 Where the suite is a command, one RunCommand takes the place of all that a block asks.
 
 The agent passes a `ProcessRequest` on to the benchmark process, and passes the answer back. If no answer comes, the
@@ -24,6 +26,9 @@ from typing import Any, Generic, Literal, TypeVar, get_args
 OutcomeStatus = Literal["ok", "skipped", "incorrect", "error", "oom"]
 PYTEST_SETTINGS = ".buildmatrix-pytest.toml"  # the file of a suite that holds the pytest settings that it runs with
 EXPECTED_FAILURE = "expected to fail"  # starts the reason of an xfail, which counts as skipped
+MACHINES_FAULT = "the machine's fault"  # starts the reason of a test that CUDA would not serve, which counts so too
+NO_CODE = "no code for this GPU"
+UNREADABLE_ANSWER = "unreadable"  # in place of the digest of a result that is not made of numbers, texts and arrays
 
 
 @dataclass(frozen=True)
@@ -57,12 +62,28 @@ class MachineFacts:
 
 @dataclass(frozen=True)
 class GpuFacts:
-    """One GPU, as nvidia-smi describes it."""
+    """One GPU, as its driver describes it."""
 
     uuid: str
     name: str
     capability: str
     driver: str
+    board: str = ""  # its UUID in nvidia-smi, which is another for a MIG instance
+    cuda: str | None = None  # the newest version that the driver is for
+    mode: str = "Default"  # or "Exclusive_Process" or "Prohibited"
+
+
+@dataclass(frozen=True)
+class CudaAnswer(Message):
+    """The GPUs in CUDA's order, and why the variant cannot use them, if it cannot."""
+
+    gpus: list[GpuFacts]
+    problem: str | None = None
+
+    @property
+    def usable(self) -> GpuFacts | None:
+        """Return the GPU that benchmarks use unless they choose another."""
+        return self.gpus[0] if self.gpus and not self.problem else None
 
 
 @dataclass(frozen=True)
@@ -70,13 +91,13 @@ class Probed(Message):
     """What the variant's environment offers to a suite."""
 
     machine: MachineFacts
-    gpu: GpuFacts | None  # the one that benchmarks use
+    cuda: CudaAnswer
     missing_modules: list[str]  # of those that every suite needs
 
 
 @dataclass(frozen=True)
 class GpuReading(Message):
-    """A GPU's state at one moment. Clocks are in hertz, or None where they could not be read."""
+    """A GPU's state. Clocks are in hertz, or None where they could not be read."""
 
     processes: int
     sm_clock: int | None = None
@@ -85,8 +106,8 @@ class GpuReading(Message):
 
 
 @dataclass(frozen=True)
-class BuildChunk(Message):
-    """A piece of the packed build. It is empty past the archive's end."""
+class Chunk(Message):
+    """A piece of a file. It is empty past the file's end."""
 
     base64: str
 
@@ -151,10 +172,13 @@ class Collected(Message):
 class Ready(Message):
     """The test has called `benchmark`, and awaits its turns. Times are seconds, and sizes are bytes."""
 
-    uses_gpu: bool
+    uses_gpu: bool  # CUDA has started, and the call is not known to keep to the host
     first_call: float | None
     cpu_memory: int | None
     gpu_memory: int | None
+    has_context: bool = False  # CUDA has started
+    no_device_time: str | None = None  # why a call that uses the GPU has none
+    answer: str | None = None  # a digest of what the first call returned
     kind: Literal["Ready"] = "Ready"
 
 
@@ -168,6 +192,8 @@ class Sampled(Message):
     waited: float = 0  # if so, the seconds that the process's threads waited for a processor
     wants_more: bool = False  # too few calls have been timed for a steady mean
     rounds_left: int | None = None  # where the test fixes their number
+    device_samples: list[float] = field(default_factory=list)
+    calls_per_device_sample: int = 1
     facts: Ready | None = None  # replaces the earlier one, since a turn's calls may have added to it
     kind: Literal["Sampled"] = "Sampled"
 
@@ -193,6 +219,26 @@ class Profiled(Message):
 
 
 @dataclass(frozen=True)
+class AnswerPart:
+    """One array or value of a call's result."""
+
+    place: str  # in the result, such as "[0]['loss']"
+    dtype: str | None  # as numpy reads it; None for what is not numbers
+    shape: list[int]
+    size: int  # in bytes
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """What an untimed pass found. `note` gives the reason if the kernels could not be seen."""
+
+    answer: str | None  # a digest
+    parts: list[AnswerPart]
+    kernels: list[str] = field(default_factory=list)
+    note: str | None = None
+
+
+@dataclass(frozen=True)
 class Finished(Message):
     """The test is over. The fields after `outcome` are what it set on its `benchmark` fixture."""
 
@@ -202,6 +248,8 @@ class Finished(Message):
     extra_info: dict[str, float] = field(default_factory=dict)
     is_benchmark: bool | None = None  # whether it asks for that fixture at all
     parameters: str | None = None  # a digest of those that its name gives only by position
+    surveyed: Surveyed | None = None
+    has_context: bool = False  # CUDA has started in the process
     kind: Literal["Finished"] = "Finished"
 
 
@@ -222,6 +270,14 @@ class Request(Message, Generic[ReplyT]):
         return reply
 
 
+@dataclass(frozen=True)
+class AskCuda(Request[CudaAnswer]):
+    """Find out whether CUDA starts for a variant with this toolkit's version. `cuda_inquiry` answers, not the agent."""
+
+    uses_torch: bool = False
+    toolkit: str | None = None
+
+
 # Requests that the agent answers.
 
 
@@ -231,10 +287,25 @@ class Probe(Request[Probed]):
 
 
 @dataclass(frozen=True)
-class ReadGpu(Request[GpuReading]):
-    """Read the state of one GPU."""
+class WatchGpu(Request[Done]):
+    """Start reading a GPU's clocks, until `ReadGpu`."""
 
-    uuid: str
+    board: str
+
+
+@dataclass(frozen=True)
+class ReadGpu(Request[GpuReading]):
+    """Count a GPU's processes, and end the watch on its clocks if there is one."""
+
+    board: str
+
+
+@dataclass(frozen=True)
+class ReadAnswer(Request[Chunk]):
+    """Send the piece that starts at `offset` of the answer that a survey kept."""
+
+    test: str
+    offset: int
 
 
 @dataclass(frozen=True)
@@ -255,7 +326,7 @@ class StoreSuite(Request[Done]):
 
 
 @dataclass(frozen=True)
-class ReadPackedBuild(Request[BuildChunk]):
+class ReadPackedBuild(Request[Chunk]):
     """Send the piece that starts at `offset` of an archive from which another machine can time this build."""
 
     offset: int
@@ -307,6 +378,15 @@ class RunTest(ProcessRequest[Ready | TestEnd]):
 
 
 @dataclass(frozen=True)
+class SurveyTest(ProcessRequest[TestEnd]):
+    """Run a test to its end with nothing timed, and note its benchmark's kernels and answer."""
+
+    test: str
+    following: str | None
+    keeps_answer: bool  # for `ReadAnswer`
+
+
+@dataclass(frozen=True)
 class TakeTurn(ProcessRequest[Sampled | TestEnd]):
     """Time the waiting benchmark for one turn."""
 
@@ -328,7 +408,9 @@ class Exit(ProcessRequest[Died | TimedOut]):
 
 AnyRequest = (
     Probe
+    | WatchGpu
     | ReadGpu
+    | ReadAnswer
     | StoreSuite
     | ReadPackedBuild
     | StartProcess
@@ -336,6 +418,7 @@ AnyRequest = (
     | AwaitCollection
     | RunCommand
     | RunTest
+    | SurveyTest
     | TakeTurn
     | TakeProfile
     | FinishTest

@@ -3,9 +3,11 @@
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import cuda_stand_in
 import pytest
 
 from buildmatrix.execute.backends.docker.engine import find_engine
@@ -77,3 +79,18 @@ def toolkit(install):
 @pytest.fixture(scope="session")
 def nvcc(toolkit):
     return toolkit()
+
+
+@pytest.fixture(scope="session")
+def built_stand_in(nvcc, tmp_path_factory):
+    cupti = tmp_path_factory.mktemp("cupti")
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", cupti, "nvidia-cuda-cupti==13.0.*"]
+    subprocess.run(pip, check=True)
+    includes = [nvcc.bin.parent / "targets/x86_64-linux/include", cupti / "nvidia/cu13/include"]
+    return cuda_stand_in.build(tmp_path_factory.mktemp("stand-in"), *includes)
+
+
+@pytest.fixture
+def gpu_machine(built_stand_in, tmp_path):
+    """Make a machine with the stand-in for CUDA, given the settings in which it is unusual."""
+    return lambda **settings: cuda_stand_in.Machine(built_stand_in, tmp_path / "machine", **settings)

@@ -98,3 +98,10 @@ def test_a_job_lost_twice_is_reported_and_ctrl_c_cancels_the_next_try(held, tmp_
 def test_a_partition_that_does_not_exist_is_named(project):
     result = project.host('[slurm]\npartition = "none"')("run", "--executor", "slurm")
     assert (result.code, "partition" in result.err) == (4, True)
+
+
+def test_tools_are_installed_before_any_job_is_submitted(project):
+    project.host('[matrix]\ncompiler = "gcc@12"\n[slurm]\npartition = "none"')
+    cache = project.path.with_name("cache")
+    project("run", "--executor", "slurm", BUILDMATRIX_CACHE=str(cache))
+    assert list(cache.glob("*/tools/*/bin/*-g++"))

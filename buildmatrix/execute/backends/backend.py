@@ -7,6 +7,7 @@ from pathlib import Path
 from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.compile_store import StoreUse
 from buildmatrix.execute.job import Job
+from buildmatrix.worker.protocol import CudaAnswer
 
 Hear = Callable[[str], None]  # is given one line at a time
 
@@ -38,8 +39,8 @@ class Backend(ABC):
         """Start the worker beside a finished build, and return the channel to it."""
 
     @abstractmethod
-    def may_have_gpu(self) -> bool:
-        """Tell whether there may be a GPU. This is False only when it is certain that there is none."""
+    def ask_cuda(self, job: Job) -> CudaAnswer:
+        """Ask whether CUDA starts among the job's tools, before any build. Without a GPU, none is installed."""
 
     @abstractmethod
     def provenance(self, job: Job) -> dict[str, str]:

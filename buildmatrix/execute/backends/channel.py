@@ -3,15 +3,15 @@
 import base64
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
 from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.credentials import redact
-from buildmatrix.worker.protocol import Message, ReadPackedBuild, Request
+from buildmatrix.worker.protocol import Chunk, Message, ReadAnswer, ReadPackedBuild, Request
 
 ReplyT = TypeVar("ReplyT", bound=Message)
 _QUOTED_CHARACTERS = 200
@@ -52,8 +52,15 @@ class Channel(ABC):
 
     def packed_build(self) -> Iterator[bytes]:
         """Yield, piece by piece, the archive from which another machine can time this variant's build."""
+        return self._pieces(ReadPackedBuild)
+
+    def answer_of(self, test: str) -> Iterator[bytes]:
+        """Yield, piece by piece, the answer that the survey of a test kept."""
+        return self._pieces(partial(ReadAnswer, test))
+
+    def _pieces(self, request_from: Callable[[int], Request[Chunk]]) -> Iterator[bytes]:
         offset = 0
-        while chunk := base64.b64decode(self.call(ReadPackedBuild(offset)).base64):
+        while chunk := base64.b64decode(self.call(request_from(offset)).base64):
             yield chunk
             offset += len(chunk)
 

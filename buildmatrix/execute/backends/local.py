@@ -21,12 +21,13 @@ from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of, trust
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.lock_files import lock_files
 from buildmatrix.execute.toolchains.pip import PipPackages
-from buildmatrix.worker import machine
+from buildmatrix.worker import gpu, machine
 from buildmatrix.worker.building.environment import job_count
 from buildmatrix.worker.building.toolchain import MissingToolError, find_toolchain
 from buildmatrix.worker.building.watching import Watch
-from buildmatrix.worker.environment import common_environment
+from buildmatrix.worker.environment import common_environment, suite_environment
 from buildmatrix.worker.processes import describe_exit, kill_owned
+from buildmatrix.worker.protocol import AskCuda, CudaAnswer
 from buildmatrix.worker.spec import Home
 
 _DESCRIBE_PYTHON = """
@@ -115,9 +116,11 @@ class LocalBackend(Backend):
         """Start the worker in the home, and return the pipe to it."""
         return PipeChannel(_worker(job, self._tools(job), home, "serve"))
 
-    def may_have_gpu(self) -> bool:
-        """Return whether the driver lists a GPU."""
-        return bool(machine.visible_gpus())
+    def ask_cuda(self, job: Job) -> CudaAnswer:
+        """Ask the driver with the suite's variables, and if it offers a GPU, ask the variant's own Python."""
+        variables = suite_environment(Home(self._cache.root), job.spec)
+        answer = gpu.ask_cuda(AskCuda(), env=variables)
+        return gpu.ask_cuda(gpu.inquiry_for(job.spec), self._tools(job).python, variables) if answer.usable else answer
 
     def provenance(self, job: Job) -> dict[str, str]:
         """Return the locks of the managed tools."""

@@ -17,7 +17,7 @@ from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.delta import Verdict
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.matrix.recipe_file import RecipeFile
-from buildmatrix.metrics import bisected, build_costs, measured_per_benchmark
+from buildmatrix.metrics import bisected, budget_key, build_costs, measured_per_benchmark
 from buildmatrix.results.records import Entry
 
 
@@ -54,7 +54,7 @@ class Stepper:
 
     def __init__(self, workspace: Workspace, file: RecipeFile, result: Bisection, metrics: Collection[str]) -> None:
         self._workspace, self._file, self._result = workspace, file, result
-        self._metrics = metrics or bisected()
+        self._metrics = [name for name in bisected() if not metrics or {name, budget_key(name)} & set(metrics)]
         # One suite for every step, or a change to a benchmark would pass for a change to the code.
         self._suite = suite_of(file) if set(self._metrics) & set(measured_per_benchmark()) else None
         self._budgets = budgets_of(file.recipe.gate)

@@ -4,12 +4,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.distributed.handover import Handover
 from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.runner import Runner
 from buildmatrix.execute.experiments.workspace import Workspace, open_workspace_for
-from buildmatrix.execute.timing.scheduler import NO_GPU
 from buildmatrix.matrix.shards import Unit, split
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Manifest
@@ -83,8 +81,7 @@ def bench_folder(folder: Path, backend: str, is_claimed: bool = False) -> Run:
         builds = [build for entry in manifest.entries if (build := run.good_build(entry.key))]
         if not builds:
             return run
-        suite = handover.suite()
-        if suite.settings.require_gpu and not workspace.backend.may_have_gpu():
-            raise UnavailableError(NO_GPU)
-        Runner(workspace, Experiment(manifest, handover.jobs_to_time(builds), suite), folder, run).bench()
+        runner = Runner(workspace, Experiment(manifest, handover.jobs_to_time(builds), handover.suite()), folder, run)
+        runner.require_gpu()
+        runner.bench()
     return run

@@ -6,6 +6,7 @@ All jobs of a run folder share a name, by which a later run finds them and Ctrl-
 
 import getpass
 import math
+import re
 import shutil
 import subprocess
 import time
@@ -26,6 +27,8 @@ _LONGEST_PAUSE_SECONDS = 15.0
 _PAUSE_GROWTH = 1.05
 _PATIENCE_SECONDS = 600  # with a controller that does not answer
 _TRIES = 2
+# Slurm's lines in a job's log begin with the name of its daemon, or in newer versions with the time.
+_SLURMS_OWN = re.compile(r"slurmstepd|(\[[^]]*\] *)?error: \*\*\* (JOB|STEP) ")
 
 
 def require_slurm() -> None:
@@ -139,7 +142,7 @@ class Cluster:
     def _last_words(self, job: str) -> str:
         logs = sorted((self._out / FOLDER).glob(f"{job}_0_log.out"))
         lines = logs[0].read_text(errors="replace").splitlines() if logs else []
-        said = [line.rpartition("error: ")[2].strip("* ") for line in lines if line.startswith("slurmstepd")]
+        said = [line.rpartition("error: ")[2].strip("* ") for line in lines if _SLURMS_OWN.match(line)]
         where = f"see {FOLDER}/{logs[0].name}" if logs else "it wrote no log, so check that the nodes see --out"
         return f"Its Slurm job was killed or lost twice ({'; '.join([*said[-1:], where])})."
 

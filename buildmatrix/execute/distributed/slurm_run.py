@@ -16,6 +16,8 @@ from buildmatrix.execute.distributed.slurm import FOLDER, Cluster
 from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.runner import Runner, resume_or_start
 from buildmatrix.execute.experiments.workspace import Workspace, open_workspace_for
+from buildmatrix.execute.progress import say
+from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.matrix.recipe import Slurm
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Build
@@ -35,6 +37,7 @@ def run_on_slurm(workspace: Workspace, experiment: Experiment, settings: Slurm) 
     for key, variable in (INDEX_VARIABLES | {"ca_bundle": "BUILDMATRIX_CA_BUNDLE"}).items():
         if value := getattr(environment, key):
             os.environ[variable] = value
+    _install_for_the_nodes(workspace, experiment)
     try:
         cluster.await_earlier_jobs()
         for receipt in (out / FOLDER).glob("ended-*.json"):
@@ -52,6 +55,18 @@ def run_on_slurm(workspace: Workspace, experiment: Experiment, settings: Slurm) 
         cluster.cancel()
         raise
     return folder.read()
+
+
+def _install_for_the_nodes(workspace: Workspace, experiment: Experiment) -> None:
+    """Put the managed tools into the cache from here, since compute nodes often have no network."""
+    if workspace.backend.name != "local":
+        return
+    for job in {job.tools_key: job for job in experiment.jobs.values() if job.spec.managed}.values():
+        try:
+            with workspace.cache.locks.building():
+                workspace.backend.prepare(job)
+        except ToolchainError as error:
+            say(f"The tools of {job.variant.id} cannot be installed from here, so its node needs a network: {error}")
 
 
 def _record_loss(workspace: Workspace, run: Run, shard: int, reason: str) -> None:

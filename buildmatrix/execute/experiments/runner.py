@@ -12,7 +12,8 @@ from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.sameness import Change
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.progress import say
-from buildmatrix.execute.timing.scheduler import NO_GPU, Scheduler
+from buildmatrix.execute.timing.required_gpu import require_gpu
+from buildmatrix.execute.timing.scheduler import Scheduler
 from buildmatrix.judge.build_cost import lacks_timed_pair, needs_repeat, timed_by
 from buildmatrix.judge.retiming import steps_to_time
 from buildmatrix.judge.timings.identical import keys_without_timing
@@ -62,9 +63,8 @@ class Runner:
 
     def build(self, shard: Collection[str] | None = None) -> None:
         """Build every variant, or those whose keys are in `shard`. A shard is timed elsewhere, so it needs no GPU."""
-        needs_gpu = shard is None and self._suite and self._suite.settings.require_gpu
-        if needs_gpu and not self._workspace.backend.may_have_gpu():
-            raise UnavailableError(NO_GPU)
+        if shard is None:
+            self.require_gpu()
         # The sides of a pair are built one after the other, under conditions as alike as may be.
         paired = [key for pair in self.run.manifest.pairs for key in pair]
         wanted = self._jobs if shard is None else shard
@@ -80,6 +80,12 @@ class Runner:
                 built = self._foreseen(key) or self._obtain(key, title)
                 built.record.runs_as = self._builds_that_run_alike(key, built)
                 self._record(key, title, built)
+
+    def require_gpu(self) -> None:
+        """Raise if the suite requires a GPU, and the variants cannot use one here."""
+        if self._suite and self._suite.settings.require_gpu:
+            with self._workspace.cache.locks.building():
+                require_gpu(self._workspace.backend, self._jobs.values())
 
     def confirm_build_costs(self, shard: Collection[str] | None = None) -> None:
         """Build the sides of each pair again, until they were timed together and no cost looks over budget."""
@@ -170,6 +176,7 @@ class Runner:
             self._folder.remove_timings()
             self.run.processes.clear()
             self.run.profiles.clear()
+            self.run.surveys.clear()
         (self._folder.path / self._folder.built_archive(key)).unlink(missing_ok=True)
         while builds:
             self._folder.remove_build(builds.pop())

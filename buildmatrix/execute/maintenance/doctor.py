@@ -11,8 +11,9 @@ from buildmatrix.execute.backends.docker.engine import engine_errors, find_engin
 from buildmatrix.execute.cache import Cache
 from buildmatrix.matrix.recipe import DEFAULT_IMAGE
 from buildmatrix.units import format_bytes
-from buildmatrix.worker import machine
 from buildmatrix.worker.building.toolchain import compiler_version, nvcc_version, on_path, system_nvcc
+from buildmatrix.worker.gpu import ask_cuda
+from buildmatrix.worker.protocol import AskCuda
 
 _ROOM_FOR_TORCH = 10 * 10**9
 _PACKAGES = """
@@ -36,7 +37,8 @@ def abilities() -> list[Ability]:
     is_supported = (platform.system(), platform.machine()) == ("Linux", "x86_64")
     cache = Cache().root
     existing = next(folder for folder in (cache, *cache.parents) if folder.exists())
-    free, gpus = shutil.disk_usage(existing).free, machine.visible_gpus()
+    free, cuda = shutil.disk_usage(existing).free, ask_cuda(AskCuda())
+    gpus = [f"{gpu.name} ({gpu.capability}), driver {gpu.driver}" for gpu in cuda.gpus]
     nvcc = system_nvcc()
     compilers = [
         f"{name} {compiler_version(path)}" for name in ("g++", "clang++") if (path := next(on_path(name), None))
@@ -58,9 +60,9 @@ def abilities() -> list[Ability]:
         *_docker(bool(gpus)),
         Ability(
             "GPU benchmarks",
-            bool(gpus),
-            ", ".join(f"{gpu['name']} ({gpu['capability']}), driver {gpu['driver']}" for gpu in gpus) or "no GPU",
-            "Use a machine where nvidia-smi lists a GPU. Builds, sizes, kernels and host benchmarks need none.",
+            bool(cuda.usable),
+            "; ".join(filter(None, [*gpus, cuda.problem])) or "no GPU",
+            "Use a machine where CUDA starts. Builds, sizes, kernels and host benchmarks need none.",
         ),
         Ability("gate and bisect", bool(shutil.which("git")), shutil.which("git") or "no git", "Install git."),
         Ability(

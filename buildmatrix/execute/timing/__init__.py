@@ -5,5 +5,6 @@ take short *turns* at each benchmark, so that a drifting machine affects them al
 is a *cell*.
 
 `scheduler.Scheduler` is the way in. It asks the `agenda` which blocks are needed, takes a `driver` for each variant
-from the `pool`, runs each `block`, and records it. When nothing is left to decide, it profiles the `slowdowns`.
+from the `pool`, runs each `block`, and records it. When nothing is left to decide, it takes the `surveys`, and
+profiles the `slowdowns`.
 """

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Collection, Iterable
 from itertools import zip_longest
+from statistics import median_low
 
 from buildmatrix.execute.timing.driver import Clock, VariantDriver
 from buildmatrix.judge.cells import WHOLE_SUITE
@@ -45,29 +46,27 @@ class Block:
         self._everyone = list(drivers.values())
         self._clock = clock
         self._chance = chance
+        self._observer = self._everyone[0]  # they all see the same GPU
+        self._readings: list[GpuReading] = []  # one for each benchmark on the GPU, taken during its turns
 
     def run(self, choose_tests: ChooseTests) -> GpuState:
         """Run the block, and return the state that the GPU was in. Each driver is left with its cells and its log.
 
         Raises `CollisionError` as soon as one process seems to be in another's way.
         """
-        observer = self._everyone[0]  # they all see the same GPU
-        before = observer.read_gpu()
+        before = self._observer.read_gpu()
         for driver in self._shuffled(self._everyone):
             driver.launch()
         for driver in self._everyone:
             driver.await_collection()
         self._give_up_on_collision(WHOLE_SUITE, routes={})
         routes = {driver: _route(choose_tests(key, driver.tests)) for key, driver in self._drivers.items()}
-        during = None
         for test in dict.fromkeys(test for route in routes.values() for test in route):
             self._run_test(test, routes)
             self._give_up_on_collision(test, routes)
-            if any(driver.cells[test].uses_gpu for driver in self._everyone if test in driver.cells):
-                during = observer.read_gpu()  # now, before the clocks fall back to idle
         for driver in self._everyone:
             driver.end()
-        return _gpu_state(before, during, own_processes=len(self._everyone))
+        return _gpu_state(before, self._readings, own_processes=len(self._everyone))
 
     def _give_up_on_collision(self, test: str, routes: dict[VariantDriver, _Route]) -> None:
         """End the block if, up to this test, a process has failed in a way that another may have caused."""
@@ -93,7 +92,13 @@ class Block:
         """Bring each process to the test's `benchmark` call, let them take turns, and finish the test."""
         takers = self._shuffled(driver for driver, route in routes.items() if test in route)
         running = [driver for driver in takers if driver.begin(test, following=routes[driver][test])]
-        for driver in self._take_turns(running):
+        is_on_gpu = any(driver.uses_gpu for driver in running)
+        if is_on_gpu:
+            self._observer.watch_gpu()
+        running = self._take_turns(running)
+        if is_on_gpu and (reading := self._observer.read_gpu()):
+            self._readings.append(reading)
+        for driver in running:
             driver.finish()
 
     def _take_turns(self, drivers: list[VariantDriver]) -> list[VariantDriver]:
@@ -135,14 +140,17 @@ def _route(tests: list[str]) -> _Route:
     return dict(zip_longest(tests, tests[1:]))
 
 
-def _gpu_state(before: GpuReading | None, during: GpuReading | None, own_processes: int) -> GpuState:
-    """Combine a reading from before the block's processes started with the one after its last GPU benchmark."""
-    others_before = before.processes if before else 0
-    if during is None:
-        return GpuState(other_processes=others_before)
+def _gpu_state(before: GpuReading | None, during: list[GpuReading], own_processes: int) -> GpuState:
+    """Combine a reading from before the block's processes started with those from its benchmarks' turns."""
+    others = [before.processes if before else 0, *(reading.processes - own_processes for reading in during)]
     return GpuState(
-        other_processes=max(others_before, during.processes - own_processes),
-        sm_clock=during.sm_clock,
-        memory_clock=during.memory_clock,
-        throttled_by=during.throttled_by,
+        other_processes=max(others),
+        sm_clock=_usual([reading.sm_clock for reading in during]),
+        memory_clock=_usual([reading.memory_clock for reading in during]),
+        throttled_by=sorted({cause for reading in during for cause in reading.throttled_by}),
     )
+
+
+def _usual(clocks: list[int | None]) -> int | None:
+    known = [clock for clock in clocks if clock]
+    return median_low(known) if known else None

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import TypeVar
 
 from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.identity import machine_identity
-from buildmatrix.execute.timing.collisions import says_something_is_held
-from buildmatrix.execute.timing.runtime import mean_runtime
+from buildmatrix.execute.timing.collisions import may_be_anothers_doing
+from buildmatrix.execute.timing.runtime import mean_device_time, mean_runtime
 from buildmatrix.execute.timing.suite import Suite
 from buildmatrix.judge.cells import WHOLE_SUITE
 from buildmatrix.results.records import Cell, Gpu, Machine
@@ -41,6 +42,7 @@ class VariantDriver:
         self.machine = machine_for(channel, suite)
         channel.call(suite.request())
 
+        self.cannot_launch: str | None = None  # why the GPU can run none of the variant's kernels
         self.tests: list[str] = []  # that the latest process collected
         self.cells: dict[str, Cell] = {}  # since `launch`
         self.log = ""  # of the processes that were stopped since `launch`
@@ -92,16 +94,8 @@ class VariantDriver:
 
     def begin(self, test: str, following: str | None) -> bool:
         """Run a test up to its `benchmark` call, and return whether it got there and awaits its turns."""
-        if not self._is_alive:
-            self._start_process()
-            self.await_collection()
-        if test not in self.tests:
+        if not self._turn_to(test):
             return False
-        self._test = test
-        self._spent = 0.0
-        self._ready = None
-        self._turns = []
-        self._longest_turn = 0.0
         reply = self._ask(protocol.RunTest(self._time_left, test, following))
         if isinstance(reply, protocol.Ready):
             self._ready = reply
@@ -110,6 +104,31 @@ class VariantDriver:
             self.stalled.add(test)
         self._end_test(reply, self._settings.timeout)
         return False
+
+    def survey(self, test: str, following: str | None, answer_file: Path | None) -> protocol.Surveyed | None:
+        """Run a test untimed, and return what its benchmark did. With a file, write the answer's bytes there."""
+        if not self._turn_to(test):
+            return None
+        limit = self._settings.timeout + _PROFILE_SECONDS
+        reply = self._ask(protocol.SurveyTest(limit, test, following, keeps_answer=bool(answer_file)))
+        self._end_test(reply, limit)
+        surveyed = reply.surveyed if isinstance(reply, protocol.Finished) and reply.outcome.status == "ok" else None
+        if surveyed and answer_file:
+            with answer_file.open("wb") as file:
+                file.writelines(self._channel.answer_of(test) if surveyed.parts else [])
+        return surveyed
+
+    def _turn_to(self, test: str) -> bool:
+        """Make a test the running one, in a new process if the last has ended. Return whether the process has it."""
+        if not self._is_alive:
+            self._start_process()
+            self.await_collection()
+        self._test = test
+        self._spent = 0.0
+        self._ready = None
+        self._turns = []
+        self._longest_turn = 0.0
+        return test in self.tests
 
     def take_turn(self) -> bool:
         """Time the benchmark for one turn, and return whether the test is still running."""
@@ -162,11 +181,19 @@ class VariantDriver:
         """Return how many rounds the test has yet to make, or None unless a turn has shown that it fixes them."""
         return self._turns[-1].rounds_left if self._turns else None
 
+    @property
+    def uses_gpu(self) -> bool:
+        """Return whether the waiting benchmark uses the GPU."""
+        return bool(self._ready and self._ready.uses_gpu)
+
+    def watch_gpu(self) -> None:
+        """Have the GPU's clocks read until `read_gpu`."""
+        if self.machine.gpu:
+            self._channel.call(protocol.WatchGpu(self.machine.gpu.board))
+
     def read_gpu(self) -> protocol.GpuReading | None:
-        """Return the GPU's present state, or None where there is no GPU."""
-        if self.machine.gpu is None:
-            return None
-        return self._channel.call(protocol.ReadGpu(self.machine.gpu.uuid))
+        """Return the GPU's processes, and its clocks if they were watched. None: there is no GPU."""
+        return self._channel.call(protocol.ReadGpu(self.machine.gpu.board)) if self.machine.gpu else None
 
     def end(self) -> None:
         """End a process that has run its tests. The first is let exit, so that a failure in its last hooks is seen."""
@@ -198,6 +225,9 @@ class VariantDriver:
 
     def _end_test(self, end: protocol.TestEnd, limit: float) -> None:
         """Write the running test's cell, and stop a process that can't run another."""
+        if isinstance(end, protocol.Finished) and self.cannot_launch and end.has_context and not end.reference:
+            # The next test gets a process in which CUDA has not started, so that one for the host is still timed.
+            end = replace(end, outcome=protocol.Outcome("skipped", self.cannot_launch, needs_new_process=True))
         match end:
             case protocol.Finished():
                 cell = self._finished_cell(end)
@@ -214,7 +244,7 @@ class VariantDriver:
 
     def _note_refusal(self, name: str, log: str = "") -> None:
         cell = self.cells[name]
-        if cell.status != "ok" and says_something_is_held(f"{cell.reason}\n{log}"):
+        if may_be_anothers_doing(cell, log, has_gpu=bool(self.machine.gpu)):
             self.refused.add(name)
 
     def _finished_cell(self, finished: protocol.Finished) -> Cell:
@@ -231,6 +261,9 @@ class VariantDriver:
             cell.cpu_memory = self._ready.cpu_memory
             cell.gpu_memory = self._ready.gpu_memory
             cell.uses_gpu = self._ready.uses_gpu
+            cell.no_device_time = self._ready.no_device_time
+            cell.device_time = None if cell.no_device_time else mean_device_time(self._turns)
+            cell.answer = self._ready.answer
         return cell
 
     def _cell_of(self, outcome: protocol.Outcome) -> Cell:
@@ -248,8 +281,8 @@ def machine_for(channel: Channel, suite: Suite) -> Machine:
             "The suite needs pytest and pytest-benchmark in the python3 on PATH. "
             'Install them, or set tools = "managed".'
         )
-    gpu = Gpu(**asdict(probed.gpu)) if probed.gpu else None
-    return Machine(**asdict(probed.machine), identity=machine_identity(), gpu=gpu)
+    gpu = Gpu(**asdict(probed.cuda.usable)) if probed.cuda.usable else None
+    return Machine(**asdict(probed.machine), identity=machine_identity(), gpu=gpu, gpu_problem=probed.cuda.problem)
 
 
 def timed_out(limit: float) -> Cell:

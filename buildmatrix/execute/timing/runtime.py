@@ -37,6 +37,12 @@ def mean_runtime(turns: Sequence[Sampled]) -> float | None:
     return sum(stretch.seconds for stretch in stretches) / sum(stretch.calls for stretch in stretches)
 
 
+def mean_device_time(turns: Sequence[Sampled]) -> float | None:
+    """Return the GPU's seconds per call, or None if no turn has them. Another program's work on it is a stall."""
+    on_device = [turn for turn in turns if turn.device_samples]
+    return mean_runtime([Sampled(t.device_samples, t.calls_per_device_sample, may_hold_stalls=True) for t in on_device])
+
+
 def _stretches(turns: Sequence[Sampled]) -> list[_Stretch]:
     typical = median(sample for turn in turns for sample in turn.samples)
     stretches = [_Stretch()]

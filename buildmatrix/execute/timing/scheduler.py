@@ -4,7 +4,6 @@ import random
 import time
 from contextlib import ExitStack
 
-from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.disk_space import require_room
@@ -12,17 +11,21 @@ from buildmatrix.execute.progress import say, step
 from buildmatrix.execute.timing.agenda import OVERTIME_BLOCKS, Agenda, BlockPlan, Grounds
 from buildmatrix.execute.timing.block import Block, ChooseTests, CollisionError, Failure
 from buildmatrix.execute.timing.driver import Clock, VariantDriver
+from buildmatrix.execute.timing.gpu_fit import Misfit, misfit_of
 from buildmatrix.execute.timing.pool import Connections, DriverPool
+from buildmatrix.execute.timing.required_gpu import unusable_gpu
 from buildmatrix.execute.timing.slowdowns import profile_slowdowns
 from buildmatrix.execute.timing.suite import Suite
+from buildmatrix.execute.timing.surveys import survey
 from buildmatrix.results.folder import Run, RunFolder
-from buildmatrix.results.records import GpuState, Process
+from buildmatrix.results.records import Cell, GpuState, Process
+from buildmatrix.worker.protocol import MACHINES_FAULT
 
-NO_GPU = "The recipe requires a GPU (bench.require_gpu), and there is none here. Run it on a machine with one."
 _COLLISION = (
-    "A process may have failed because another held a port, a lock or a device. "
+    "A process may have failed because another held a port, a lock, memory or a device. "
     "The block is thrown away, and the processes run one at a time."
 )
+_EXCLUSIVE = "The GPU is in exclusive mode, so the processes run one at a time."
 _ANNOUNCEMENTS = {
     Grounds.FAIR_SHARE: "Slow benchmarks used up the time budget. The quick ones still get their half of it.",
     Grounds.OVERTIME: f"Time is up. What reads over its budget gets overtime, of at most {OVERTIME_BLOCKS} blocks.",
@@ -57,20 +60,48 @@ class Scheduler:
         # Whether a block's processes run one at a time, since they collide or cannot take turns.
         self._runs_alone = suite.settings.command is not None
         self._own_failures: set[Failure] = set()  # they looked like collisions, and happened alone too
+        self._misfits: dict[str, Misfit | None] = {}
         self._orders_due: dict[frozenset[str], list[str]] = {}  # for the next such block of these variants
 
     def measure(self, only: set[str] | None = None, profile: bool = True) -> None:
-        """Run the blocks that the run still lacks, of all tests or `only` some, and then profile its slowdowns."""
+        """Run the blocks that the run still lacks, of all tests or `only` some, and then look into what they found."""
         with ExitStack() as held:
             held.callback(self._pool.close)
             first = self._variants[0]
-            gpu = self._pool.switch_to([first])[first].machine.gpu
-            if self._settings.require_gpu and not gpu:
-                raise UnavailableError(NO_GPU)
+            gpu = self._drivers_of([first])[first].machine.gpu
             held.enter_context(self._cache.locks.timing(gpu.uuid if gpu else None))
             self._work_through(Agenda(self._run, self._variants, self._settings.time_budget, only))
             if profile and not self._settings.command:
+                survey(self._folder, self._run, self._pool, self._variants)
                 profile_slowdowns(self._folder, self._run, self._pool)
+
+    def _drivers_of(self, keys: list[str]) -> dict[str, VariantDriver]:
+        """Return these variants' drivers, having taken note of what CUDA says in each one's environment."""
+        drivers = self._pool.switch_to(keys)
+        for key, driver in drivers.items():
+            gpu = driver.machine.gpu
+            if self._settings.require_gpu and not gpu:
+                raise unusable_gpu(driver.machine.gpu_problem)
+            if gpu and gpu.mode == "Exclusive_Process" and not self._runs_alone:
+                say(_EXCLUSIVE)
+                self._runs_alone = True
+            build = self._run.good_build(key)
+            if gpu and build and key not in self._misfits:
+                self._misfits[key] = misfit_of(build.binary, gpu)
+            misfit = self._misfits.get(key)
+            driver.cannot_launch = misfit.reason if misfit and misfit.is_total else None
+        return drivers
+
+    def _check_gpu_cells(self, drivers: dict[str, VariantDriver]) -> None:
+        """Take the time from a call that launched nothing for lack of code, and stop if a required GPU has failed."""
+        on_gpu = {test for driver in drivers.values() for test, cell in driver.cells.items() if cell.uses_gpu}
+        for key, driver in drivers.items():
+            misfit = self._misfits.get(key)
+            for test, cell in driver.cells.items():
+                if misfit and test in on_gpu and cell.status == "ok" and not cell.uses_gpu:
+                    cell = driver.cells[test] = Cell("skipped", misfit.reason, cell.duration, is_benchmark=True)
+                if self._settings.require_gpu and (cell.reason or "").startswith(MACHINES_FAULT):
+                    raise unusable_gpu((cell.reason or "").removeprefix(f"{MACHINES_FAULT}: "))
 
     def _work_through(self, agenda: Agenda) -> None:
         announcements = dict(_ANNOUNCEMENTS)
@@ -86,7 +117,7 @@ class Scheduler:
     def _run_block(self, agenda: Agenda, plan: BlockPlan) -> None:
         """Run a block and record its processes. One that had a failure keeps its log."""
         number = agenda.next_block_number()
-        drivers = self._pool.switch_to(plan.variants)
+        drivers = self._drivers_of(plan.variants)
         meant_to_run: dict[str, list[str]] = {}
 
         def choose_tests(key: str, collected: list[str]) -> list[str]:
@@ -115,6 +146,7 @@ class Scheduler:
             self._own_failures |= suspects
             self._runs_alone = False
         seconds = self._clock() - started
+        self._check_gpu_cells(drivers)
         for key, driver in drivers.items():
             process = Process(
                 variant=key,

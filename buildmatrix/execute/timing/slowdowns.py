@@ -11,6 +11,7 @@ from buildmatrix.execute.timing.pool import DriverPool
 from buildmatrix.judge.changes import notable_changes
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.delta import Verdict
+from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Entry, Profile
 
@@ -43,7 +44,7 @@ def _worst_first(run: Run) -> list[_Slowdown]:
         _Slowdown(change.delta.name, change.delta.ratio or 1, (change.pair.base.entry, change.pair.head.entry))
         for changes in notable_changes(compare(run))
         for change in changes
-        if change.delta.metric == "runtime" and change.delta.verdict is Verdict.WORSE
+        if change.delta.metric in CALL_TIMES and change.delta.verdict is Verdict.WORSE
     ]
     return sorted(slowdowns, key=lambda slowdown: slowdown.ratio, reverse=True)
 

@@ -5,15 +5,17 @@ from functools import cache
 from operator import attrgetter
 from statistics import median
 
-from buildmatrix.judge.budgets import budget_for, threshold_for
+from buildmatrix.judge.budgets import budget_for, threshold_for, with_a_budget
 from buildmatrix.judge.cells import CellIndex
 from buildmatrix.judge.conditions import are_different_machines
 from buildmatrix.judge.delta import Basis, Delta, Reason, Side, Verdict
 from buildmatrix.judge.rules.sequential import Decision, Series, decide
 from buildmatrix.judge.rules.unpaired import decide_by_threshold, decide_unpaired, usual_spread
-from buildmatrix.metrics import METRICS
+from buildmatrix.judge.timings.answers import answer_deltas
+from buildmatrix.metrics import CALL_TIMES, METRICS
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Cell
+from buildmatrix.worker.protocol import MACHINES_FAULT
 
 _TINY = 1e-15  # stands in for zero, which has no logarithm
 _OPPOSITES = {Verdict.WORSE: Verdict.BETTER, Verdict.BETTER: Verdict.WORSE}
@@ -40,7 +42,7 @@ def _log_ratio(base: float, head: float, floor: float) -> float:
 def count_comparisons(run: Run, index: CellIndex) -> int:
     """Return the number of series that could fail a gate, and at least 1. They share its chance of a false alarm."""
     budgets = run.manifest.budgets
-    budgeted = {budget.metric for budget in budgets}.intersection(run.origin.metrics)
+    budgeted = with_a_budget(budgets, run.origin.metrics)
     ids = {entry.key: entry.id for entry in run.manifest.entries}
     count = 0
     for base, head in run.manifest.pairs:
@@ -83,6 +85,8 @@ class BenchmarkJudge:
         for (test, position), decision in zip(places, decide(waiting, self._comparisons), strict=True):
             found[test][position] = _settled(found[test][position], decision)
         whole = [delta for test, deltas in found.items() for delta in self._completed(base, head, test, deltas)]
+        if self._origin.has_builds:
+            whole += answer_deltas(self._run, index, base, head, self._ids[head])
         return _without_restatements(whole)
 
     def _measured(self, base: str, head: str, test: str) -> list[tuple[Delta, Series | None]]:
@@ -179,8 +183,9 @@ class BenchmarkJudge:
             return Verdict.MISSING, Reason.NOT_IN_NEW_RESULTS
         if not (index.has_tests(base) and index.has_tests(head)):
             return Verdict.NOT_MEASURED, Reason.NOT_RUN
-        if index.has_run(base, test) and index.problem(head, test):
-            return Verdict.MISSING, Reason.TEST_PROBLEM
+        if index.has_run(base, test) and (problem := index.problem(head, test)):
+            is_the_machines = (problem.reason or "").startswith(MACHINES_FAULT)
+            return Verdict.NOT_MEASURED if is_the_machines else Verdict.MISSING, Reason.TEST_PROBLEM
         if index.has_run(base, test) and not index.expects(head, test):
             return Verdict.MISSING, Reason.LEFT_THE_SUITE
         if not index.expects(base, test):
@@ -213,7 +218,7 @@ def _settled(delta: Delta, decision: Decision) -> Delta:
     verdict = _in_direction_of(delta.metric, decision.verdict)
     ratio: float | None = decision.ratio
     low, high = decision.low, decision.high
-    if delta.metric == "runtime":
+    if delta.metric in CALL_TIMES:
         # Head's own median would hold the machine's drift, which taking turns has just removed.
         head = base * decision.ratio
     else:
@@ -222,7 +227,7 @@ def _settled(delta: Delta, decision: Decision) -> Delta:
         if not (ratio and low and high and low <= ratio <= high):
             low = high = None
     return delta._replace(
-        head=head if delta.metric == "runtime" else delta.head,
+        head=head if delta.metric in CALL_TIMES else delta.head,
         verdict=verdict,
         ratio=ratio,
         low=low,

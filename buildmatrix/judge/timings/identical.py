@@ -24,6 +24,7 @@ def identical_deltas(run: Run, variant: str) -> list[Delta]:
     return [
         Delta(variant, metric, name, None, None, Verdict.SAME, ratio=1.0, basis=Basis.IDENTICAL)
         for name in run.manifest.benchmarks or [WHOLE_SUITE]
-        for metric in run.origin.metrics
+        for metric in [*run.origin.metrics, "answer"]
+        if metric != "device_time"  # which benchmarks have one is not known
         if metric == "runtime" or budget_for(run.manifest.budgets, metric, name, variant) is not None
     ]

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..environment import JIT_COMPILERS
 from ..spec import BuildSpec, Home
 from . import shown_gpu
 
@@ -176,10 +177,14 @@ def _with_mended_specs(home: Home, compiler: str, prefix: Path | None) -> str:
 
 
 def link_runtimes(home: Home, spec: BuildSpec, compiler_prefix: Path) -> None:
-    """Link the compiler's runtime libraries into the home.
+    """Put what a suite needs of the compiler into the home: its runtime libraries, and gcc for torch.compile or Triton.
 
-    Only the language's own are linked: the prefix's other libraries would shadow torch's.
+    Only the language's own libraries are linked: the prefix's others would shadow torch's.
     """
+    (home.tools / JIT_COMPILERS).mkdir(exist_ok=True)
+    for name, driver in (("gcc", "gcc"), ("cc", "gcc"), ("g++", "g++"), ("c++", "g++")):
+        real = compiler_prefix / "bin" / f"{_CONDA_TRIPLE}-{driver}"
+        _write_script(home.tools / JIT_COMPILERS / name, f'exec {shlex.quote(str(real))} "$@"')
     # torch brings its own OpenMP runtime.
     patterns = _RUNTIMES if spec.torch else (*_RUNTIMES, "libgomp.so*")
     for pattern in patterns:

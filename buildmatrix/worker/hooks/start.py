@@ -16,16 +16,17 @@ def start() -> None:
     """Start this process's hooks."""
     hooks = asked_for()
     if "gpus" in hooks:
-        _after_import("torch", lambda torch: torch_gpus.show(torch, hooks["gpus"], hooks["capability_marker"]))
+        after_import("torch", lambda torch: torch_gpus.show(torch, hooks["gpus"], hooks["capability_marker"]))
     if "stubs_under" in hooks:
         stand_ins.install(hooks["stubs_under"])
     if "extensions_folder" in hooks:
-        _after_import(extensions.HELPER, lambda helper: extensions.build_in(helper, hooks["extensions_folder"]))
+        after_import(extensions.HELPER, lambda helper: extensions.build_in(helper, hooks["extensions_folder"]))
     if "built_extensions" in hooks:
-        _after_import(extensions.HELPER, lambda helper: extensions.reuse(helper, hooks["built_extensions"]))
+        after_import(extensions.HELPER, lambda helper: extensions.reuse(helper, hooks["built_extensions"]))
 
 
-def _after_import(name: str, change: Callable[[ModuleType], None]) -> None:
+def after_import(name: str, change: Callable[[ModuleType], None]) -> None:
+    """Have `change` called with a module as soon as that has been imported."""
     sys.meta_path.insert(0, _AfterImport(name, change))
 
 

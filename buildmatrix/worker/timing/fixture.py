@@ -8,8 +8,9 @@ from pytest_benchmark.fixture import BenchmarkFixture
 from pytest_benchmark.timers import default_timer
 
 from ..protocol import AnyRequest, FinishTest, Message, Profiled, Sampled, TakeProfile
-from .pedantic import Rounds
+from .pedantic import NO_CALLS_TO_HOLD, Rounds
 from .stopwatch import Call, Stopwatch
+from .survey import Survey
 from .timer import Timer, WarmUp
 
 _PLAIN_PEDANTIC = BenchmarkFixture._raw_pedantic
@@ -24,6 +25,7 @@ class TimedFixture:
         self._send = send
         self._clear_l2 = clear_l2
         self._is_finishing = False  # the host gives the running test no more turns
+        self.survey: Survey | None = None  # takes the place of timing, while it is set
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         """Replace the fixture's two ways of timing, and undo a project's settings that switch benchmarks off."""
@@ -42,6 +44,11 @@ class TimedFixture:
 
     def call(self, fixture: Any, call: Call) -> Any:
         """Serve `benchmark(function)` for as many turns as the host gives, and return the function's result."""
+        if self.survey:
+            self.survey.run(call)
+            seconds, result = self.survey.run(call)  # its kernels are those of a call that sets nothing up
+            fixture._make_stats(1).update(seconds)
+            return result
         stopwatch = self._stopwatch(fixture)
         warm_up = WarmUp(fixture._warmup, fixture._max_time) if fixture._warmup else None
         timer = Timer(call, stopwatch, warm_up)
@@ -59,26 +66,19 @@ class TimedFixture:
         stats = fixture._make_stats(1)  # the test may read benchmark.stats afterwards
         for seconds in seconds_per_call or timer.turn().samples:
             stats.update(seconds)
-        return stopwatch.result
+        return stopwatch.take_result()
 
     def pedantic(self, fixture: Any, target: Callable[..., Any], options: dict[str, Any]) -> Any:
         """Serve `benchmark.pedantic(target, **options)`, and return its result. All its rounds run, turns or not."""
+        fixture.disabled = False
+        if self.survey:
+            fixture._make_runner = _runner_maker(self.survey.run_round)
+            return _PLAIN_PEDANTIC(fixture, target, **options)
         stopwatch = self._stopwatch(fixture)
         rounds = Rounds(stopwatch, options["warmup_rounds"], options["rounds"], self._reply_and_await_turn)
-
-        def make_runner(function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[range | None], Any]:
-            def runner(iterations: range | None) -> Any:
-                if iterations is None:
-                    return rounds.run(Call(function, args, kwargs), 1)
-                seconds, _result = rounds.run(Call(function, args, kwargs), len(iterations))
-                return seconds
-
-            return runner
-
-        fixture._make_runner = make_runner
-        fixture.disabled = False
+        fixture._make_runner = _runner_maker(rounds.run)
         self._is_finishing = False
-        self._reply_and_await_turn(stopwatch.facts(first_call=None))
+        self._reply_and_await_turn(stopwatch.facts(None, NO_CALLS_TO_HOLD))
         result = _PLAIN_PEDANTIC(fixture, target, **options)
         self._reply_and_await_turn(rounds.last_turn())
         while not self._is_finishing:
@@ -97,3 +97,18 @@ class TimedFixture:
     def _stopwatch(self, fixture: Any) -> Stopwatch:
         own_timer = None if fixture._timer is default_timer else fixture._timer
         return Stopwatch(self._clear_l2, fixture._disable_gc, own_timer)
+
+
+def _runner_maker(run: Callable[[Call, int], tuple[float, Any]]) -> Callable[..., Any]:
+    """Return what pytest-benchmark's loop of rounds calls, given a function that returns a round's time and result."""
+
+    def make_runner(function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[range | None], Any]:
+        def runner(iterations: range | None) -> Any:
+            if iterations is None:
+                return run(Call(function, args, kwargs), 1)
+            seconds, _result = run(Call(function, args, kwargs), len(iterations))
+            return seconds
+
+        return runner
+
+    return make_runner

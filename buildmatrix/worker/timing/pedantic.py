@@ -16,6 +16,7 @@ from .stopwatch import Call, Sample, Stopwatch
 from .timer import TURN_SECONDS
 
 _MOST_TURNS = 50  # turns grow longer where there would be more, since each costs a message
+NO_CALLS_TO_HOLD = "benchmark.pedantic fixes the number of calls, and device time needs more"
 
 
 class Rounds:
@@ -48,6 +49,8 @@ class Rounds:
         sample = self._stopwatch.take_sample(call, iterations, watch_memory)
         if self._made == 0 and iterations == 1:
             self._first_call = sample.elapsed
+        if self._made == 0:
+            self._stopwatch.note_answer()
         self._made += 1
         if is_timed:
             self._samples.append(sample)
@@ -56,7 +59,7 @@ class Rounds:
             elif self._is_turn_over():
                 self._end_turn(self._reply(self._watch.stop()))
                 self._samples = []
-        return sample.elapsed, self._stopwatch.result
+        return sample.elapsed, self._stopwatch.take_result()
 
     def last_turn(self) -> Sampled:
         """Return the reply for the turn that held the last round."""
@@ -71,4 +74,5 @@ class Rounds:
 
     def _reply(self, contention: Contention) -> Sampled:
         turn = self._stopwatch.describe_turn(self._samples, contention)
-        return replace(turn, rounds_left=self._rounds_left, facts=self._stopwatch.facts(self._first_call))
+        facts = self._stopwatch.facts(self._first_call, NO_CALLS_TO_HOLD)
+        return replace(turn, rounds_left=self._rounds_left, facts=facts)

@@ -7,7 +7,6 @@ It reads each `protocol.ProcessRequest` from one inherited pipe, and writes the 
 import contextlib
 import ctypes
 import os
-import re
 import signal
 import sys
 from dataclasses import replace
@@ -24,37 +23,45 @@ from ..protocol import (
     Message,
     Outcome,
     RunTest,
+    SurveyTest,
     read_request,
 )
+from .answers import answer_file
 from .collection import Collection, pytest_arguments
+from .devices import free_cached_memory, gpus_in_use, unchecked_failure
+from .errors import REASON_CHARACTERS, classify, summary
 from .fixture import TimedFixture
 from .launch import LAUNCH_FILE, PROGRESS_FILE, Launch
 from .names import Names
 from .origins import Origins
 from .parameters import positional_digests
+from .seeding import Seeding
 from .startup import QuickStart
+from .survey import Survey
 
 _PR_SET_PDEATHSIG = 1
 _FIRST_TO_BE_KILLED = "1000"  # the highest oom_score_adj
-_REASON_CHARACTERS = 300
 _LARGEST_NUMBER = 1e300  # leaves out infinity, NaN, and integers that no float holds
 _UNEXPECTED_PASSES = ("[XPASS(strict)]", "Unexpected success")  # pytest's words, and those for unittest
-_OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory|cannot allocate memory|bad_alloc", re.IGNORECASE)
 
 
 class Session:
     """The pytest plugin that lets the host choose what runs. `requests` and `replies` are file descriptors."""
 
-    def __init__(self, requests: int, replies: int, clear_l2: bool, launch: Launch, collection: Collection) -> None:
+    def __init__(self, requests: int, replies: int, clear_l2: bool, folder: Path) -> None:
+        launch = Launch.read(folder / LAUNCH_FILE)
+        self._scratch = folder.parent  # the agent's, which outlasts this process
         self._requests = os.fdopen(requests, "rb")
         self._replies = os.fdopen(replies, "wb")
-        self._clear_l2 = clear_l2
+        self._fixture = TimedFixture(self._receive, self._send, clear_l2)
+        self._seeding = Seeding()
         self._launch = launch
-        self._collection = collection
+        self._collection = Collection(launch, folder / PROGRESS_FILE)
         self._names = Names(launch)
         self._origins = Origins(launch)
         self._collection_errors = _known_errors(launch)
         self._ending = Finished(Outcome("ok"))  # of the running test, as far as it is known
+        self._is_spoiled = False  # CUDA has failed in this process, and may go on failing
 
     def _receive(self) -> AnyRequest:
         line = self._requests.readline()
@@ -66,9 +73,10 @@ class Session:
         self._replies.write(reply.to_line())
         self._replies.flush()
 
-    def timed_fixture(self) -> TimedFixture:
-        """Return the plugin that answers the host while a test is inside its `benchmark` call."""
-        return TimedFixture(self._receive, self._send, self._clear_l2)
+    def run(self) -> int:
+        """Run pytest with this plugin and its helpers, and return its exit code."""
+        plugins = [self, self._collection, self._fixture, self._seeding, QuickStart()]
+        return pytest.main(pytest_arguments(self._launch), plugins=plugins)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         """Note a file that was skipped or could not be imported."""
@@ -91,7 +99,7 @@ class Session:
         digests = positional_digests(session.items)  # before any test can change the objects
         lacking = {name: fixture for name, item in items.items() if (fixture := _missing_fixture(item))}
         self._send(Collected(list(items), self._collection_errors, lacking))
-        while isinstance(request := self._receive(), RunTest):
+        while isinstance(request := self._receive(), RunTest | SurveyTest):
             item = items[request.test]
             following = items.get(request.following) if request.following else None
             if foreign:
@@ -99,10 +107,20 @@ class Session:
             elif item in deselected:
                 self._send(Finished(Outcome("skipped", "a conftest.py or a plugin deselects it")))
             else:
+                self._seeding.start_test(request.test)
+                self._fixture.survey = survey = self._survey_for(request)
                 finished = self._run(item, None if following in deselected else following)
-                self._send(replace(finished, parameters=digests.get(item)))
+                if not finished.outcome.needs_new_process:
+                    free_cached_memory()
+                finished = replace(finished, has_context=bool(gpus_in_use()), parameters=digests.get(item))
+                self._send(replace(finished, surveyed=survey.findings() if survey else None))
         session.testsfailed = 0  # the host has those, so that the exit code tells only of what goes wrong from here on
         return True
+
+    def _survey_for(self, request: RunTest | SurveyTest) -> Survey | None:
+        if isinstance(request, RunTest):
+            return None
+        return Survey(answer_file(self._scratch, request.test) if request.keeps_answer else None)
 
     def _run(self, item: pytest.Item, following: pytest.Item | None) -> Finished:
         """Run one test, and return how it ended. With code that is not this variant's, that is an error."""
@@ -111,7 +129,8 @@ class Session:
         module = getattr(item, "module", None)
         if foreign := self._origins.objection(vars(module).values() if module else ()):
             return replace(self._ending, outcome=Outcome("error", foreign, needs_new_process=True))
-        return replace(self._ending, outcome=self._unless_lost(self._ending.outcome))
+        outcome = self._unless_lost(self._ending.outcome)
+        return replace(self._ending, outcome=replace(outcome, needs_new_process=True) if self._is_spoiled else outcome)
 
     def _unless_lost(self, outcome: Outcome) -> Outcome:
         """Return the outcome, but an error for a skip or a wrong answer that a lost artifact may have caused."""
@@ -132,7 +151,15 @@ class Session:
                 extra_info={str(key): value for key, value in fixture.extra_info.items() if _is_number(value)},
             )
         so_far = self._ending.outcome.status
-        is_graver = so_far == "ok" or (so_far == "skipped" and report.failed)
+        # A launch that failed unchecked is the cause of whatever else went wrong, and must not reach the next test.
+        if failure := unchecked_failure():
+            self._is_spoiled = True
+            has_raised = call.excinfo and not call.excinfo.errisinstance((AssertionError, pytest.fail.Exception))
+            if so_far == "ok" and not (has_raised or report.skipped):
+                print(f"{item.nodeid}\n{failure}", file=sys.__stderr__, flush=True)
+                self._ending = replace(self._ending, outcome=classify(failure, is_benchmark=True, phase=call.when))
+                return
+        is_graver = so_far == "ok" or (so_far == "skipped" and report.failed and not self._is_spoiled)
         if report.passed or _is_unexpected_pass(report) or not is_graver:
             return
         if report.skipped and hasattr(report, "wasxfail") and call.excinfo:
@@ -184,33 +211,13 @@ def _expected_failure(report: pytest.TestReport, error: BaseException) -> str:
     """Return why an xfail has no result, with what failed."""
     if isinstance(error, pytest.xfail.Exception):  # nothing ran that could fail
         return _skip_reason(report)
-    return f"{_skip_reason(report)} ({_summary(error)})"
-
-
-def _summary(error: BaseException) -> str:
-    message = " ".join(str(error).split())[:_REASON_CHARACTERS]
-    return f"{type(error).__name__}: {message}".rstrip(": ")
-
-
-def classify(error: BaseException, is_benchmark: bool, phase: str) -> Outcome:
-    """Return the outcome of a test that raised this error in this phase: "setup", "call" or "teardown"."""
-    summary = _summary(error)
-    if "no kernel image is available" in str(error):
-        return Outcome("skipped", "no code for this GPU")
-    if isinstance(error, AssertionError | pytest.fail.Exception):
-        return Outcome("incorrect", summary)
-    # After these a CUDA context or a heap can't be trusted, so the next test gets a new process.
-    if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(summary) or "OutOfMemory" in type(error).__name__:
-        return Outcome("oom", summary, needs_new_process=True)
-    if phase == "call" and not is_benchmark:
-        return Outcome("incorrect", summary, needs_new_process=True)
-    return Outcome("error", summary, needs_new_process=True)
+    return f"{_skip_reason(report)} ({summary(error)})"
 
 
 def _last_error_line(traceback: str) -> str:
     """Return the last line that pytest marked with "E", or else the end of the text."""
     marked = [line.removeprefix("E").strip() for line in traceback.splitlines() if line.startswith("E ")]
-    return marked[-1] if marked else traceback[-_REASON_CHARACTERS:]
+    return marked[-1] if marked else traceback[-REASON_CHARACTERS:]
 
 
 def _skip_reason(report: pytest.CollectReport | pytest.TestReport) -> str:
@@ -232,12 +239,7 @@ def main() -> None:
     # If memory runs out, the kernel should pick this process and not the tool.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write(_FIRST_TO_BE_KILLED)
-    launch = Launch.read(Path(folder, LAUNCH_FILE))
-    collection = Collection(launch, Path(folder, PROGRESS_FILE))
-    session = Session(int(requests), int(replies), l2_handling == "clear-l2", launch, collection)
-    sys.exit(
-        pytest.main(pytest_arguments(launch), plugins=[session, collection, session.timed_fixture(), QuickStart()])
-    )
+    sys.exit(Session(int(requests), int(replies), l2_handling == "clear-l2", Path(folder)).run())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Takes one sample: some calls in a row, with the GPU waited for and, if asked, their memory watched."""
+"""Takes one sample: some calls in a row, with every GPU waited for and, if asked, their memory watched."""
 
 import contextlib
 import ctypes
@@ -11,8 +11,10 @@ from time import perf_counter, thread_time
 from typing import Any
 
 from ..protocol import Ready, Sampled
+from .answers import digest_of
 from .contention import Contention
-from .device import Device, current_device
+from .devices import LaunchErrors, gpus_in_use
+from .gpus import Gpu
 
 _RESET_HIGH_WATER_MARK = "5"  # see clear_refs in proc(5)
 _BYTES_PER_KB = 1024
@@ -47,21 +49,24 @@ class Stopwatch:
         clear_l2: bool = False,
         disable_gc: bool = False,
         own_timer: Callable[[], float] | None = None,
-        find_device: Callable[[], Device] = current_device,
+        find_gpus: Callable[[], tuple[Gpu, ...]] = gpus_in_use,
     ) -> None:
         self._clear_l2 = clear_l2
         self._disable_gc = disable_gc
         self._own_timer = own_timer
-        self._find_device = find_device
-        self._device = find_device()
+        self._find_gpus = find_gpus
+        self._launch_errors: LaunchErrors | None = None
         self._cpu_memory: int | None = None
         self._gpu_memory: int | None = None
+        self._answer: str | None = None
+        self.gpus = find_gpus()  # those in use at the end of the latest sample
+        self.is_host_work = False  # CUDA has started, but the call is known to queue nothing
         self.result: Any = None
 
     @property
     def uses_gpu(self) -> bool:
-        """Return whether CUDA had started by the end of the latest sample."""
-        return self._device.in_use
+        """Return whether CUDA has started, and the call may be using it."""
+        return bool(self.gpus) and not self.is_host_work
 
     @property
     def clears_l2(self) -> bool:
@@ -76,27 +81,49 @@ class Stopwatch:
     def take_sample(self, call: Call, calls: int = 1, watch_memory: bool = False) -> Sample:
         """Make the call this many times, and return what that took."""
         self.result = None
-        self._device = self._find_device()
-        if self._clear_l2:
-            self._device.clear_l2()
+        self.gpus = self._find_gpus()
+        for gpu in self.gpus if self.clears_l2 else ():
+            gpu.clear_l2()
         with contextlib.ExitStack() as conditions:
             if watch_memory:
                 conditions.enter_context(self._memory_watch())
             if self._disable_gc and gc.isenabled():
                 gc.disable()
                 conditions.callback(gc.enable)
-            self._device.synchronize()
+            self.synchronize()
             running_before = thread_time()
             elapsed = self._sample(call, calls)
-            return Sample(calls, elapsed, thread_time() - running_before)
+            sample = Sample(calls, elapsed, thread_time() - running_before)
+        if self.gpus:
+            self._launch_errors = self._launch_errors or LaunchErrors()
+            self._launch_errors.check()
+        return sample
 
     def synchronize(self) -> None:
-        """Wait for the GPU, if one is in use."""
-        self._device.synchronize()
+        """Wait for every GPU in use."""
+        for gpu in self.gpus:
+            gpu.synchronize()
 
-    def facts(self, first_call: float | None) -> Ready:
-        """Return what is known of the benchmark besides its runtime."""
-        return Ready(self.uses_gpu, first_call, self._cpu_memory, self._gpu_memory)
+    def note_answer(self) -> None:
+        """Take the latest result for the benchmark's answer."""
+        self._answer = digest_of(self.result)
+
+    def take_result(self) -> Any:
+        """Return the latest result and let go of it, since pytest-benchmark keeps this object for the whole session."""
+        result, self.result = self.result, None
+        return result
+
+    def facts(self, first_call: float | None, no_device_time: str | None) -> Ready:
+        """Return what is known of the benchmark besides its times."""
+        return Ready(
+            uses_gpu=self.uses_gpu,
+            first_call=first_call,
+            cpu_memory=self._cpu_memory,
+            gpu_memory=self._gpu_memory if self.uses_gpu or self._gpu_memory else None,
+            has_context=bool(self.gpus),
+            no_device_time=no_device_time if self.uses_gpu else None,
+            answer=self._answer,
+        )
 
     def describe_turn(self, samples: list[Sample], contention: Contention) -> Sampled:
         """Return a turn's reply. Where the thread worked alone, the time that it was kept waiting is left out.
@@ -116,32 +143,32 @@ class Stopwatch:
         # Looked up before the clock starts.
         function, args, kwargs = call.function, call.args, call.kwargs
         clock = self._own_timer or perf_counter
-        synchronize = self._device.synchronize
+        gpus = self.gpus
         calls_before_the_last = range(calls - 1)
         started = clock()
         for _ in calls_before_the_last:
             function(*args, **kwargs)
         result = function(*args, **kwargs)
-        synchronize()
+        for gpu in gpus:
+            gpu.synchronize()
         ended = clock()
-        if not self._device.in_use:
-            self._device = self._find_device()
-            if self._device.in_use:  # the call itself started CUDA
-                self._device.synchronize()
-                ended = clock()
+        self.gpus = self._find_gpus()
+        if self.gpus != gpus:  # the call itself began to use one
+            self.synchronize()
+            ended = clock()
         self.result = result
         return ended - started
 
     @contextlib.contextmanager
     def _memory_watch(self) -> Iterator[None]:
         """Note the CPU and GPU memory that the body needs above what was already held."""
-        device = self._device  # one that the body starts was not watched
-        device.start_memory_watch()
+        # One that the body begins to use is not watched.
+        held = {gpu: size for gpu in self.gpus if (size := gpu.reset_peak_memory()) is not None}
         before = _reset_peak_memory()
         yield
         if before is not None:
             self._cpu_memory = max(0, _status_bytes("VmHWM") - before)
-        self._gpu_memory = device.peak_memory()
+        self._gpu_memory = sum(gpu.peak_memory() - size for gpu, size in held.items()) if held else None
 
 
 def _time_on_the_processor(sample: Sample) -> float:

@@ -108,12 +108,17 @@ class ProcessSupervisor:
 
 def process_variables(variables: dict[str, str], folder: Path) -> dict[str, str]:
     """Return the environment of one benchmark process, which has this folder to itself."""
-    return variables | {
-        "PYTHONPATH": variables["PYTHONPATH"] + os.pathsep + str(_WORKER_PARENT),
-        # A new folder for each process: the driver would otherwise reuse the PTX that it compiled before.
-        "CUDA_CACHE_PATH": str(folder / "jit"),
-        OWNER_VARIABLE: str(folder),
-    }
+    # New folders for each process, so that its first calls find nothing that was compiled before.
+    caches = {"TRITON_CACHE_DIR": str(folder / "triton"), "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
+    return (
+        caches
+        | variables
+        | {
+            "PYTHONPATH": variables["PYTHONPATH"] + os.pathsep + str(_WORKER_PARENT),
+            "CUDA_CACHE_PATH": str(folder / "jit"),
+            OWNER_VARIABLE: str(folder),
+        }
+    )
 
 
 def log_tail(path: Path) -> str:

@@ -2,10 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from time import perf_counter
 
 from ..protocol import Ready, Sampled
 from .contention import ContentionWatch
+from .device_timer import DeviceTimer
 from .stopwatch import Call, Sample, Stopwatch
 
 TURN_SECONDS = 0.005
@@ -23,6 +25,7 @@ SECONDS_AMID_STALLS = 0.3
 SLOW_CALL_SECONDS = 1.0  # a call this long is too dear to spend on memory alone
 _STEADY_TOLERANCE = 0.2  # two calls whose times are this close, as a share, show that no warm-up is going on
 _SHORTEST_CALL_SECONDS = 1e-8  # stands in for a call that the clock could not see
+_TOO_LONG_TO_HOLD = "a call takes over a second, which is too long to repeat for it"
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,11 @@ class Timer:
         self._timed_seconds = 0.0
         self._turns = 0
         self._fastest = math.inf
+        self._device_timer: DeviceTimer | None = None
 
     @property
     def uses_gpu(self) -> bool:
-        """Return whether the function has been seen to run with CUDA started."""
+        """Return whether the function may be using a GPU."""
         return self._stopwatch.uses_gpu
 
     def prepare(self) -> Ready:
@@ -59,9 +63,10 @@ class Timer:
         After a slow first call the rest is left to the first turn, where the second call can serve as a sample too.
         """
         self._first_call = self._stopwatch.take_sample(self._call).elapsed
+        self._stopwatch.note_answer()
         if self._first_call < SLOW_CALL_SECONDS or self._asked_warm_up:
             self._warm_up(self._stopwatch.take_sample(self._call, watch_memory=True))
-        return self._stopwatch.facts(self._first_call)
+        return self._facts()
 
     def turn(self) -> Sampled:
         """Return the samples that fit in one turn, of which there is at least one."""
@@ -91,7 +96,13 @@ class Timer:
         self._turns += 1
         self._fastest = min(self._fastest, *turn.samples)
         wants_more = self._wants_more(turn.may_hold_stalls)
-        return replace(turn, wants_more=wants_more, facts=self._stopwatch.facts(self._first_call))
+        if timer := self._device_timer:
+            turn = replace(turn, device_samples=timer.turn(), calls_per_device_sample=timer.calls_per_sample)
+        return replace(turn, wants_more=wants_more, facts=self._facts())
+
+    def _facts(self) -> Ready:
+        obstacle = self._device_timer.obstacle if self._device_timer else _TOO_LONG_TO_HOLD
+        return self._stopwatch.facts(self._first_call, obstacle)
 
     def _wants_more(self, may_hold_stalls: bool) -> bool:
         """Return whether the calls so far are too few for a steady mean, and more can be afforded."""
@@ -116,9 +127,23 @@ class Timer:
             fastest = self._fastest_of(math.inf, WARM_UP_SECONDS)
         if self._asked_warm_up:
             fastest = min(fastest, self._fastest_of(self._asked_warm_up.calls, self._asked_warm_up.seconds))
+        fastest = max(fastest, _SHORTEST_CALL_SECONDS)
+        if self._stopwatch.gpus and fastest < SLOW_CALL_SECONDS:
+            self._start_device_timer(fastest)
+        if self._stopwatch.is_host_work:
+            # It is still waited for, in case it uses a stream that we cannot see. So one call says little of its speed.
+            many = math.ceil(GPU_SAMPLE_SECONDS / fastest)
+            if many > 1 and not self._stopwatch.has_own_timer:
+                fastest = min(fastest, self._stopwatch.take_sample(self._call, many).elapsed / many)
         if not self._stopwatch.clears_l2:
-            wanted = GPU_SAMPLE_SECONDS if self.uses_gpu else HOST_SAMPLE_SECONDS
-            self._calls_per_sample = math.ceil(wanted / max(fastest, _SHORTEST_CALL_SECONDS))
+            wanted = GPU_SAMPLE_SECONDS if self._stopwatch.gpus else HOST_SAMPLE_SECONDS
+            self._calls_per_sample = math.ceil(wanted / fastest)
+
+    def _start_device_timer(self, runtime: float) -> None:
+        call = partial(self._call.function, *self._call.args, **self._call.kwargs)
+        self._device_timer = DeviceTimer(call, self._stopwatch.gpus, runtime, self._stopwatch.clears_l2)
+        self._device_timer.look()
+        self._stopwatch.is_host_work = self._device_timer.is_host_work
 
     def _fastest_of(self, most_calls: float, seconds: float) -> float:
         """Call the function until either limit is reached, and return the time of the fastest call."""

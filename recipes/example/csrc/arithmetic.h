@@ -38,6 +38,7 @@ struct LogSumExp {
 
 SHARED LogSumExp merge(LogSumExp a, LogSumExp b) {
   const float max = fmaxf(a.max, b.max);
+  if (isnan(a.max) || isnan(b.max)) return {NAN, NAN};  // fmaxf would drop it
   if (max == -INFINITY) return {max, 0.f};
   return {max, a.sum * expf(a.max - max) + b.sum * expf(b.max - max)};
 }

@@ -14,6 +14,7 @@ from buildmatrix.execute.experiments.runner import Runner
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.planning import load_plan
 from buildmatrix.results.folder import RunFolder
+from buildmatrix.worker.protocol import CudaAnswer
 
 FLAGS = '[matrix.flags]\none = {}\ntwo = { cxx = "-DTWO" }\n[baseline]\nflags = "two"\n'
 
@@ -47,7 +48,9 @@ def builder():
 
 @pytest.fixture
 def runner(project, builder, tmp_path):
-    backend = SimpleNamespace(name="local", may_have_gpu=lambda: False, provenance=lambda job: {"a.lock": "pins"})
+    backend = SimpleNamespace(
+        name="local", ask_cuda=lambda job: CudaAnswer([]), provenance=lambda job: {"a.lock": "pins"}
+    )
     workspace = Workspace(Cache(), tmp_path, backend, builder, project.out)
     project.host(FLAGS)
 

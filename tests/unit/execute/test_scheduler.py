@@ -134,7 +134,7 @@ def test_a_slow_benchmark_takes_fewer_turns_and_stays_inside_its_limit(measure, 
         (Script(MS, crashes_in=TakeTurn), "crashed", "killed by SIGSEGV"),
         (Script(MS, crashes_in=FinishTest), "crashed", "killed by SIGSEGV"),
         (Script(MS, hangs_in=TakeTurn), "timeout", "raise bench.timeout"),
-        (Script(MS, outcome=Outcome("oom", "MemoryError", needs_new_process=True)), "oom", "MemoryError"),
+        (Script(MS, outcome=Outcome("error", "KeyError", needs_new_process=True)), "error", "KeyError"),
     ],
 )
 def test_a_crash_is_one_cell_and_the_next_test_gets_a_new_process(measure, folder, script, status, reason):

@@ -6,7 +6,6 @@ from buildmatrix.judge.build_cost import needs_repeat
 from buildmatrix.judge.causes import blame_axes
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.flags import flag_changes
-from buildmatrix.judge.gpu_check import gpu_checks
 from buildmatrix.judge.pairing import on_base_side, pair_entries
 from buildmatrix.judge.sides import joined
 from buildmatrix.matrix.recipe import Gate
@@ -154,24 +153,6 @@ def test_flags_are_compared_by_effect():
     old = commands("a.cpp", "-O0 -O3 -D FAST -DKEPT -I/one -c a.cpp -o a.o")
     new = commands("src/a.cpp", "-DKEPT -O3 -O2 -I /two -MD -MF x.d -c src/a.cpp -o b.o")
     assert [(c.flag, c.is_gained) for c in flag_changes(old, new)] == [("-DFAST", False), ("-O3", False), ("-O2", True)]
-
-
-@pytest.mark.parametrize(
-    ("fault", "failing"), [(None, []), ("timer", [1]), ("memory", [2]), ("twin", [4]), ("kernel", [0, 4])]
-)
-def test_each_gpu_check_can_fail(fault, failing):
-    def instrument(**measured):
-        return Cell(**{"status": "ok", "runtime": 1.0, "extra_info": {"truth": 1000}} | measured)
-
-    cells = {
-        "test_gpu.py::kernel": 1.0,
-        "test_instruments.py::test_timer": instrument(runtime=10.0 if fault == "timer" else 1010.0),
-        "test_instruments.py::test_gpu_memory": instrument(gpu_memory=0 if fault == "memory" else 1000),
-        "test_instruments.py::test_cpu_memory": instrument(cpu_memory=1000),
-    }
-    kernel = {"twin": 1.3, "kernel": Cell(status="incorrect")}.get(fault, 1.0)
-    run = measure(measure(made_run("run"), "base/v", cells), "v", cells | {"test_gpu.py::kernel": kernel})
-    assert [index for index, check in enumerate(gpu_checks(compare(run))) if not check.passed] == failing
 
 
 def test_a_new_wrong_answer_is_blamed_before_one_that_the_base_gives_too():

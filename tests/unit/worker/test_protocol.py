@@ -12,10 +12,18 @@ from buildmatrix.worker.spec import Home
 
 EXCHANGES = [
     (protocol.Exit(20), protocol.Died("crashed", "killed by SIGABRT", exit_code=-6)),
-    (protocol.Probe(), protocol.Probed(MACHINE, GPU, ["pytest"])),
+    (protocol.Probe(), protocol.Probed(MACHINE, protocol.CudaAnswer([GPU], "too old"), ["pytest"])),
+    (protocol.WatchGpu("GPU-a"), protocol.Done()),
+    (protocol.ReadAnswer("t.py::a", 4), protocol.Chunk("YQ==")),
+    (
+        protocol.SurveyTest(1, "t.py::a", None, keeps_answer=True),
+        protocol.Finished(
+            protocol.Outcome("ok"), surveyed=protocol.Surveyed("ab", [protocol.AnswerPart("", "d", [2], 16)], ["k"])
+        ),
+    ),
     (protocol.ReadGpu("GPU-a"), protocol.GpuReading(2, 10**9, None, ["heat"])),
     (protocol.StoreSuite("suite", {"suite/test_é.py": "YQ=="}), protocol.Done()),
-    (protocol.ReadPackedBuild(4), protocol.BuildChunk("YQ==")),
+    (protocol.ReadPackedBuild(4), protocol.Chunk("YQ==")),
     (protocol.StartProcess(clear_l2=True), protocol.Done()),
     (protocol.StopProcess(), protocol.Stopped("two\nlines")),
     (protocol.AwaitCollection(1), protocol.Collected(["t.py::a"], {"u.py": protocol.Outcome("error", "no module")})),
@@ -55,7 +63,7 @@ def test_a_request_and_its_reply_arrive_unchanged(asked, reply):
 
 def test_every_request_can_be_read_and_has_an_example():
     defined = {*protocol.Request.__subclasses__(), *protocol.ProcessRequest.__subclasses__()}
-    assert defined - {protocol.ProcessRequest} == set(get_args(protocol.AnyRequest))
+    assert defined - {protocol.ProcessRequest, protocol.AskCuda} == set(get_args(protocol.AnyRequest))
     assert {type(asked) for asked, _ in EXCHANGES} == set(get_args(protocol.AnyRequest))
 
 
@@ -97,8 +105,6 @@ def test_the_real_agents_replies_fit(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))  # so no nvidia-smi
     agent = Agent(Home(tmp_path / "home"), tmp_path)
     channel = Answering(lambda line: agent.answer(protocol.read_request(line)))
-    probed = channel.call(protocol.Probe())
-    assert (probed.gpu, probed.missing_modules) == (None, [])
     assert channel.call(protocol.ReadGpu("GPU-a")) == protocol.GpuReading(processes=0)
     channel.call(protocol.StoreSuite("s", {"s/test_a.py": "YQ=="}))
     assert (tmp_path / "suite/s/test_a.py").read_bytes() == b"a"

@@ -4,49 +4,81 @@ import os
 
 import pytest
 
-from buildmatrix.worker import machine
-from buildmatrix.worker.protocol import GpuReading
-from buildmatrix.worker.timing import stopwatch
+from buildmatrix.worker import gpu
+from buildmatrix.worker.protocol import MACHINES_FAULT, GpuReading
+from buildmatrix.worker.timing import device_timer, stopwatch
 from buildmatrix.worker.timing import timer as timing
-from buildmatrix.worker.timing.device import Device
+from buildmatrix.worker.timing.errors import classify
+from buildmatrix.worker.timing.gpus import Gpu
 from buildmatrix.worker.timing.profiling import self_time_shares
-from buildmatrix.worker.timing.session import classify
 from buildmatrix.worker.timing.stopwatch import Call, Stopwatch
 
 
-class SimulatedGpu(Device):
-    in_use = True
-
+class SimulatedGpu(Gpu):
     def __init__(self):
-        self.now = self.queued = 0.0
+        self.now = self.busy_until = 0.0
         self.compiled = self.cache_is_warm = False
+
+    def queue(self, seconds):
+        self.busy_until = max(self.now, self.busy_until) + seconds
 
     def kernel(self):
         self.now += 1e-6 if self.compiled else 0.5
-        self.queued += 1e-4 if self.cache_is_warm else 3e-4
+        self.queue(1e-4 if self.cache_is_warm else 3e-4)
         self.compiled = self.cache_is_warm = True
 
     def synchronize(self):
-        self.now, self.queued = self.now + self.queued, 0.0
+        self.now = max(self.now, self.busy_until)
 
     def clear_l2(self):
-        self.queued, self.cache_is_warm = self.queued + 2e-3, False
+        self.queue(2e-3)
+        self.cache_is_warm = False
+
+    hold = queue
+
+    def record(self):
+        return max(self.now, self.busy_until)
+
+    def has_reached(self, event):
+        return event <= self.now
+
+    def seconds_between(self, start, end):
+        return end - start
+
+    def reset_peak_memory(self):
+        return 1024
 
     def peak_memory(self):
-        return 4096
+        return 5120
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    device = SimulatedGpu()
+    for module in (timing, stopwatch, device_timer):
+        monkeypatch.setattr(module, "perf_counter", lambda: device.now)
+    return device
 
 
 @pytest.mark.parametrize(("clear_l2", "seconds"), [(False, 1e-4), (True, 3e-4)])
-def test_the_timer_waits_for_the_kernel_and_nothing_else(monkeypatch, clear_l2, seconds):
-    gpu = SimulatedGpu()
-    gpu.queued = 9.0  # the test's own set-up, still running
-    monkeypatch.setattr(timing, "perf_counter", lambda: gpu.now)
-    monkeypatch.setattr(stopwatch, "perf_counter", lambda: gpu.now)
-    timer = timing.Timer(Call(gpu.kernel, (), {}), Stopwatch(clear_l2, find_device=lambda: gpu))
+def test_the_timer_waits_for_the_kernel_and_nothing_else(simulated, clear_l2, seconds):
+    simulated.queue(9.0)  # the test's own set-up, still running
+    timer = timing.Timer(Call(simulated.kernel, (), {}), Stopwatch(clear_l2, find_gpus=lambda: (simulated,)))
     facts = timer.prepare()
     assert (facts.first_call, facts.gpu_memory) == (pytest.approx(0.5, rel=0.01), 4096)
-    samples = timer.turn().samples
-    assert samples == pytest.approx([seconds] * len(samples), rel=0.02)
+    turn = timer.turn()
+    assert turn.samples == pytest.approx([seconds] * len(turn.samples), rel=0.02)
+    assert turn.device_samples[-1] == pytest.approx(seconds)
+
+
+def test_a_call_that_synchronises_gets_no_device_time(simulated):
+    def call():
+        simulated.kernel()
+        simulated.synchronize()
+
+    timer = timing.Timer(Call(call, (), {}), Stopwatch(find_gpus=lambda: (simulated,)))
+    assert timer.prepare().no_device_time == device_timer.SYNCHRONISES
+    assert timer.turn().device_samples == []
 
 
 def test_cpu_memory_is_each_calls_own_and_gpu_memory_is_not_invented():
@@ -66,6 +98,18 @@ def test_errors_become_cells(error, status):
     assert classify(error, is_benchmark=True, phase="call").status == status
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "CUDA-capable device(s) is/are busy or unavailable",
+        "the provided PTX was compiled with an unsupported toolchain.",
+    ],
+)
+def test_a_plain_test_is_not_blamed_for_the_machine(text):
+    outcome = classify(RuntimeError(f"CUDA error: {text}"), is_benchmark=False, phase="call")
+    assert (outcome.status, outcome.reason) == ("skipped", f"{MACHINES_FAULT}: CUDA error: {text}")
+
+
 def test_the_gpus_state_is_read_from_nvidia_smi(tmp_path, monkeypatch):
     (tmp_path / "nvidia-smi").write_text("""#!/bin/sh
 case "$1" in
@@ -76,9 +120,9 @@ esac""")
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
-    assert [gpu["name"] for gpu in machine.visible_gpus()] == ["NVIDIA H100"]
+    assert [found.name for found in gpu.visible_gpus()] == ["NVIDIA H100"]
     expected = GpuReading(processes=2, sm_clock=1_200_000_000, memory_clock=None, throttled_by=["heat"])
-    assert machine.gpu_state("GPU-b") == expected
+    assert gpu.GpuWatch("GPU-b").stop() == expected
 
 
 def test_only_samples_inside_the_call_count():

@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 import tempfile
+from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 
 from buildmatrix.execute.backends.backend import Backend, Hear
@@ -19,8 +21,10 @@ from buildmatrix.execute.progress import say, step
 from buildmatrix.execute.scratch import clear_abandoned
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.lock_files import lock_files
-from buildmatrix.worker import machine
+from buildmatrix.worker import gpu
 from buildmatrix.worker.building.watching import Watch
+from buildmatrix.worker.environment import gpu_settings
+from buildmatrix.worker.protocol import CudaAnswer
 from buildmatrix.worker.spec import Home
 
 CACHE_LABEL = "buildmatrix.cache"
@@ -117,20 +121,36 @@ class DockerBackend(Backend):
         with engine_errors():
             self._engine.remove_image(self.image_of(home))
 
-    def _offers_gpu(self) -> bool:
-        if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-            return False
+    @cached_property
+    def _gpus(self) -> list[str] | None:
+        """Return the GPUs to ask the engine for: some by name, [] for all, or None for none.
+
+        The engine knows nothing of a job's cgroup, and numbers GPUs in its own way. So those here go by UUID.
+        """
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        if visible in ("", "-1"):
+            return None
         if self._engine.is_on_this_machine and shutil.which("nvidia-smi"):
-            return bool(machine.visible_gpus())
-        return "nvidia" in self._engine.api.info().get("Runtimes", {})
+            return [found.uuid for found in gpu.visible_gpus()] or None
+        if "nvidia" not in self._engine.api.info().get("Runtimes", {}):
+            return None
+        return visible.split(",") if visible else []
 
     def connect(self, job: Job, home: Path) -> Channel:
         with engine_errors():
-            return self._engine.start(self.image_of(home), worker_command(job.spec, "serve"), self._offers_gpu())
+            command = worker_command(job.spec, "serve")
+            return self._engine.start(self.image_of(home), command, self._gpus, gpu_settings())
 
-    def may_have_gpu(self) -> bool:
+    def ask_cuda(self, job: Job) -> CudaAnswer:
         with engine_errors():
-            return self._offers_gpu()
+            if self._gpus is None:
+                return CudaAnswer([])
+            parent = self._stages(job)[-1].parent
+            image = self._toolchain_images(job).get(parent) or self._engine.require_image(parent)
+            python, *_script = worker_command(job.spec)
+            channel = self._engine.start(image, gpu.inquiry_command(python), self._gpus, gpu_settings() | job.spec.env)
+            with closing(channel):
+                return channel.call(gpu.inquiry_for(job.spec))
 
     def provenance(self, job: Job) -> dict[str, str]:
         return {"Dockerfile": render_dockerfile(job.variant, job.spec, job.environment), **lock_files(self._cache, job)}

@@ -126,20 +126,27 @@ class Engine:
         if not self.image_id(tag):
             raise UnavailableError(_STOPPED)
 
-    def _create(self, image: str, command: list[str], gpu: bool = False) -> str:
-        visible = [name for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if name]
-        request = DeviceRequest(device_ids=visible, count=0 if visible else -1, capabilities=[["gpu"]])
+    def _create(
+        self, image: str, command: list[str], gpus: list[str] | None = None, variables: dict[str, str] | None = None
+    ) -> str:
+        request = DeviceRequest(device_ids=gpus or [], count=0 if gpus else -1, capabilities=[["gpu"]])
         host = self.api.create_host_config(
             network_mode="none",
             auto_remove=True,
             shm_size="2g",
             log_config={"type": "none"},
-            device_requests=[request] if gpu else None,
+            device_requests=None if gpus is None else [request],
         )
         # With stdin open and not detached, the engine ends the input when our connection goes, however it goes.
         labels = {OWNER_LABEL: f"{machine_identity()}:{os.getpid()}"}
         created = self.api.create_container(
-            image, command[1:], entrypoint=command[:1], stdin_open=True, labels=labels, host_config=host
+            image,
+            command[1:],
+            entrypoint=command[:1],
+            stdin_open=True,
+            labels=labels,
+            host_config=host,
+            environment=variables,
         )
         return str(created["Id"])
 
@@ -167,18 +174,23 @@ class Engine:
         archives.unpack(archive, destination, symlinks=False)
         archive.unlink()
 
-    def start(self, image: str, command: list[str], gpu: bool) -> ContainerChannel:
-        """Run a command in a new container, and return the channel to it. A GPU that is refused is done without."""
-        container = self._create(image, command, gpu)
+    def start(
+        self, image: str, command: list[str], gpus: list[str] | None, variables: dict[str, str]
+    ) -> ContainerChannel:
+        """Run a command in a new container, and return the channel to it.
+
+        It gets these GPUs, or all for an empty list. GPUs that are refused are done without.
+        """
+        container = self._create(image, command, gpus, variables)
         try:
             stream = self.api.attach_socket(container, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
             self.api.start(container)
         except APIError as error:
             self.remove_container(container)
-            if not gpu:
+            if gpus is None:
                 raise
             say(f"The engine cannot pass in a GPU ({error.explanation}). Install the NVIDIA Container Toolkit.")
-            return self.start(image, command, gpu=False)
+            return self.start(image, command, None, variables)
         return ContainerChannel(stream, lambda: self.remove_container(container))
 
     def remove_orphans(self) -> None:
