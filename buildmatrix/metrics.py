@@ -225,6 +225,8 @@ _ROWS = (
         fails=Fails.ALWAYS,
         is_bisected=True,
     ),
+    # Hazards have no deltas. This stands for the search for one kind, which can be unchecked like any comparison.
+    Metric(name="hazard", label="hazard", unit=Unit.TEXT, scope=Scope.BUILD, is_exact=True, fails=Fails.NEVER),
 )
 METRICS = {metric.name: metric for metric in _ROWS}
 

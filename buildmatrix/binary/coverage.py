@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from buildmatrix.binary.facts import Binary
-from buildmatrix.matrix.archs import in_order, target_named
+from buildmatrix.binary.alternatives import alternatives_in
+from buildmatrix.binary.facts import Binary, Kernel
+from buildmatrix.matrix.archs import Target, in_order, target_named
 from buildmatrix.matrix.gpus import ONLY_BESIDE_ARM, USUAL_GPUS, capability_of, chosen_target
 
 RANK = {"none": 0, "partial": 1, "jit": 2, "native": 3}
@@ -17,23 +18,74 @@ class Cover(NamedTuple):
     uncovered: list[str]  # kernels that cannot run
     jit: list[str]  # kernels that the driver must compile
     used_targets: set[str]
+    hollow: list[str]  # those of the uncovered kernels that do load, as stubs
+
+
+class Running(NamedTuple):
+    """The code that a GPU runs for one kernel."""
+
+    target: Target
+    kernel: Kernel
 
 
 def cover_of(binary: Binary, gpu: str) -> Cover:
-    """Return which of a binary's kernels a GPU can run, and from which targets."""
-    capability = capability_of(gpu)
+    """Return which of a binary's kernels a GPU can run, and from which targets. One of its alternatives is enough."""
+    if not binary.files:
+        return _cover_of_file(binary, capability_of(gpu))
+    covers = []
+    used: set[str] = set()
+    for group in alternatives_in(binary):
+        each = [_cover_of_file(file, capability_of(gpu)) for file in group]
+        covers.append(max(each, key=lambda cover: (RANK[cover.level], -len(cover.uncovered))))
+        used.update(*(cover.used_targets for cover in each))
+    return _cover(
+        runs_any=any(cover.level != "none" for cover in covers),
+        uncovered={name for cover in covers for name in cover.uncovered},
+        jit={name for cover in covers for name in cover.jit},
+        used=used,
+        hollow={name for cover in covers for name in cover.hollow},
+    )
+
+
+def _cover_of_file(file: Binary, capability: int) -> Cover:
     uncovered: set[str] = set()
+    hollow: set[str] = set()
     jit: set[str] = set()
     used = set()
-    for targets, kernels in binary.kernels_by_targets.items():
-        target = chosen_target(map(target_named, targets.split()), capability)
+    runs_any = False
+    for names_of_targets, kernels in file.kernels_by_targets.items():
+        targets = list(map(target_named, names_of_targets.split()))
+        target = chosen_target(targets, capability)
         if target is None:
             uncovered.update(kernels)
             continue
         used.add(str(target))
+        stubs = _left_behind(file, kernels, target, targets, capability)
+        hollow.update(stubs)
+        runs_any |= len(stubs) < len(kernels)
         if target.is_ptx:
             jit.update(kernels)
-    if not used:
+    return _cover(runs_any, uncovered | hollow, jit - hollow, used, hollow)
+
+
+def _left_behind(file: Binary, names: list[str], loaded: Target, targets: list[Target], capability: int) -> list[str]:
+    """Return the kernels that are stubs for a GPU only because it falls back to code for an older one.
+
+    Any other stub is the source's own choice, as when a library has one kernel for each generation.
+    """
+    newer = [
+        target
+        for target in targets
+        if (loaded.number, bool(loaded.suffix)) < (target.number, bool(target.suffix)) and target.number <= capability
+    ]
+    if not newer or str(loaded) not in file.targets:
+        return []
+    own, others = file.targets[str(loaded)].kernels, [file.targets[str(target)].kernels for target in newer]
+    return [name for name in names if own[name].is_stub and any(other[name].is_stub is False for other in others)]
+
+
+def _cover(runs_any: bool, uncovered: set[str], jit: set[str], used: set[str], hollow: set[str]) -> Cover:
+    if not runs_any:
         level = "none"
     elif uncovered:
         level = "partial"
@@ -41,7 +93,19 @@ def cover_of(binary: Binary, gpu: str) -> Cover:
         level = "jit"
     else:
         level = "native"
-    return Cover(level, sorted(uncovered), sorted(jit), used)
+    return Cover(level, sorted(uncovered), sorted(jit), used, sorted(hollow))
+
+
+def running_on(file: Binary, gpu: str) -> dict[str, Running]:
+    """Return the code that a GPU would run for each of one file's kernels that it can load."""
+    found: dict[str, Running] = {}
+    for targets, names in file.kernels_by_targets.items():
+        target = chosen_target(map(target_named, targets.split()), capability_of(gpu))
+        if target and (code := file.targets.get(str(target))):
+            for name in names:
+                if name in code.kernels and (name not in found or found[name].kernel.is_stub):
+                    found[name] = Running(target, code.kernels[name])
+    return found
 
 
 def gpus_to_watch(binaries: list[Binary]) -> list[str]:

@@ -1,11 +1,14 @@
 """The kernels of one cubin. Parsed with struct: torch's library holds thousands, and pyelftools takes minutes."""
 
+import math
 import re
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from buildmatrix.binary.digests import digest
-from buildmatrix.binary.facts import Kernel, UnreadableError
+from buildmatrix.binary.facts import Kernel, Module, UnreadableError
+from buildmatrix.binary.machine_code import read_instructions
 from buildmatrix.binary.names import stable_name
 
 _MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
@@ -27,9 +30,18 @@ _SYMBOL_AND_VALUE = struct.Struct("<II")
 _FRAME_SIZE = 0x11
 _MIN_STACK_SIZE = 0x12
 _REGISTER_COUNT = 0x2F
+_LAUNCH_BOUNDS = (0x05, 0x10)  # the most threads of a block, or the exact number
+_THREE_DIMENSIONS = struct.Struct("<III")
 _UNBOUNDED_STACK = 0xFFFFFFFF  # of a recursive kernel
 _REGISTERS_SHIFT = 24  # without a record, the count is the top byte of the code section's info
 
+# Up to version 7 of the ABI the header's own version is the toolkit's, as 124 for 12.4. Later a note holds that.
+_ABI_AND_VERSION = struct.Struct("<8xB11xI")
+_LAST_ABI_WITH_VERSION = 7
+_RELEASE = re.compile(rb"release (\d+\.\d+)")
+# Every cubin has a table of frames, so that is no sign of a flag.
+_DEBUG_SECTION = re.compile(r"(\.nv\.merc)?(\.rela?)?\.(nv_)?debug_(?!frame)")
+_PRINTERS = ("vprintf", "__assertfail")
 _SHARED_DATA = re.compile(r"\.nv\.(constant\d+|global\.init)")
 _SOURCE_PATH = re.compile(rb"[^\0]*/([^/\0]+\.(?:cuh?|h|hpp|hxx|inl|cc|cpp)\0*)")
 
@@ -62,19 +74,21 @@ def stable_data(symbol: str, content: bytes) -> bytes:
     return content
 
 
-def cubin_kernels(data: bytes) -> dict[str, Kernel]:
-    """Return the kernels of an unpacked cubin, by symbol."""
+def read_cubin(data: bytes, capability: int) -> Module:
+    """Return what an unpacked cubin for this compute capability holds."""
     try:
-        return _Cubin(data).kernels()
+        return _Cubin(data, capability).module()
     except (struct.error, IndexError, KeyError, ValueError, OverflowError) as error:
         raise UnreadableError(f"its device code is corrupt: a cubin cannot be read ({error})") from None
 
 
 class _Cubin:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, capability: int) -> None:
         if not data.startswith(_MAGIC):
             raise ValueError("not a 64-bit ELF image")
         self._data = data
+        self._capability = capability
+        self._calls_only_print = True  # until a function is found that a kernel could call
         self._view = memoryview(data)
         table, count, names = _SECTION_TABLE.unpack_from(data, _SECTION_TABLE_OFFSET)
         # Numbers that are too large for the header are kept in the first section.
@@ -100,7 +114,20 @@ class _Cubin:
         start = table.offset + offset
         return self._data[start : self._data.index(b"\0", start)].decode("latin-1")
 
-    def kernels(self) -> dict[str, Kernel]:
+    def module(self) -> Module:
+        """Return all that is read of the cubin."""
+        debug = [section for name, section in self._named.items() if "debug_" in name and _DEBUG_SECTION.match(name)]
+        ranges = [(section.offset, section.offset + section.size) for section in debug if section.size]
+        return Module(self._kernels(), ranges, bool(self._content(".debug_info")), self._toolkit())
+
+    def _toolkit(self) -> str | None:
+        abi, version = _ABI_AND_VERSION.unpack_from(self._data)
+        if abi <= _LAST_ABI_WITH_VERSION:
+            return f"{version // 10}.{version % 10}" if version > 1 else None
+        release = _RELEASE.search(self._content(".note.nv.tkinfo"))
+        return release[1].decode() if release else None
+
+    def _kernels(self) -> dict[str, Kernel]:
         """Return the kernels by symbol. Every other function and constant goes into the digest that they share."""
         if ".symtab" not in self._named:
             return {}
@@ -111,12 +138,15 @@ class _Cubin:
         for index, row in enumerate(_SYMBOL.iter_unpack(self._content(".symtab"))):
             name, info, other, section, value, size = row
             kind = info & _SYMBOL_TYPE_MASK
+            if kind == _FUNCTION and not section:
+                self._calls_only_print &= self._string(strings, name) in _PRINTERS
             if not section or kind not in (_OBJECT, _FUNCTION):
                 continue
             symbol = self._string(strings, name)
             if kind == _FUNCTION and other & _IS_KERNEL:
                 kernel_symbols[index] = symbol
             elif kind == _FUNCTION and f".text.{symbol}" in self._named:
+                self._calls_only_print = False
                 shared_pieces.append(digest([self._content(f".text.{symbol}")]))
             elif section < len(self._names) and _SHARED_DATA.fullmatch(self._names[section]):
                 sections_with_objects.add(self._names[section])
@@ -141,26 +171,42 @@ class _Cubin:
         stack = attributes.get(_MIN_STACK_SIZE, _UNBOUNDED_STACK)
         if stack == _UNBOUNDED_STACK:
             stack = attributes.get(_FRAME_SIZE, 0)
+        instructions = self._slice(text.offset, text.size)
+        reading = read_instructions(instructions, self._capability, self._calls_only_print)
         return Kernel(
-            code=digest([self._slice(text.offset, text.size), self._content(f".nv.constant2.{symbol}")]),
+            code=digest([instructions, self._content(f".nv.constant2.{symbol}")]),
             data=shared_data,
             size=text.size,
             registers=attributes.get(_REGISTER_COUNT, text.info >> _REGISTERS_SHIFT),
             stack=stack,
             shared=shared.size if shared else 0,
+            max_threads=self._launch_bounds(symbol),
+            is_stub=reading.is_stub,
+            instructions=reading.instructions,
         )
+
+    def _launch_bounds(self, symbol: str) -> int | None:
+        for attribute, value in self._records(f".nv.info.{symbol}"):
+            if attribute in _LAUNCH_BOUNDS:
+                return math.prod(_THREE_DIMENSIONS.unpack_from(value))
+        return None
 
     def _attributes(self) -> dict[int, dict[int, int]]:
         """Return the stack and register attributes of each symbol, by its index in the symbol table."""
-        info = self._content(".nv.info")
-        position = 0
         found: dict[int, dict[int, int]] = {}
+        for attribute, record in self._records(".nv.info"):
+            if attribute in (_FRAME_SIZE, _MIN_STACK_SIZE, _REGISTER_COUNT):
+                symbol, value = _SYMBOL_AND_VALUE.unpack_from(record)
+                found.setdefault(symbol, {})[attribute] = value
+        return found
+
+    def _records(self, section: str) -> Iterator[tuple[int, memoryview]]:
+        """Yield the attribute and the content of each of a section's records that has a length."""
+        info = self._content(section)
+        position = 0
         while position + _RECORD.size <= len(info):
             form, attribute, length = _RECORD.unpack_from(info, position)
             position += _RECORD.size
             if form == _FORM_WITH_LENGTH:
-                if attribute in (_FRAME_SIZE, _MIN_STACK_SIZE, _REGISTER_COUNT):
-                    symbol, value = _SYMBOL_AND_VALUE.unpack_from(info, position)
-                    found.setdefault(symbol, {})[attribute] = value
+                yield attribute, info[position : position + length]
                 position += length
-        return found

@@ -10,8 +10,9 @@ from elftools.construct.core import ConstructError
 from elftools.elf.elffile import ELFFile
 
 from buildmatrix.binary.device_code import read_device_code
-from buildmatrix.binary.facts import Binary, UnreadableError, version_key
+from buildmatrix.binary.facts import DEBUG_INFO, Binary, UnreadableError, version_key
 from buildmatrix.binary.fatbin import embedded, read_exactly
+from buildmatrix.binary.loading import flushes_to_zero, has_executable_stack
 from buildmatrix.binary.spans import OTHER, Span
 
 MAGIC = b"\x7fELF"
@@ -24,10 +25,12 @@ _SYMBOL_KINDS = {"SHT_SYMTAB", "SHT_DYNSYM", "SHT_STRTAB", "SHT_HASH", "SHT_GNU_
 _DAMAGE = (ELFError, ConstructError, struct.error, zlib.error, ValueError, OverflowError, AssertionError, KeyError,
            IndexError, AttributeError, TypeError, ZeroDivisionError, RecursionError, OSError)  # fmt: skip
 _MAX_VERSIONS = 10_000  # a damaged version table can lead round in a circle
+_FATBINS = (".nv_fatbin", "__nv_relfatbin")
 _DATA_SECTIONS = (".rodata", ".data")
 _MAX_COMMENT_BYTES = 1 << 16
 _SYMBOL = struct.Struct("<4xBxH16x")  # of an Elf64_Sym: its info and its section
 _GLOBAL_DEFINITIONS = (0x11, 0x12, 0x1A)  # the info of a global object, function and indirect function
+_LOCAL_DEFINITIONS = (0x01, 0x02)
 _UNDEFINED = 0  # SHN_UNDEF
 _ABSOLUTE = 0xFFF1  # SHN_ABS, where a version script's own names go
 
@@ -48,20 +51,25 @@ def read_elf(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
             raise UnreadableError("it is cut short: a section ends past the end of the file")
         for section in sections:
             _read_origins_and_needs(file, section, binary)
+        assert binary.traits
+        binary.traits.has_executable_stack = has_executable_stack(elf)
+        binary.traits.flushes_to_zero = flushes_to_zero(file, sections)
     except _DAMAGE as error:
         raise UnreadableError(f"its ELF structure is cut or corrupt ({error})") from None
 
-    # A linked file keeps the relocatable code that it was linked from, but only the result is loaded.
-    loaded = ".nv_fatbin" if any(section.name == ".nv_fatbin" for section in sections) else "__nv_relfatbin"
-    device = [(s["sh_offset"], s["sh_offset"] + s["sh_size"]) for s in sections if s.name == loaded]
-    spans = [Span(s["sh_offset"], s["sh_size"], _part_of(s)) for s in sections if s.name != loaded]
+    linked, relocatable = (
+        [(s["sh_offset"], s["sh_offset"] + s["sh_size"]) for s in sections if s.name == name] for name in _FATBINS
+    )
+    # An object has only the relocatable code. A linked file keeps that too, beside what was made of it.
+    device, relocatable = (linked, relocatable) if linked else (relocatable, [])
+    spans = [Span(s["sh_offset"], s["sh_size"], _part_of(s)) for s in sections if s.name not in _FATBINS]
     if not device:
         # A program that uses the driver's API carries its fatbins as plain data.
         arrays = [s for s in sections if s.name.startswith(_DATA_SECTIONS)]
         device = [span for s in arrays for span in embedded(file, s["sh_offset"], s["sh_offset"] + s["sh_size"])]
         for start, end in device:
             spans = [piece for span in spans for piece in _around(span, start, end)]
-    return spans + read_device_code(file, device, binary, kernels)
+    return spans + read_device_code(file, device, relocatable, binary, kernels)
 
 
 def _around(span: Span, start: int, end: int) -> list[Span]:
@@ -73,10 +81,8 @@ def _around(span: Span, start: int, end: int) -> list[Span]:
 
 
 def _part_of(section: Any) -> str:
-    if section.name == "__nv_relfatbin":
-        return "device code for linking"
     if section.name.removeprefix(".rela").startswith((".debug", ".zdebug", ".gdb_index")):
-        return "debug info"
+        return DEBUG_INFO
     if section["sh_type"] in _SYMBOL_KINDS:
         return "symbols and relocations"
     if section["sh_flags"] & _EXECUTABLE:
@@ -103,7 +109,13 @@ def _read_origins_and_needs(file: IO[bytes], section: Any, binary: Binary) -> No
     elif section["sh_type"] == "SHT_DYNSYM" and section["sh_entsize"] == _SYMBOL.size:
         table = read_exactly(file, section["sh_offset"], section["sh_size"])
         binary.exports = sum(1 for info, place in _SYMBOL.iter_unpack(table) if _is_export(info, place))
+    elif section["sh_type"] == "SHT_SYMTAB" and section["sh_entsize"] == _SYMBOL.size and binary.traits:
+        table = read_exactly(file, section["sh_offset"], section["sh_size"])
+        binary.traits.private_symbols = sum(1 for info, _ in _SYMBOL.iter_unpack(table) if info in _LOCAL_DEFINITIONS)
     elif section["sh_type"] == "SHT_DYNAMIC":
+        paths = [tag.runpath for tag in section.iter_tags("DT_RUNPATH")]
+        paths = paths or [tag.rpath for tag in section.iter_tags("DT_RPATH")]
+        binary.needs.search_paths = [folder for path in paths for folder in path.split(":") if path]
         binary.needs.libraries = sorted({tag.needed for tag in section.iter_tags("DT_NEEDED")})
     elif section["sh_type"] == "SHT_GNU_verneed":
         remaining = _MAX_VERSIONS

@@ -1,6 +1,7 @@
 """What is known about one built file."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from pathlib import PurePosixPath
@@ -15,6 +16,9 @@ IDENTITY_FIELDS = ("code", "data", "size", "registers", "stack", "shared")
 _identity = attrgetter(*IDENTITY_FIELDS)
 _own_identity = attrgetter(*(name for name in IDENTITY_FIELDS if name != "data"))
 
+FOR_LINKING = "device code for linking"
+DEBUG_INFO = "debug info"
+
 
 class UnreadableError(Exception):
     """The file is cut, corrupt, foreign or too large. The message says which."""
@@ -22,6 +26,17 @@ class UnreadableError(Exception):
 
 class UnknownFormatError(UnreadableError):
     """The file may be sound, but is in a form that this version cannot read."""
+
+
+class Instructions(NamedTuple):
+    """How many instructions of each telling kind a kernel has. PTX does not show the last three."""
+
+    fp64: int
+    tensor_core: int
+    async_copy: int
+    vector_load: int | None = None  # of 128 bits or more
+    vector_store: int | None = None
+    local_memory: int | None = None
 
 
 class Kernel(NamedTuple):
@@ -37,6 +52,9 @@ class Kernel(NamedTuple):
     registers: int | None = None  # these three are unknown for PTX
     stack: int | None = None
     shared: int | None = None
+    max_threads: int | None = None  # its launch bounds, if it has any
+    is_stub: bool | None = None  # it only returns, prints or traps; None where its code cannot be read
+    instructions: Instructions | None = None
 
     def same_code(self, other: "Kernel") -> bool:
         """Return whether the two kernels run the same instructions on the same constants."""
@@ -51,6 +69,15 @@ class Kernel(NamedTuple):
         return repr((name, *_identity(self))).encode()
 
 
+class Module(NamedTuple):
+    """What one cubin or one piece of PTX holds."""
+
+    kernels: dict[str, Kernel]  # by symbol
+    debug_ranges: list[tuple[int, int]]  # the start and the end of each piece of debug information
+    has_device_debug: bool = False
+    toolkit: str | None = None
+
+
 @dataclass
 class TargetCode:
     """The device code that a file holds for one target."""
@@ -58,6 +85,7 @@ class TargetCode:
     bytes: int = 0
     kernel_count: int = 0  # distinct symbols, as cuobjdump lists them
     kernels: dict[str, Kernel] = field(default_factory=dict)  # by name, less the parts that differ between builds
+    is_zstd: bool = False  # an image is compressed in a way that older drivers cannot unpack
 
     def fingerprint(self) -> str | None:
         """Return a digest of every kernel's name and identity, or None if no kernel was read."""
@@ -73,6 +101,19 @@ class Needs:
     libraries: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)  # "GLIBCXX": the newest version used
     cuda: str | None = None  # the toolkit whose PTX it holds
+    toolkit: str | None = None  # the one that made its machine code
+    search_paths: list[str] = field(default_factory=list)  # its RUNPATH or RPATH
+
+
+@dataclass
+class Traits:
+    """What a file does to the process that loads it, and how it was built."""
+
+    has_executable_stack: bool = False
+    flushes_to_zero: bool = False
+    private_symbols: int | None = None  # the functions and objects that it keeps to itself; None if it is stripped
+    has_device_debug: bool = False  # -G
+    has_line_info: bool = False
 
 
 @dataclass
@@ -94,6 +135,16 @@ class Binary:
     native_files: dict[str, int] | None = None  # wheels only: the unpacked size of each library or program
     exports: int | None = None  # ELF files only: the functions and objects that it offers to others, less weak ones
     is_loose: bool = False  # a cubin or PTX, in a file of its own
+    traits: Traits | None = None  # None in the records of a release that did not read them
+    files: list["Binary"] = field(default_factory=list)  # of a wheel or a build: each that has code, unpacked
+    packed_sizes: dict[str, int] = field(default_factory=dict)  # wheels only: of every member
+    platform_tags: list[str] = field(default_factory=list)  # wheels only
+    named_in_python: list[str] = field(default_factory=list)  # wheels only: its libraries that its Python may load
+
+    @property
+    def each_file(self) -> list["Binary"]:
+        """Return the files with code that this stands for, which is itself unless it is a wheel or a build."""
+        return self.files or [self]
 
     @property
     def is_program(self) -> bool:
@@ -107,23 +158,35 @@ def device_part(target: str) -> str:
     return f"device code {target}"
 
 
+def linking_part(target: str) -> str:
+    """Return the name of the part that a target's relocatable code or LTO-IR counts towards."""
+    return f"{FOR_LINKING} {target}"
+
+
 def combined(binaries: list[Binary]) -> Binary:
     """Return a variant's artifacts as one binary."""
     if len(binaries) == 1:
         return binaries[0]
     total = Binary("total", sum(binary.size for binary in binaries))
-    loose_targets: dict[str, set[str]] = defaultdict(set)  # by kernel
+    total.files = [file for binary in binaries for file in binary.each_file]
+    absorb_all(total, binaries)
     for binary in binaries:
-        absorb(total, replace(binary, kernels_by_targets={}) if binary.is_loose else binary)
         for part, size in binary.parts.items():
             add_part(total, part, size)
-        for target, code in binary.targets.items() if binary.is_loose else ():
+    return total
+
+
+def absorb_all(whole: Binary, members: list[Binary]) -> None:
+    """Add files' kernels, needs and origins to the whole."""
+    loose_targets: dict[str, set[str]] = defaultdict(set)  # by kernel
+    for member in members:
+        absorb(whole, replace(member, kernels_by_targets={}) if member.is_loose else member)
+        for target, code in member.targets.items() if member.is_loose else ():
             for name in code.kernels:
                 loose_targets[name].add(target)
     # A program picks among its loose files as the driver does within a fatbin.
     for name, targets in sorted(loose_targets.items()):
-        total.kernels_by_targets.setdefault(" ".join(in_order(targets)), []).append(name)
-    return total
+        whole.kernels_by_targets.setdefault(" ".join(in_order(targets)), []).append(name)
 
 
 def add_part(binary: Binary, part: str, size: int) -> None:
@@ -163,6 +226,7 @@ def absorb(whole: Binary, member: Binary) -> None:
     for target, code in member.targets.items():
         into = whole.targets.setdefault(target, TargetCode())
         into.bytes += code.bytes
+        into.is_zstd |= code.is_zstd
         already_there = sum(1 for name in code.kernels if name in into.kernels)
         for name, kernel in code.kernels.items():
             add_kernel(into, name, kernel)
@@ -172,11 +236,20 @@ def absorb(whole: Binary, member: Binary) -> None:
     whole.needs.libraries = sorted({*whole.needs.libraries, *member.needs.libraries})
     for family, version in member.needs.versions.items():
         whole.needs.versions[family] = max(version, whole.needs.versions.get(family, "0"), key=version_key)
-    whole.needs.cuda = max(filter(None, [whole.needs.cuda, member.needs.cuda]), key=version_key, default=None)
+    whole.needs.cuda = newest([whole.needs.cuda, member.needs.cuda])
+    whole.needs.toolkit = newest([whole.needs.toolkit, member.needs.toolkit])
+    if whole.traits and member.traits:
+        whole.traits.has_device_debug |= member.traits.has_device_debug
+        whole.traits.has_line_info |= member.traits.has_line_info
     whole.compilers = sorted({*whole.compilers, *member.compilers})
     whole.stdlibs = sorted({*whole.stdlibs, *member.stdlibs})
     whole.processors = sorted({*whole.processors, *member.processors})
     whole.notes = list(dict.fromkeys([*whole.notes, *member.notes]))
+
+
+def newest(versions: Iterable[str | None]) -> str | None:
+    """Return the highest of the versions that are known, if any is."""
+    return max(filter(None, versions), key=version_key, default=None)
 
 
 def version_key(version: str) -> tuple[int, ...]:

@@ -39,6 +39,17 @@ class Image(NamedTuple):
     unpacked_size: int
     flags: int
     isa: tuple[int, int]
+    capability: int
+
+    @property
+    def is_zstd(self) -> bool:
+        """Return whether it is compressed with Zstandard."""
+        return bool(self.flags & _ZSTD)
+
+    @property
+    def is_compressed(self) -> bool:
+        """Return whether it is compressed at all."""
+        return bool(self.flags & (_LZ4 | _ZSTD))
 
 
 def read_exactly(file: IO[bytes], offset: int, size: int) -> bytes:
@@ -106,7 +117,7 @@ def _images(file: IO[bytes], position: int, end: int) -> Iterator[Image]:
                 f"an image claims to unpack to {max(unpacked, size):,} bytes, past the limit of 1 GiB"
             )
         target = f"{_PREFIXES[kind]}_{arch}{_suffix(flags)}" if kind in _PREFIXES else None
-        yield Image(target, position, header_size + size, header_size, packed, unpacked, flags, (major, minor))
+        yield Image(target, position, header_size + size, header_size, packed, unpacked, flags, (major, minor), arch)
         position += header_size + size
 
 
@@ -121,7 +132,7 @@ def unpack(file: IO[bytes], image: Image) -> bytes:
     data = read_exactly(file, image.offset + image.header_size, image.size - image.header_size)
     if image.flags & _OTHER_COMPRESSION:
         raise UnknownFormatError("its device code is compressed in a way that is unknown to this buildmatrix")
-    if not image.flags & (_LZ4 | _ZSTD):
+    if not image.is_compressed:
         return data
     packed = data[: image.packed_size]
     try:

@@ -7,6 +7,8 @@ from buildmatrix.binary.facts import Binary
 from buildmatrix.binary.files import read_binary
 from buildmatrix.binary.prediction import predicted_size
 
+_QUICK_TO_READ_WHOLE = 20 * 10**6  # bytes
+
 
 @dataclass(frozen=True)
 class Inspection:
@@ -15,6 +17,7 @@ class Inspection:
     binary: Binary
     gpus: list[str]
     lists_kernels: bool
+    has_read_kernels: bool
     keep: str | None = None  # an architecture list, as it was typed
     predicted_size: int | None = None  # with only the targets of `keep`
 
@@ -22,9 +25,10 @@ class Inspection:
 def inspect_file(path: Path, gpus: list[str], lists_kernels: bool, keep: str | None) -> Inspection:
     """Read a file as deeply as the questions need, and predict its size if `keep` is given."""
     # A GPU's cover is judged kernel by kernel.
-    binary = read_binary(path, kernels=lists_kernels or bool(gpus))
+    reads_kernels = lists_kernels or bool(gpus) or (path.is_file() and path.stat().st_size <= _QUICK_TO_READ_WHOLE)
+    binary = read_binary(path, kernels=reads_kernels)
     if keep is None:
-        return Inspection(binary, gpus, lists_kernels)
+        return Inspection(binary, gpus, lists_kernels, reads_kernels)
     size, notes = predicted_size(path, binary, keep)
     binary.notes += notes
-    return Inspection(binary, gpus, lists_kernels, keep, size)
+    return Inspection(binary, gpus, lists_kernels, reads_kernels, keep, size)

@@ -3,10 +3,13 @@
 import re
 import struct
 
-from buildmatrix.binary.cubin import cubin_kernels
-from buildmatrix.binary.facts import Binary, TargetCode, add_kernel, device_part
+from buildmatrix.binary.cubin import read_cubin
+from buildmatrix.binary.device_code import note_origin
+from buildmatrix.binary.facts import DEBUG_INFO, Binary, TargetCode, add_kernel, device_part
 from buildmatrix.binary.names import stable_name
-from buildmatrix.binary.ptx import ptx_kernels
+from buildmatrix.binary.ptx import read_ptx
+from buildmatrix.binary.spans import Span
+from buildmatrix.matrix.archs import target_named
 
 START_BYTES = 4096  # of a file, which are enough to tell whether it is loose device code
 
@@ -23,20 +26,24 @@ def is_loose(start: bytes) -> bool:
     return _is_cubin(start) or bool(_PTX_START.match(start))
 
 
-def read_loose(content: bytes, binary: Binary, kernels: bool) -> None:
-    """Fill in `binary` from a cubin or PTX. Without `kernels`, only its target is read."""
+def read_loose(content: bytes, binary: Binary, kernels: bool) -> list[Span]:
+    """Fill in `binary` from a cubin or PTX, and return its spans. Without `kernels`, only its target is read."""
     ptx = _PTX_START.match(content)
     target = f"compute_{ptx[1].decode()}" if ptx else _target_of_cubin(content)
     binary.is_loose = True
-    binary.parts = {device_part(target): len(content)}
+    whole = Span(0, len(content), device_part(target), target)
     code = binary.targets[target] = TargetCode(bytes=len(content))
     if not kernels:
-        return
-    found = ptx_kernels(content) if ptx else cubin_kernels(content)
+        return [whole]
+    module = read_ptx(content) if ptx else read_cubin(content, target_named(target).number)
+    note_origin(binary, module)
+    found = module.kernels
     for symbol, kernel in found.items():
         add_kernel(code, stable_name(symbol), kernel)
     code.kernel_count = len(found)
     binary.kernels_by_targets = {target: sorted(code.kernels)} if found else {}
+    debug = min(len(content), sum(end - start for start, end in module.debug_ranges))
+    return [whole._replace(size=whole.size - debug), Span(whole.size - debug, debug, DEBUG_INFO, target)]
 
 
 def _is_cubin(start: bytes) -> bool:

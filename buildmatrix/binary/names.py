@@ -1,18 +1,30 @@
 """C++ symbol names: made the same between builds, and made readable."""
 
 import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 
 import pycxxfilt
 
+from buildmatrix.binary.digests import digest
+
 # nvcc puts a hash of the source's path in anonymous namespaces; CUB and Thrust put the architecture list in theirs.
 _UNSTABLE = re.compile(r"(\d{1,3})(_GLOBAL__N__[0-9a-f]{8}_|_INTERNAL_[0-9a-f]{8}_|(?:CUB|THRUST|_V)_\d{6}_)")
+_UNSTABLE_MARKS = ("_GLOBAL__N__", "_INTERNAL_", "CUB_", "THRUST_", "_V_", "__nv_static_")
 _MANGLED_PREFIX = "_Z"
 # With -rdc, a static kernel gets this prefix, and then as many characters as it says, which name its file.
 _RDC_STATIC = re.compile(r"__nv_static_(\d+)_")
 # After a hash comes the name of the source file, with its length and its extension.
 _SHORTEST_FILE_NAME = 4
 _FOLDED = "\0"  # stands for template arguments that are left out
+_WORD = re.compile(r"-?\w+")
+_MARK_DIGITS = 6
+
+
+def may_be_unstable(text: str) -> bool:
+    """Return whether `stable_name` could change any symbol in a text. This is far quicker than trying each."""
+    return any(mark in text for mark in _UNSTABLE_MARKS)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -72,3 +84,39 @@ def brief(name: str, width: int = 90) -> str:
         name = folded
     name = name.replace(_FOLDED, "<…>")
     return name if len(name) <= width else name[: width - 1] + "…"
+
+
+def told_apart(symbols: Iterable[str], width: int = 90) -> dict[str, str]:
+    """Return a brief name for each symbol, no two alike. Instances of a template show the arguments that differ."""
+    families = defaultdict(list)
+    for symbol in dict.fromkeys(symbols):
+        families[brief(symbol, width)].append(symbol)
+    names: dict[str, str] = {}
+    for name, family in families.items():
+        names |= _by_their_differences(name, family, width) if len(family) > 1 else {family[0]: name}
+    uses = Counter(names.values())
+    return {
+        symbol: name if uses[name] == 1 else f"{name} #{digest([symbol.encode()])[:_MARK_DIGITS]}"
+        for symbol, name in names.items()
+    }
+
+
+def _by_their_differences(name: str, family: list[str], width: int) -> dict[str, str]:
+    words = {symbol: _WORD.findall(demangle(symbol)) for symbol in family}
+    of_one_shape = defaultdict(list)
+    for own in words.values():
+        of_one_shape[len(own)].append(own)
+    common = set.intersection(*map(set, words.values()))
+    varying = {}
+    for length, alike in of_one_shape.items():
+        # Of places that always vary together, as when a parameter's type repeats an argument, the first is enough.
+        columns = {column: place for place, column in reversed(list(enumerate(zip(*alike, strict=True))))}
+        varying[length] = sorted(place for column, place in columns.items() if len(set(column)) > 1)
+    function = name.partition("<")[0]
+    names = {}
+    for symbol, own in words.items():
+        telling = [own[place] for place in varying[len(own)]] or list(dict.fromkeys(w for w in own if w not in common))
+        arguments = ", ".join(telling)
+        room = max(width - len(function), width // 2)
+        names[symbol] = f"{function}<…{arguments[:room]}…>" if arguments else name
+    return names

@@ -1,9 +1,12 @@
 """The size that a shorter architecture list would give."""
 
+import zipfile
+import zlib
+from itertools import chain
 from pathlib import Path
 
-from buildmatrix.binary.facts import Binary, device_part
-from buildmatrix.binary.files import wheel_size_without
+from buildmatrix.binary.facts import Binary, device_part, linking_part
+from buildmatrix.binary.wheels import deflated_size, members_of, pieces
 from buildmatrix.errors import InputError
 from buildmatrix.matrix.archs import in_order, parse_archs, target_named
 
@@ -37,7 +40,28 @@ def predicted_size(path: Path, binary: Binary, archs: str) -> tuple[int, list[st
                 f"{path}: has no {target}, so its size cannot be predicted. "
                 f"--keep takes some of: {', '.join(in_order(binary.targets)) or '(it has no device code)'}."
             )
-    dropped = {device_part(name) for name in binary.targets.keys() - kept}
+    dropped = binary.targets.keys() - kept
     if binary.unpacked_size is not None:
-        return wheel_size_without(path, dropped) + added, notes
-    return binary.size - sum(binary.parts.get(part, 0) for part in dropped) + added, notes
+        return _wheel_size_without(path, dropped) + added, notes
+    for_linking = [binary.parts.get(linking_part(name), 0) for name in dropped if not target_named(name).is_ptx]
+    return binary.size - sum(binary.targets[name].bytes for name in dropped) - sum(for_linking) + added, notes
+
+
+def _wheel_size_without(path: Path, targets: set[str]) -> int:
+    """Return the size that a wheel would have without these targets.
+
+    Each library is compressed again, since targets compress against each other.
+    """
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        for info, content, _, spans in members_of(file, kernels=False):
+            kept = [span for span in spans if span.target not in targets]
+            if len(kept) < len(spans):
+                is_stored = info.compress_type == zipfile.ZIP_STORED
+                level = zlib.Z_NO_COMPRESSION if is_stored else zlib.Z_DEFAULT_COMPRESSION
+                before, after = (
+                    deflated_size(chain.from_iterable(pieces(content, span) for span in some), level)
+                    for some in (spans, kept)
+                )
+                size -= round(info.compress_size * (1 - after / before))
+    return size

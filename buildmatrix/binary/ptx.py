@@ -4,70 +4,122 @@ import re
 
 from buildmatrix.binary.cubin import is_unnamed, stable_data
 from buildmatrix.binary.digests import digest
-from buildmatrix.binary.facts import Kernel
-from buildmatrix.binary.names import stable_name
+from buildmatrix.binary.facts import Instructions, Kernel, Module
+from buildmatrix.binary.names import may_be_unstable, stable_name
 
-# Comments, line information and the version say nothing about what runs.
-_NOISE = re.compile(r"//.*|^[ \t]*\.(?:loc|file|version)\b.*|^\$L__(?:tmp|func_begin|func_end)\d+:", re.MULTILINE)
-_DEBUG_SECTION = re.compile(r"^[ \t]*\.section\s+\.debug", re.MULTILINE)
+# A module may be hundreds of megabytes. So each pattern that is run over all of it starts with plain text, which `re`
+# finds many times faster than a choice or a look behind.
+_COMMENT = re.compile(r"//.*")
+_LINE_INFO = re.compile(r"\.(?:loc|file)\b(?<![^\s]\.loc)(?<![^\s]\.file).*")
+_VERSION = re.compile(r"^[ \t]*\.version\b.*", re.MULTILINE)
+_DEBUG_LABEL = re.compile(r"\n\$L__(?:tmp|func_begin|func_end)\d+:")
+_DEBUG_SECTION = re.compile(r"\.section\s+\.debug")
+_DEBUG_TARGET = re.compile(r"\.target[^\n]*\bdebug\b")
+_HEADER_CHARACTERS = 4096
 # These count the functions that come before, so one new kernel would renumber all the others.
-_NUMBERED = re.compile(r"(?<=\$L__BB)\d+|(?<=__local_depot)\d+|(?<=prototype_)\d+|(?<=\$str)\$\d+|(?<=__unnamed_)\d+")
-_SYMBOL = re.compile(r"\b(?:_Z|__nv_static_)\w+")
-_KERNEL_START = re.compile(r"^[ \t]*(?:\.\w+\s+)?\.entry\s+([\w$]+)", re.MULTILINE)
+_NUMBERED = {
+    start: re.compile(re.escape(start) + number)
+    for start, number in {"$L__BB": r"\d+", "__local_depot": r"\d+", "prototype_": r"\d+", "$str": r"\$\d+",
+                          "__unnamed_": r"\d+"}.items()
+}  # fmt: skip
+_SYMBOL = re.compile(r"_(?<!\w_)(?:Z|_nv_static_)\w+")
+_ENTRY = re.compile(r"\.entry\s+([\w$]+)")
+_BEFORE_ENTRY = re.compile(r"[ \t]*(?:\.\w+\s+)?")
 _VARIABLE = re.compile(r"^(?:\.\w+ )?\.(?:global|const|shared) [^=;\n]*?([\w$]+)(?:\[\d*\])?(?: = ([^;]*))?;", re.M)
-_BRACE_OR_END = re.compile(r"[{};]")
+_BODY_OR_END = re.compile(r"[{;]")
+_LONGEST_STUB = 1 << 16  # in characters, many of which are its own name
+_STATEMENT = re.compile(r"[;{}:] ?(?:@\S+ )?([a-z][\w.:]*)")
+_IDLE_STATEMENT = re.compile(
+    r"(mov|cvta?|add|sub|mul|mad|sh[lr]|and|x?or|not|se[lt]p|bra|ret|exit|trap|brkpt|call|bar|griddepcontrol)\b"
+    r"|(ld|st)\.(param|local)\b"
+)
+_CALL_OR_CLOCK = re.compile(r"\bcall\S* (?!(?:\([^)]*\), ?)?(?:vprintf|__assertfail)\b)|%clock|%globaltimer")
+_FP64 = re.compile(r"\.f64 (?:(?<=add\.f64 )|(?<=sub\.f64 )|(?<=mul\.f64 )|(?<=\.rn\.f64 ))")
 _BYTE_MASK = 0xFF
 _CUDA_MAJOR_OF_ISA = {7: 11, 8: 12, 9: 13}
 # The minor numbers agree, but for these: there was no CUDA 12.7.
 _CUDA_MINOR_OF_ISA = {(8, 7): 8, (8, 8): 9}
 
 
-def ptx_kernels(data: bytes) -> dict[str, Kernel]:
-    """Return the kernels of an unpacked PTX module, by symbol."""
+def read_ptx(data: bytes) -> Module:
+    """Return what an unpacked PTX module holds."""
     text = data.rstrip(b"\0").decode("latin-1")
-    text = _NOISE.sub("", _DEBUG_SECTION.split(text, maxsplit=1)[0])
+    debug_ranges = [line.span() for line in _LINE_INFO.finditer(text)]
+    if section := _DEBUG_SECTION.search(text):
+        debug_ranges.append((section.start(), len(text)))
+        text = text[: section.start()]
+    # Comments, line information and the version say nothing about what runs.
+    text = _DEBUG_LABEL.sub("\n", _COMMENT.sub("", _LINE_INFO.sub("", text) if debug_ranges else text))
     bodies = {}
     outside = []  # the text between the kernels
     position = 0
-    while start := _KERNEL_START.search(text, position):
-        end, has_body = _end_of_function(text, start.end())
-        outside.append(text[position : start.start()])
+    for entry in _ENTRY.finditer(text):
+        start = text.rfind("\n", 0, entry.start()) + 1
+        if start < position or not _BEFORE_ENTRY.fullmatch(text, start, entry.start()):
+            continue
+        end, has_body = _end_of_function(text, entry.end())
+        outside.append(text[position:start])
         if has_body:
-            bodies[start[1]] = text[start.end() : end]
+            bodies[entry[1]] = _stable_text(text[entry.end() : end])
         position = end
-    module = "".join([*outside, text[position:]])
+    module = _VERSION.sub("", "".join([*outside, text[position:]]))
     variables = sorted(
         _stable_variable(name, value) for name, value in _VARIABLE.findall(module) if value and "__cudart_" not in name
     )
-    shared_data = digest([_stable_text(_VARIABLE.sub("", module)), *variables])
-    stable = {name: _stable_text(body) for name, body in bodies.items()}
-    return {name: Kernel(code=digest([body]), data=shared_data, size=len(body)) for name, body in stable.items()}
+    shared_data = digest([_stable_text(_VARIABLE.sub("", module)).encode(), *variables])
+    kernels = {name: _kernel(body, shared_data) for name, body in bodies.items()}
+    return Module(kernels, debug_ranges, bool(_DEBUG_TARGET.search(module, 0, _HEADER_CHARACTERS)))
+
+
+def _kernel(body: str, shared_data: str) -> Kernel:
+    content = body.encode()
+    counts = Instructions(
+        fp64=len(_FP64.findall(body)),
+        tensor_core=body.count("mma.sync") + body.count("mma.sp") + body.count("mma_async") + body.count("05.mma."),
+        async_copy=body.count("cp.async.c") - body.count("cp.async.commit") + body.count(".async.bulk."),
+    )
+    return Kernel(digest([content]), shared_data, len(content), is_stub=_is_stub(body), instructions=counts)
+
+
+def _is_stub(body: str) -> bool:
+    """Return whether a kernel does nothing but return, print or trap."""
+    if len(body) > _LONGEST_STUB:
+        return False
+    statements = (statement[1] for statement in _STATEMENT.finditer(body))
+    return all(map(_IDLE_STATEMENT.match, statements)) and not _CALL_OR_CLOCK.search(body)
 
 
 def _end_of_function(text: str, start: int) -> tuple[int, bool]:
     """Return where the function that begins at `start` ends, and whether it has a body."""
-    depth = 0
-    for token in _BRACE_OR_END.finditer(text, start):
+    for token in _BODY_OR_END.finditer(text, start):
         if token[0] == "{":
-            depth += 1
-        elif token[0] == "}":
-            depth -= 1
-            if depth == 0:
-                return token.end(), True
-        elif depth == 0 and ".pragma" not in text[start : token.end()]:
+            return _end_of_block(text, token.end()), True
+        if ".pragma" not in text[start : token.end()]:
             return token.end(), False
     return len(text), True
 
 
-def _stable_text(text: str) -> bytes:
-    renamed = _SYMBOL.sub(lambda symbol: stable_name(symbol[0]), _NUMBERED.sub("", text))
-    return " ".join(renamed.split()).encode()
+def _end_of_block(text: str, position: int) -> int:
+    """Return the position after the brace that closes the block which is open at this one."""
+    depth = 1
+    while depth and (closing := text.find("}", position)) >= 0:
+        depth += text.count("{", position, closing) - 1
+        position = closing + 1
+    return len(text) if depth else position
+
+
+def _stable_text(text: str) -> str:
+    for start, numbered in _NUMBERED.items():
+        text = numbered.sub(start, text)
+    if may_be_unstable(text):
+        text = _SYMBOL.sub(lambda symbol: stable_name(symbol[0]), text)
+    return " ".join(text.split())
 
 
 def _stable_variable(name: str, value: str) -> bytes:
     if is_unnamed(name):
         return stable_data(name, bytes(int(number) & _BYTE_MASK for number in re.findall(r"\d{1,3}", value)))
-    return _stable_text(f"{name} {value}")
+    return _stable_text(f"{name} {value}").encode()
 
 
 def toolkit_of_isa(isa: tuple[int, int]) -> str | None:

@@ -12,6 +12,7 @@ class Span(NamedTuple):
     offset: int
     size: int
     part: str
+    target: str | None = None  # it is there only because the file was built for this
 
 
 def tiled(spans: Iterable[Span], size: int) -> Iterator[Span]:
@@ -20,13 +21,13 @@ def tiled(spans: Iterable[Span], size: int) -> Iterator[Span]:
     The parts then sum to the file's size, whatever its headers claim.
     """
     position = 0
-    for span in sorted(spans):
+    for span in sorted(spans, key=lambda span: (span.offset, span.size)):
         start = max(span.offset, position)
         end = min(span.offset + span.size, size)
         if start < end:
             if position < start:
                 yield Span(position, start - position, OTHER)
-            yield Span(start, end - start, span.part)
+            yield span._replace(offset=start, size=end - start)
             position = end
     if position < size:
         yield Span(position, size - position, OTHER)

@@ -32,7 +32,10 @@ output_format = click.option(
 )
 strict = click.option("--strict", is_flag=True, help="Exit with 5 when the result is inconclusive.")
 accept = click.option(
-    "--accept", multiple=True, metavar="NAME", help="Let this metric, benchmark, GPU or variant regress. Repeatable."
+    "--accept",
+    multiple=True,
+    metavar="NAME",
+    help="Let this metric, hazard, benchmark, GPU or variant regress. Repeatable.",
 )
 head_suite = click.option("--head-suite", is_flag=True, help="Run the working tree's suite in place of the base's.")
 executor = click.option(

@@ -33,7 +33,7 @@ def report(folder: Path, strict: bool, style: str) -> Exit:
 @click.option("--keep", metavar="ARCHS", help="Predict the size with only these targets.")
 @options.output_format
 def inspect(file: Path, gpus: tuple[str, ...], kernels: bool, keep: str | None, style: str) -> None:
-    """Show a binary's size, kernels and GPU cover. FILE is a library, program, object, archive or wheel."""
+    """Show a binary's size, kernels, GPU cover and hazards. FILE is a library, program, object, archive or wheel."""
     from buildmatrix.binary.inspection import inspect_file
     from buildmatrix.report.inspection import inspection_blocks, inspection_json
 
@@ -46,9 +46,12 @@ def inspect(file: Path, gpus: tuple[str, ...], kernels: bool, keep: str | None, 
 @click.argument("new")
 @click.option("--threshold", metavar="5%", help="The budget. Default: 2% for size, 5% for the rest.")
 @options.gpus
+@options.accept
 @options.strict
 @options.output_format
-def compare(old: str, new: str, threshold: str | None, gpus: tuple[str, ...], strict: bool, style: str) -> Exit:
+def compare(
+    old: str, new: str, threshold: str | None, gpus: tuple[str, ...], accept: tuple[str, ...], strict: bool, style: str
+) -> Exit:
     """Compare two binaries, wheels, run folders or result files.
 
     A result file is JUnit XML, or the JSON of pytest-benchmark, Google Benchmark, NVBench or TorchBench.
@@ -61,7 +64,7 @@ def compare(old: str, new: str, threshold: str | None, gpus: tuple[str, ...], st
         limit = None if threshold is None else parse_percent(threshold)
     except ValueError as error:
         raise InputError(f"--threshold: {error}") from None
-    command = command_line("compare", old, new, threshold=threshold or (), gpus=gpus)
-    comparison = compare_sides(old, new, limit, options.gpu_names(gpus), command)
+    command = command_line("compare", old, new, threshold=threshold or (), gpus=gpus, accept=accept)
+    comparison = compare_sides(old, new, limit, options.gpu_names(gpus), list(accept), command)
     options.emit_comparison(style, comparison, None)
     return comparison.exit_code(strict)

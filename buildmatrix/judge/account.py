@@ -12,6 +12,7 @@ from buildmatrix import metrics
 from buildmatrix.judge.budgets import accepting, budget_for, with_a_budget
 from buildmatrix.judge.cells import WHOLE_SUITE, CellIndex
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
+from buildmatrix.judge.hazards.ruling import searches
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.metrics import METRICS
 from buildmatrix.results.folder import Run
@@ -53,6 +54,7 @@ def account_for(run: Run, index: CellIndex, pairs: list[Pair], unpaired: list[De
     for pair in pairs:
         if not pair.base.status == pair.head.status == "unsupported":
             answers += _answers(pair, plan)
+            answers += searches(pair.base.good_build, pair.head.good_build, run.manifest, pair.head.entry.id)
     if not answers:
         variant = run.manifest.baseline or ""
         answers = [Delta(variant, "size", TOTAL, None, None, Verdict.NOT_MEASURED, reason=Reason.NOTHING_IN_COMMON)]

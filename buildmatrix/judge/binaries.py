@@ -1,8 +1,10 @@
 """What differs between two builds' files: kernels, GPU cover, and what they need to load."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from buildmatrix.binary.alternatives import alternatives_in
 from buildmatrix.binary.coverage import RANK, cover_of, gpus_to_watch
 from buildmatrix.binary.facts import Binary, Kernel, TargetCode, version_key
 from buildmatrix.binary.names import demangle
@@ -77,13 +79,17 @@ def with_stranded_kernels(base: Build, head: Build) -> Binary:
 
     One kernel may be deleted on purpose. A library with none left has more likely fallen back to a build for the CPU.
     """
-    matches = match_artifacts(base.artifacts, head.artifacts)
+    is_one_file = len(base.binary.each_file) == len(head.binary.each_file) == 1
+    old, new = (build.artifacts if is_one_file else build.binary.each_file for build in (base, head))
+    matches = match_artifacts(old, new)
     gained = {name for match in matches for name in _kernels_of(match.head) - _kernels_of(match.base)}
     emptied = [_kernels_of(match.base) for match in matches if match.head and not _kernels_of(match.head)]
     stranded = {name for had in emptied if not had & gained for name in had}  # else they moved to another file
     if not stranded:
         return head.binary
-    return replace(head.binary, kernels_by_targets=head.binary.kernels_by_targets | {_NO_TARGETS: sorted(stranded)})
+    lost = Binary("", 0, kernels_by_targets={_NO_TARGETS: sorted(stranded)})
+    by_targets = head.binary.kernels_by_targets | lost.kernels_by_targets
+    return replace(head.binary, kernels_by_targets=by_targets, files=[*head.binary.each_file, lost])
 
 
 def _kernels_of(file: Binary | None) -> set[str]:
@@ -113,7 +119,24 @@ def coverage_deltas(base: Binary, head: Binary, gpus: list[str], variant: str) -
         else:
             named = []
         kernels = list(map(demangle, named[:_MAX_NAMED_KERNELS]))
-        yield Delta(variant, "coverage", gpu, old.level, new.level, verdict, kernels=kernels, basis=Basis.MEASURED)
+        delta = Delta(variant, "coverage", gpu, old.level, new.level, verdict, kernels=kernels, basis=Basis.MEASURED)
+        if verdict is Verdict.WORSE and lost and set(lost) <= set(new.hollow):
+            # They load, as stubs. Whether any did work before is for the hazard to say, and so is failing.
+            delta = delta._replace(verdict=Verdict.CHANGED)
+        yield delta
+
+
+def alternatives_without_cover(base: Binary, head: Binary, gpus: list[str]) -> dict[tuple[str, str], list[str]]:
+    """Return the GPUs that one of several alternatives has lost and another serves, by its name and its cover."""
+    found = defaultdict(list)
+    partners = {match.head.name: match.base for match in match_artifacts(base.files, head.files) if match.head}
+    for group in (group for group in alternatives_in(head) if len(group) > 1):
+        for gpu in gpus or gpus_to_watch([base, head]):
+            covers = {file.name: cover_of(file, gpu) for file in group}
+            for name, cover in covers.items() if any(not cover.uncovered for cover in covers.values()) else ():
+                if cover.uncovered and (old := partners.get(name)) and not cover_of(old, gpu).uncovered:
+                    found[name, cover.level].append(gpu)
+    return dict(found)
 
 
 def new_needs(base: Build, head: Build) -> list[str]:

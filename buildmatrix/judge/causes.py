@@ -7,6 +7,8 @@ from itertools import product
 from statistics import median
 from typing import NamedTuple
 
+from buildmatrix.binary.facts import Binary
+from buildmatrix.judge.artifacts import match_artifacts
 from buildmatrix.judge.build_cost import arch_seconds
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.flags import LINK, FlagChange
@@ -153,6 +155,22 @@ def parts_that_moved(base: Build, head: Build) -> list[tuple[str, int]]:
     moves.sort(key=lambda move: -abs(move[1]))
     largest = max((abs(growth) for _, growth in moves), default=0)
     return [(part, growth) for part, growth in moves if abs(growth) > largest / _MINOR_PART]
+
+
+def members_that_moved(base: Build, head: Build) -> list[tuple[str, int, bool]]:
+    """Return the files of wheels that account for a change of size: the packed bytes gained, and whether it is new."""
+    old, new = (
+        [Binary(name, size) for wheel in build.artifacts for name, size in wheel.packed_sizes.items()]
+        for build in (base, head)
+    )
+    moves = []
+    for _, before, after in match_artifacts(old, new) if old and new else []:
+        if after:
+            moves.append((after.name, after.size - (before.size if before else 0), before is None))
+        elif before:
+            moves.append((before.name, -before.size, False))
+    moves.sort(key=lambda move: -abs(move[1]))
+    return [move for move in moves if abs(move[1]) > abs(moves[0][1]) / _MINOR_PART]
 
 
 def device_compile_seconds(pair: Pair) -> tuple[float, float] | None:

@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 from functools import cached_property
 
 from buildmatrix.errors import Exit
+from buildmatrix.hazard_kinds import ALWAYS_FAILING
 from buildmatrix.judge.account import Account, account_for
 from buildmatrix.judge.breakage import with_new_breakage
 from buildmatrix.judge.budgets import held_to_budget
@@ -13,6 +14,9 @@ from buildmatrix.judge.causes import attribute_to_axes
 from buildmatrix.judge.cells import CellIndex
 from buildmatrix.judge.conditions import condition_warnings, result_file_warnings
 from buildmatrix.judge.delta import Delta, Reason, Verdict
+from buildmatrix.judge.hazards.hazard import Hazard
+from buildmatrix.judge.hazards.of_files import host_hazards
+from buildmatrix.judge.hazards.ruling import ruled
 from buildmatrix.judge.outcomes import Outcome, measuring_programs_of, outcome_of
 from buildmatrix.judge.pairs import Pair, compare_builds, compare_results
 from buildmatrix.judge.sizes import size_deltas, with_total_excused
@@ -40,6 +44,7 @@ class Comparison:
     unpaired: list[Delta] = field(default_factory=list)  # the sizes of the variants that only one side has
     failures: list[Outcome] = field(default_factory=list)  # the variants that fail the run
     warnings: list[str] = field(default_factory=list)
+    own_hazards: dict[str, list[Hazard]] = field(default_factory=dict)  # of the variants that have no base, by key
 
     @property
     def judges(self) -> bool:
@@ -56,6 +61,13 @@ class Comparison:
         """Return the deltas that fail the run."""
         return [delta for delta in self.deltas if delta.over_budget and not delta.accepted]
 
+    @property
+    def is_over_a_limit(self) -> bool:
+        """Return whether a delta or a hazard fails the run."""
+        hazards = [hazard for pair in self.pairs for hazard in pair.hazards]
+        hazards += [hazard for own in self.own_hazards.values() for hazard in own]
+        return bool(self.violations) or (self.judges and any(hazard.fails for hazard in hazards))
+
     @cached_property
     def account(self) -> Account:
         """Return how each planned comparison ended. A matrix run judges nothing, so its account is empty."""
@@ -64,7 +76,7 @@ class Comparison:
     @property
     def verdict(self) -> RunVerdict:
         """Return the verdict on the whole run."""
-        if self.failures or self.violations:
+        if self.failures or self.is_over_a_limit:
             return RunVerdict.FAIL
         return RunVerdict.PASS if self.account.allows_a_pass else RunVerdict.INCONCLUSIVE
 
@@ -74,7 +86,7 @@ class Comparison:
             lacks_tools = all(outcome.build and outcome.build.tool_missing for outcome in self.failures)
             nothing_built = not any(outcome.good_build for outcome in self.outcomes.values())
             return Exit.UNAVAILABLE if lacks_tools and nothing_built else Exit.VARIANT_FAILED
-        if self.violations:
+        if self.is_over_a_limit:
             return Exit.OVER_BUDGET
         return Exit.INCONCLUSIVE if strict and self.verdict is RunVerdict.INCONCLUSIVE else Exit.OK
 
@@ -105,6 +117,12 @@ def _of_builds(run: Run, index: CellIndex) -> Comparison:
     pairs = [compare_builds(run, benchmarks, outcomes[base], outcomes[head]) for base, head in run.manifest.pairs]
     failures = [outcome for outcome in outcomes.values() if outcome.has_failed and outcome.entry.side == "head"]
     comparison = Comparison(run, index, outcomes, pairs, failures=failures, warnings=condition_warnings(run))
+    compared = {head for _base, head in run.manifest.pairs}
+    for key, outcome in outcomes.items():
+        if outcome.entry.side == "head" and key not in compared and outcome.good_build:
+            # With no base, all is new. Only what makes the build useless elsewhere is worth saying.
+            fatal = [hazard for hazard in host_hazards(outcome.good_build) if hazard.kind in ALWAYS_FAILING]
+            comparison.own_hazards[key] = ruled(fatal, run.manifest, outcome.entry.id)
     if apart := [pair for pair in pairs if pair.was_built_apart]:
         comparison.warnings.append(
             f"{len(apart)} of {len(pairs)} pairs were built on different machines, "

@@ -56,6 +56,7 @@ class Reason(StrEnum):
     UNDECIDED = auto()  # for a cause that has no name of its own
     UNDER_FLOOR = auto()
     DEVICE_TIME_LOST = auto()
+    ONLY_PTX = auto()
     ANSWER_VARIES = auto()
     ANSWER_UNREADABLE = auto()
     NO_ANSWER = auto()
@@ -85,6 +86,7 @@ _NOTES = {
     Reason.NOT_RECORDED: "not recorded on both sides",
     Reason.NOTHING_IN_COMMON: "the two sides have nothing in common",
     Reason.UNDER_FLOOR: "too few bytes to count",
+    Reason.ONLY_PTX: "a changed kernel has only PTX for a GPU",
     Reason.DEVICE_TIME_LOST: "the base has a device time, and head has none",
     Reason.ANSWER_VARIES: "the answer differs between processes of one build",
     Reason.ANSWER_UNREADABLE: "the call returns something other than numbers, texts, arrays or containers of those",

@@ -7,6 +7,9 @@ from buildmatrix.judge.build_cost import cost_deltas, do_the_same_work, is_withi
 from buildmatrix.judge.conditions import are_different_machines
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.flags import FlagChange, flag_changes
+from buildmatrix.judge.hazards.hazard import Hazard
+from buildmatrix.judge.hazards.of_changes import new_hazards
+from buildmatrix.judge.hazards.ruling import ruled
 from buildmatrix.judge.outcomes import Outcome
 from buildmatrix.judge.sizes import size_deltas
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
@@ -26,6 +29,9 @@ class Pair:
     kernels: list[binaries.KernelChange] = field(default_factory=list)
     flags: list[FlagChange] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)
+    hazards: list[Hazard] = field(default_factory=list)  # those that head brings, the gravest first
+    # The GPUs that one library lost while another still serves them, by that library and the cover that is left.
+    alternatives_without_cover: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     was_built_apart: bool = False
     runs_alike: bool = False  # the suite cannot tell the two apart, so it was not run for them
 
@@ -59,6 +65,8 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
         and not do_the_same_work(builds[0][0], builds[1][0], manifest.budgets, variant),
         runs_alike=manifest.has_suite and is_identical_pair(run, base.entry.key, head.entry.key),
     )
+    pair.hazards = ruled(new_hazards(old, new, manifest.gpus, pair.flags), manifest, variant)
+    pair.alternatives_without_cover = binaries.alternatives_without_cover(old.binary, new.binary, manifest.gpus)
     pair.deltas = [
         *sizes,
         *(_with_basis(delta, *builds) for delta in cost_deltas(*builds, manifest.budgets, variant, manifest.kind)),

@@ -12,7 +12,9 @@ from buildmatrix.results.records import Budget
 from buildmatrix.results.sides import read_side
 
 
-def compare_sides(old: str, new: str, limit: float | None, gpus: list[str], command: str) -> Comparison:
+def compare_sides(
+    old: str, new: str, limit: float | None, gpus: list[str], accepted: list[str], command: str
+) -> Comparison:
     """Compare two run folders, binaries or sets of result files, named as on the command line."""
     old_kind, before = read_side(old)
     new_kind, after = read_side(new)
@@ -21,7 +23,9 @@ def compare_sides(old: str, new: str, limit: float | None, gpus: list[str], comm
     budgets = before.manifest.budgets or budgets_of(Gate())
     if limit is not None:
         budgets = [*budgets, *(Budget(metric=metric, limit=limit) for metric in before.origin.threshold_metrics)]
-    return compare(joined(before, after, budgets, gpus or before.manifest.gpus, command))
+    run = joined(before, after, budgets, gpus or before.manifest.gpus, command)
+    run.manifest.accepted = accepted
+    return compare(run)
 
 
 def joined(old: Run, new: Run, budgets: list[Budget], gpus: list[str], command: str) -> Run:
@@ -41,6 +45,7 @@ def joined(old: Run, new: Run, budgets: list[Budget], gpus: list[str], command: 
         "has_suite": old.manifest.has_suite or new.manifest.has_suite,
         "budgets": budgets,
         "gpus": gpus,
+        "fail_on": old.manifest.fail_on,
         "accepted": [],
         "base_commit": None,
         "shards": None,

@@ -192,6 +192,8 @@ class Gate(Thresholds):
 
     gpus: Annotated[list[Annotated[str, _read_by(spellings.gpu, str | float)]], CommaListed] = []
     """GPUs that must stay able to run every kernel. Default: all that the base could run on."""
+    fail_on: Annotated[list[Annotated[str, _read_by(spellings.hazard_kind)]], CommaListed] = []
+    """Kinds of hazard that fail, besides stub, missing_library and platform_tag, which always do."""
     overrides: list[Override] = []
     """Other budgets for some benchmarks, artifacts or variants. The last match wins."""
 

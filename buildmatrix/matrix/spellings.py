@@ -4,7 +4,8 @@ import re
 import shlex
 from decimal import Decimal
 
-from buildmatrix.errors import suggest
+from buildmatrix.errors import perhaps, suggest
+from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.matrix.archs import KEYWORDS, half_width, parse_archs
 from buildmatrix.matrix.gpus import capability_of
 
@@ -174,6 +175,15 @@ def gpu(value: object) -> str:
     """Return a GPU's name as it was typed, having checked that it is known."""
     capability_of(trimmed(value))
     return trimmed(value)
+
+
+def hazard_kind(value: object) -> str:
+    """Return a kind of hazard, which may be written with hyphens or capitals."""
+    kind = keyword(value).replace("-", "_")
+    if kind not in list(HazardKind):
+        hint = perhaps(kind, list(HazardKind)) or f"The kinds are {', '.join(HazardKind)}."
+        raise ValueError(f'"{kind}" is not a kind of hazard. {hint}')
+    return kind
 
 
 def slurm_name(value: object) -> str:

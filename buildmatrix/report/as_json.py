@@ -3,6 +3,7 @@
 from typing import Any
 
 from buildmatrix import metrics
+from buildmatrix.binary.facts import Binary, Kernel
 from buildmatrix.binary.names import demangle
 from buildmatrix.judge.account import Account
 from buildmatrix.judge.build_cost import arch_seconds, jobs_that_fit
@@ -17,6 +18,7 @@ from buildmatrix.judge.timings.references import AgainstReference, against_refer
 from buildmatrix.judge.timings.time_spent import time_spent
 from buildmatrix.report.document import plain
 from buildmatrix.report.findings import findings
+from buildmatrix.report.hazards import hazard_json
 
 Json = dict[str, Any]
 _MOST_SLOW = 50
@@ -39,10 +41,17 @@ def comparison_json(comparison: Comparison) -> Json:
         "variants": [_variant(comparison, outcome) for outcome in outcomes if outcome.entry.side == "head"],
         "base_variants": [_variant(comparison, outcome) for outcome in outcomes if outcome.entry.side == "base"],
         "deltas": [*paired, *(delta.to_json() for delta in comparison.unpaired)],
+        "hazards": _hazards(comparison),
         "changes": [_changes(pair) for pair in comparison.pairs],
         "references": [_reference(row) for row in against_references(comparison)],
         **_time_spent(comparison),
     }
+
+
+def _hazards(comparison: Comparison) -> list[Json]:
+    found = [(comparison.outcomes[key].entry.id, each) for key, each in comparison.own_hazards.items()]
+    found += [(pair.head.entry.id, pair.hazards) for pair in comparison.pairs]
+    return [{**hazard_json(hazard), "variant": variant} for variant, hazards in found for hazard in hazards]
 
 
 def _tally(account: Account) -> Json:
@@ -100,10 +109,15 @@ def _variant(comparison: Comparison, outcome: Outcome) -> Json:
             "arch_seconds": arch_seconds(build),
             "sources": [c.model_dump(include={"sources", "seconds", "peak_memory", "reused"}) for c in build.commands],
             "size": build.binary.size if build.artifacts else None,
-            "artifacts": {a.name: {"size": a.size, "parts": a.parts} for a in build.artifacts},
+            "artifacts": {artifact.name: _artifact(artifact) for artifact in build.artifacts},
         }
     facts["tests"] = {test: _test(comparison, entry.key, test) for test in seen.tests(entry.key)}
     return facts
+
+
+def _artifact(artifact: Binary) -> Json:
+    files = {file.name: {"size": file.size, "parts": file.parts} for file in artifact.files}
+    return {"size": artifact.size, "parts": artifact.parts, **({"files": files} if files else {})}
 
 
 def _test(comparison: Comparison, key: str, test: str) -> Json:
@@ -118,6 +132,10 @@ def _test(comparison: Comparison, key: str, test: str) -> Json:
     }
 
 
+def _instructions(kernel: Kernel) -> Json:
+    return {"instructions": kernel.instructions and kernel.instructions._asdict()}
+
+
 def _changes(pair: Pair) -> Json:
     resources = ("size", "registers", "stack", "shared")
     return {
@@ -130,7 +148,7 @@ def _changes(pair: Pair) -> Json:
         "kernels": [
             {"target": change.target, "name": demangle(change.name), "change": change.kind}
             | {
-                side: k and {f: getattr(k, f) for f in resources}
+                side: k and {f: getattr(k, f) for f in resources} | _instructions(k)
                 for side, k in (("base", change.base), ("head", change.head))
             }
             for change in pair.kernels

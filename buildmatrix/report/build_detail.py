@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from buildmatrix.binary.coverage import cover_of, gpus_to_watch
 from buildmatrix.binary.facts import Kernel
-from buildmatrix.binary.names import brief
+from buildmatrix.binary.names import told_apart
 from buildmatrix.judge.binaries import KernelChange
 from buildmatrix.judge.build_cost import arch_seconds, jobs_that_fit
 from buildmatrix.judge.comparison import Comparison
@@ -14,6 +14,7 @@ from buildmatrix.matrix.archs import in_order, target_named
 from buildmatrix.matrix.gpus import describe
 from buildmatrix.report import phrases
 from buildmatrix.report.document import Block, Heading, Paragraph, Table, capped, code, folded, listing
+from buildmatrix.report.hazards import INSTRUCTION_NAMES
 from buildmatrix.report.phrases import side_label
 from buildmatrix.results.records import Build
 from buildmatrix.units import format_bytes, format_seconds
@@ -77,6 +78,15 @@ def _resource(change: KernelChange, field: str) -> str:
     )
 
 
+def _instruction_changes(change: KernelChange) -> str:
+    old, new = (kernel.instructions if kernel else None for kernel in (change.base, change.head))
+    if not (old and new):
+        return "n/a"
+    counts = zip(new._fields, old, new, strict=True)
+    moved = [f"{INSTRUCTION_NAMES[kind]} {had:,} → {has:,}" for kind, had, has in counts if had != has]
+    return ", ".join(moved) or "same counts"
+
+
 def _kernels(comparison: Comparison) -> Iterator[Block]:
     what = {
         "code": "its code",
@@ -86,15 +96,20 @@ def _kernels(comparison: Comparison) -> Iterator[Block]:
     }
     for pair in sorted(comparison.pairs, key=lambda pair: not pair.kernels)[:_MOST_COLUMNS]:
         if pair.kernels:
-            yield Heading(f"{code(phrases.pair_label(pair, comparison))}, those that grew most first", 4)
+            yield Heading(f"{code(phrases.pair_label(pair, comparison))}, the most harmed first", 4)
+            harmed = list(dict.fromkeys(harm.name for hazard in pair.hazards for harm in hazard.harms))
+            places = {name: place for place, name in enumerate(harmed)}
+            changes = sorted(pair.kernels, key=lambda c: (places.get(c.name, len(places)), -c.growth))[:_MOST_ROWS]
+            names = told_apart(change.name for change in changes)
             rows = [
                 [
-                    code(brief(c.name)),
+                    code(names[c.name]),
                     c.target,
                     what[c.kind],
                     *(_resource(c, f) for f in ("size", "registers", "stack", "shared")),
+                    _instruction_changes(c),
                 ]
-                for c in sorted(pair.kernels, key=lambda change: -change.growth)[:_MOST_ROWS]
+                for c in changes
             ]
             header = [
                 "Kernel",
@@ -104,6 +119,7 @@ def _kernels(comparison: Comparison) -> Iterator[Block]:
                 "Registers",
                 "Stack bytes (spills)",
                 "Shared bytes",
+                "Instructions",
             ]
             yield Table(header, capped(rows, _MOST_ROWS, len(pair.kernels)))
 

@@ -89,6 +89,9 @@ def _why_size(pair: Pair, delta: Delta) -> str:
         return ""
     added = [code(size.name) for size in pair.of("size") if size.verdict is Verdict.ADDED]
     text = f" It now has {listing(added)}." if added else ""
+    if files := causes.members_that_moved(base, head):
+        named = [f"{code(name)} {_signed_bytes(growth)}{' (new)' * is_new}" for name, growth, is_new in files]
+        text += f" In the wheel, {listing(named, 3)}."
     if moves := causes.parts_that_moved(base, head):
         text += f" Mostly {listing([f'{part} {_signed_bytes(growth)}' for part, growth in moves])}."
     if seconds := causes.device_compile_seconds(pair):

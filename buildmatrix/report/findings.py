@@ -1,15 +1,18 @@
 """A comparison in plain sentences, the most important first."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from buildmatrix.binary.coverage import unused_targets
-from buildmatrix.binary.names import brief
+from buildmatrix.binary.alternatives import alternatives_in
+from buildmatrix.binary.coverage import cover_of, unused_targets
+from buildmatrix.binary.names import told_apart
+from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.judge.budgets import accepting, held_to_budget, idle_overrides
 from buildmatrix.judge.cells import describe_problem
 from buildmatrix.judge.changes import lost_results
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
+from buildmatrix.judge.hazards.ruling import waives
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.judge.sizes import size_deltas
 from buildmatrix.matrix.gpus import describe
@@ -19,11 +22,13 @@ from buildmatrix.report.answers import answer_findings
 from buildmatrix.report.changes import change_findings
 from buildmatrix.report.document import code, counted, listing, strong
 from buildmatrix.report.gpu_findings import gpu_findings
+from buildmatrix.report.hazards import hazard_findings
 from buildmatrix.report.phrases import Finding, Weight, marked
 from buildmatrix.report.result_files import result_findings
 from buildmatrix.report.unchecked import unchecked_findings
 
 _MOST_MISSING = 20
+_KERNELS_TO_TELL_APART = 50
 _MOST_SKIP_REASONS = 5
 _KERNELS_TO_MATCH = 5  # GPUs share a sentence when this many of their first kernels are the same
 
@@ -33,12 +38,27 @@ def findings(comparison: Comparison) -> list[Finding]:
     return sorted(_Findings(comparison).all(), key=lambda finding: finding.weight)
 
 
+def _kernel_list(names: Sequence[str]) -> str:
+    shown = told_apart(names[:_KERNELS_TO_TELL_APART])
+    return listing([code(shown.get(name, name)) for name in names])
+
+
 def _why_missing(delta: Delta) -> str:
     if not (delta.problem and delta.problem.status == "skipped"):
         return delta.note or ""
     # A skip's own text often begins with the word already.
     said = str(delta.problem.reason)
     return said if said.startswith("skipped") else f"skipped: {said}"
+
+
+def _files_without_cover(pair: Pair, gpu: str) -> str:
+    """Return the words that name the files whose kernels a GPU cannot all run, if head has more than one."""
+    assert pair.head.good_build
+    groups = alternatives_in(pair.head.good_build.binary)
+    if sum(map(len, groups)) <= 1:
+        return ""
+    lacking = [file.name for group in groups if all(cover_of(f, gpu).uncovered for f in group) for file in group]
+    return f", in {listing(list(map(code, lacking)), 3)}" if lacking else ""
 
 
 class _Findings:
@@ -55,6 +75,7 @@ class _Findings:
     def all(self) -> Iterator[Finding]:
         """Yield every finding, in the order that holds among those of one weight."""
         yield from self._failures()
+        yield from hazard_findings(self._comparison)
         yield from change_findings(self._comparison, self._test_name)
         yield from self._missing() if self._comparison.judges else self._broken_tests()
         yield from [] if self._comparison.judges else self._past_max_size()
@@ -145,11 +166,13 @@ class _Findings:
                 alike[delta.verdict, delta.head, delta.accepted, tuple(delta.kernels[:_KERNELS_TO_MATCH])].append(delta)
         for (verdict, level, _, _), deltas in alike.items():
             gpus, first = listing([describe(delta.name) for delta in deltas], most=8), deltas[0]
-            kernels = listing([code(brief(name)) for name in first.kernels])
+            kernels = _kernel_list(first.kernels)
             if verdict is Verdict.BETTER:
                 how = {"native": "native code", "jit": "cover through JIT", "partial": "partial cover"}[str(level)]
                 gain = "gains" if len(deltas) == 1 else "gain"
                 yield first, f"with {{who}}, {gpus} {gain} {how}.", Weight.BETTER
+            elif verdict is Verdict.CHANGED and level != "jit":
+                continue  # the stubs that it gets have a sentence of their own
             elif verdict is Verdict.CHANGED:
                 yield (
                     first,
@@ -159,7 +182,12 @@ class _Findings:
             else:
                 cannot = "can no longer" if verdict is Verdict.WORSE else "still cannot"
                 what = "any kernel" if level == "none" else kernels
-                yield first, f"with {{who}}, {gpus} {cannot} run {what}.", Weight.WORSE
+                where = _files_without_cover(pair, first.name)
+                yield first, f"with {{who}}, {gpus} {cannot} run {what}{where}.", Weight.WORSE
+        for (name, level), lost in pair.alternatives_without_cover.items():
+            gpus, what = listing(list(map(describe, lost)), most=8), "any" if level == "none" else "every"
+            text = f"with {{who}}, {gpus} can no longer run {what} kernel of {code(name)}, but can an alternative's."
+            yield None, text, Weight.WARNING
         assert pair.head.good_build
         if self._manifest.gpus and (idle := unused_targets(pair.head.good_build.binary, self._manifest.gpus)):
             yield None, f"no GPU in gate.gpus uses {listing(idle, 8)} of {{who}}.", Weight.FACT
@@ -169,16 +197,12 @@ class _Findings:
         if changed := [delta.name for delta in deltas if delta.verdict is Verdict.CHANGED]:
             names = list(dict.fromkeys(change.name for change in pair.kernels if change.head))
             gone = len({change.name for change in pair.kernels} - set(names))
-            what = (
-                f"{listing([code(brief(name)) for name in names])} changed"
-                if names
-                else f"{counted(gone, 'kernel')} went"
-            )
+            what = f"{_kernel_list(names)} changed" if names else f"{counted(gone, 'kernel')} went"
             needs = ""
             if names and not self._ran_on_gpu:
                 needs = " It needs a GPU run." if len(names) == 1 else " They need a GPU run."
             yield None, f"device code differs in {{who}}, for {listing(changed)}: {what}.{needs}", Weight.WARNING
-        elif any(delta.verdict is Verdict.SAME for delta in deltas):
+        elif any(delta.verdict is Verdict.SAME for delta in deltas) and not any(h.harms for h in pair.hazards):
             scope = ", for the targets that both sides have" if self._targets_differ else ""
             yield None, f"device code is the same in {{who}}{scope}.", Weight.FACT
         added = [delta.name for delta in deltas if delta.verdict is Verdict.ADDED]
@@ -187,8 +211,10 @@ class _Findings:
             yield None, f"there is new device code in {{who}}, for {listing(added, 8)}.{needs}", Weight.FACT
 
     def _needs_and_flags(self, pair: Pair) -> Iterator[tuple[Delta | None, str, Weight]]:
-        if pair.needs:
-            yield None, f"to load {{who}}, a machine now needs {listing(pair.needs, 6)}.", Weight.WARNING
+        told = {subject for hazard in pair.hazards for subject in hazard.subjects}
+        has_driver_hazard = any(hazard.kind is HazardKind.DRIVER for hazard in pair.hazards)
+        if needs := [need for need in pair.needs if need not in told and not (has_driver_hazard and "driver" in need)]:
+            yield None, f"to load {{who}}, a machine now needs {listing(needs, 6)}.", Weight.WARNING
         if pair.flags and self._comparison.judges and not any(d.verdict is Verdict.WORSE for d in pair.of(*CALL_TIMES)):
             yield None, f"the compiler commands of {{who}} {phrases.flag_list(pair.flags)}.", Weight.FACT
 
@@ -206,7 +232,10 @@ class _Findings:
                 named = [delta for delta in deltas if delta.max_size is not None]
             else:
                 named = [delta for delta in deltas if accepting([pattern], delta)]
-            if not named:
+            hazards = [h for pair in comparison.pairs for h in pair.hazards if waives(pattern, h, pair.head.entry.id)]
+            if any(hazard.accepted for hazard in hazards):
+                continue
+            if not (named or hazards or pattern in list(HazardKind)):
                 yield Finding(Weight.WARNING, f"--accept {code(pattern)} matches nothing, so it matched no regression.")
             elif not any(delta.accepted for delta in named):
                 yield Finding(Weight.FACT, f"--accept {code(pattern)} matched no regression.")

@@ -22,10 +22,11 @@ class Weight(IntEnum):
 
     FAILURE = 0
     OVER_BUDGET = 1
-    WORSE = 2
-    WARNING = 3
-    BETTER = 4
-    FACT = 5
+    HAZARD = 2
+    WORSE = 3
+    WARNING = 4
+    BETTER = 5
+    FACT = 6
 
 
 @dataclass(frozen=True)

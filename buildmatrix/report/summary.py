@@ -50,7 +50,9 @@ def report_blocks(comparison: Comparison) -> list[Block]:
         return [*opening, Bullets([finding.text for finding in found]), *result_sections(comparison)]
     return [
         Heading(_title(comparison), 1),
-        Paragraph(_lead(comparison, any(finding.weight in (Weight.WORSE, Weight.BETTER) for finding in found))),
+        Paragraph(
+            _lead(comparison, any(finding.weight in (Weight.HAZARD, Weight.WORSE, Weight.BETTER) for finding in found))
+        ),
         Bullets([finding.text for finding in found[:shown]]),
         _overview(comparison),
         *_failures(comparison),
@@ -81,7 +83,8 @@ def _assurance(comparison: Comparison) -> str:
     if comparison.verdict is RunVerdict.FAIL or not comparison.account.checked:
         return ""
     text = "What was checked is within budget" if comparison.account.unchecked else "Nothing is over budget"
-    if any(delta.over_budget for delta in comparison.deltas):
+    is_waived = any(hazard.accepted for pair in comparison.pairs for hazard in pair.hazards)
+    if is_waived or any(delta.over_budget for delta in comparison.deltas):
         text += ", apart from what --accept allows"
     return f"{text}; the rest is unknown." if comparison.account.unchecked else f"{text}."
 

@@ -31,6 +31,7 @@ _CAUSES = {
     Reason.PARAMETERS_MOVED: "Its parameters are named by position, and have moved. Name them with ids= in the suite.",
     Reason.DEVICE_TIME_LOST: "The base has a device time. On head the call waits for the GPU, or does not use it.",
     Reason.NO_ANSWER: "gate.answer has nothing to compare. Return the result from the benchmarked call.",
+    Reason.ONLY_PTX: "A GPU would compile a changed kernel from PTX, which shows no registers. Build for that GPU.",
     Reason.NEW_TEST: "The base has no such test.",
     Reason.NOTHING_IN_COMMON: "The two sides have nothing in common, so nothing was compared.",
 }

@@ -85,6 +85,7 @@ class Manifest(Record):
     benchmarks: list[str] = []  # as the suite's text names them, for the pairs that need no timing
     budgets: list[Budget] = []  # the last match wins
     gpus: list[str] = []
+    fail_on: list[str] = []  # kinds of hazard, besides those that always fail
     accepted: list[str] = []
     base_commit: str | None = None
     edited_shared_code: list[str] = []  # modules that head changes, and of which both sides ran one copy
@@ -151,6 +152,9 @@ class Build(Record):
     artifacts: list[Binary] = []
     unmeasured_programs: list[Binary] = []  # where the libraries beside them are the artifacts by default
     missing_libraries: dict[str, list[str]] = {}  # for each artifact that was checked: those that it does not find
+    found_only_here: dict[
+        str, list[str]
+    ] = {}  # for a wheel's files: the libraries that they take from the build's folder
     machine: Machine | None = None
     notes: list[str] = []
     remedies: dict[str, Any] = {}  # what `reason` asks to be added to the recipe, by key, such as "project.env"

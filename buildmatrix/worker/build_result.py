@@ -60,6 +60,7 @@ class Loading:
     error: str | None = None
     torch: str | None = None  # the version that was imported
     missing: dict[str, list[str]] = field(default_factory=dict)  # by artifact: the libraries that it does not find
+    found_only_here: dict[str, list[str]] = field(default_factory=dict)  # by file of a wheel: those in the source
 
     @property
     def has_failed(self) -> bool:

@@ -114,6 +114,7 @@ def _verify(job: Job, build: Build, products: Products, code: DeviceCode, advise
     else:
         build.status = "ok"
         build.missing_libraries = {name: products.loading.missing.get(name, []) for name in products.artifacts}
+        build.found_only_here = products.loading.found_only_here
         for name, libraries in products.loading.missing.items():
             build.notes.append(f"{name} does not find {', '.join(libraries)} by itself, as it would with an rpath.")
         if load_error:

@@ -39,6 +39,7 @@ class Outline(TypedDict):
     baseline: str | None
     budgets: list[Budget]
     gpus: list[str]
+    fail_on: NotRequired[list[str]]
     recipe_digest: NotRequired[str]
     accepted: NotRequired[list[str]]
     base_commit: NotRequired[str]
@@ -80,6 +81,7 @@ def matrix_experiment(workspace: Workspace, plan: Plan, command: str) -> Experim
         baseline=baseline.id,
         budgets=budgets_of(file.recipe.gate),
         gpus=file.recipe.gate.gpus,
+        fail_on=file.recipe.gate.fail_on,
         notes=plan.notes,
     )
 

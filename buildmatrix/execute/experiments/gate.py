@@ -73,6 +73,7 @@ def gate_experiment(
         baseline=baselines[1],
         budgets=following_renames(budgets_of(base_file.recipe.gate), [*base_entries, *head_entries], pairs),
         gpus=base_file.recipe.gate.gpus,
+        fail_on=base_file.recipe.gate.fail_on,
         accepted=list(accepted),
         base_commit=against.commit,
         edited_shared_code=edited_shared_code(suite, at_base.tree),

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 _NOT_FOUND = re.compile(r"^\s*(\S+) => not found$", re.MULTILINE)
+_FOUND = re.compile(r"^\s*(?:\S+ => )?(/.*) \(0x\w+\)$", re.MULTILINE)
 _UNDEFINED = re.compile(r"^undefined symbol: ([^\s,]+)", re.MULTILINE)
 _DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
 
@@ -13,6 +14,12 @@ def missing_libraries(file: Path, source: Path, env: dict[str, str]) -> list[str
     """Return the libraries that a file needs and does not find, apart from those of the NVIDIA driver."""
     names = _NOT_FOUND.findall(_output(["ldd", str(file)], source, env))
     return sorted(set(names).difference(_DRIVER_LIBRARIES))
+
+
+def libraries_from(source: Path, file: Path, env: dict[str, str]) -> list[Path]:
+    """Return the libraries that a file takes from the source folder."""
+    paths = map(Path, _FOUND.findall(_output(["ldd", str(file)], source, env)))
+    return [path for path in paths if path.resolve().is_relative_to(source.resolve())]
 
 
 def is_plugin(library: Path, programs: list[Path], source: Path, env: dict[str, str]) -> bool:

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -51,7 +52,26 @@ class LoadCheck:
             plain = [path for path in libraries if path in paths and not _PYTHON_MODULE.search(path.name)]
             loading, lacking = self._with_the_builds_help(loading, paths, libraries, plain, since_ns)
             missing |= lacking
-        return replace(loading, missing={name: lacked for name, lacked in missing.items() if lacked})
+        missing = {name: lacked for name, lacked in missing.items() if lacked}
+        return replace(
+            loading, missing=missing, found_only_here={} if loading.error else self._away_from_the_build(paths)
+        )
+
+    def _away_from_the_build(self, paths: list[Path]) -> dict[str, list[str]]:
+        """Return the libraries that each file of a wheel would lack anywhere but beside its build's folder."""
+        wheels, source = self._home.unpacked_wheels, self._home.source
+        files = [path for path in wheels.rglob("*.so*") if path.is_file()]
+        taken = {file: found for file in files if (found := linkage.libraries_from(source, file, self._env))}
+        outside = {library.resolve() for found in taken.values() for library in found}
+        carried = {file.name for file in files}
+        if taken and self._spec.load and all(library.name in carried for found in taken.values() for library in found):
+            # The package may load its own copies first. Trying it is the only way to know.
+            with ExitStack() as hidden:
+                for library in outside:
+                    hidden.callback(library.rename(library.with_name(f"{library.name}.away")).rename, library)
+                if not self._ask(self._start(self._env), paths, []).error:
+                    return {}
+        return {str(file.relative_to(wheels)): sorted(path.name for path in found) for file, found in taken.items()}
 
     def _with_the_builds_help(
         self, alone: Loading, paths: list[Path], libraries: list[Path], plain: list[Path], since_ns: int

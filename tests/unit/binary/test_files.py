@@ -90,7 +90,7 @@ def test_what_is_unknown_or_too_large_is_said_to_be(saved, pack, offset, value, 
 
 
 def test_a_wheel_that_claims_too_much_is_not_unpacked(saved, monkeypatch):
-    monkeypatch.setattr("buildmatrix.binary.files.MAX_WHEEL_BYTES", 1000)
+    monkeypatch.setattr("buildmatrix.binary.wheels.MAX_WHEEL_BYTES", 1000)
     with pytest.raises(InputError, match="past the limit"):
         read_binary(saved(in_wheel(OBJECT)))
 

@@ -1,0 +1,67 @@
+"""Reads one file of code: a library, a program, an object, an archive, a fatbin, a cubin or PTX."""
+
+import io
+from collections.abc import Iterator
+from typing import IO
+
+from buildmatrix.binary import elf, fatbin, loose
+from buildmatrix.binary.device_code import read_device_code
+from buildmatrix.binary.facts import Binary, Traits, UnreadableError, absorb, add_part
+from buildmatrix.binary.spans import Span, tiled
+
+_ARCHIVE = b"!<arch>\n"
+THIN_ARCHIVE = b"!<thin>\n"
+MAGICS = (elf.MAGIC, _ARCHIVE, fatbin.MAGIC)
+_LONGEST_MAGIC = len(_ARCHIVE)
+
+# Each member of an archive follows a header of text, which gives its size in decimal.
+_MEMBER_HEADER = 60
+_MEMBER_SIZE = slice(48, 58)
+_MEMBER_HEADER_END = b"`\n"
+
+
+def read_code(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
+    """Fill in `binary` and its parts from native or loose device code, and return spans that cover each byte once."""
+    file.seek(0)
+    if loose.is_loose(start := file.read(loose.START_BYTES)):
+        spans = loose.read_loose(start + file.read(), binary, kernels)
+    else:
+        spans = _read_native(file, binary, kernels)
+    for span in spans:
+        add_part(binary, span.part, span.size)
+    return spans
+
+
+def _read_native(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
+    file.seek(0)
+    magic = file.read(_LONGEST_MAGIC)
+    if magic.startswith(elf.MAGIC):
+        spans = elf.read_elf(file, binary, kernels)
+    elif magic.startswith(fatbin.MAGIC):
+        spans = read_device_code(file, [(0, binary.size)], [], binary, kernels)
+    elif magic == _ARCHIVE:
+        spans = list(_read_archive(file, binary, kernels))
+    elif magic == THIN_ARCHIVE:
+        raise UnreadableError("it is a thin archive, which only names its objects. Measure those, or a full archive")
+    else:
+        raise UnreadableError("it is not a Linux shared library, executable, object, archive, fatbin or wheel")
+    return list(tiled(spans, binary.size))
+
+
+def _read_archive(file: IO[bytes], archive: Binary, kernels: bool) -> Iterator[Span]:
+    position = len(_ARCHIVE)
+    while position < archive.size:
+        header = fatbin.read_exactly(file, position, _MEMBER_HEADER)
+        if not header.endswith(_MEMBER_HEADER_END) or not header[_MEMBER_SIZE].strip().isdigit():
+            raise UnreadableError(f"the archive is corrupt at byte {position}")
+        start = position + _MEMBER_HEADER
+        size = int(header[_MEMBER_SIZE])
+        if start + size > archive.size:
+            raise UnreadableError("it is cut short")
+        content = fatbin.read_exactly(file, start, size)
+        if content.startswith(elf.MAGIC):
+            member = Binary("", size, traits=Traits())
+            for span in _read_native(io.BytesIO(content), member, kernels):
+                yield span._replace(offset=start + span.offset)
+            absorb(archive, member)
+        position = start + size + size % 2  # members are padded to an even length

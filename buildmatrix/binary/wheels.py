@@ -1,0 +1,134 @@
+"""Reads a wheel, member by member."""
+
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
+from typing import IO, NamedTuple
+
+from buildmatrix.binary import loose, native
+from buildmatrix.binary.facts import Binary, Traits, UnreadableError, absorb_all, add_part
+from buildmatrix.binary.spans import OTHER, Span
+
+MAGIC = b"PK\x03\x04"
+MAX_WHEEL_BYTES = 16 << 30
+_CHUNK = 1 << 20
+_MOST_IN_MEMORY = 64 << 20  # a larger member is unpacked to the disk
+_MOST_TEXT_BYTES = 1 << 20
+_RAW_DEFLATE = -zlib.MAX_WBITS  # without zlib's own header, as in a zip file
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OSError)
+
+
+class Member(NamedTuple):
+    """One file of a wheel. One that holds no code has no spans, and is not unpacked."""
+
+    info: zipfile.ZipInfo
+    content: IO[bytes]  # until the next member is read
+    binary: Binary
+    spans: list[Span]
+
+
+def members_of(file: IO[bytes], kernels: bool) -> Iterator[Member]:
+    """Yield each member of a wheel, unpacked in turn."""
+    try:
+        with zipfile.ZipFile(file) as wheel:
+            claimed = sum(info.file_size for info in wheel.infolist())
+            if claimed > MAX_WHEEL_BYTES:
+                raise UnreadableError(f"it claims to unpack to {claimed:,} bytes, past the limit of 16 GiB")
+            if not any(name.endswith(".dist-info/WHEEL") or ".so" in name for name in wheel.namelist()):
+                raise UnreadableError("it is a zip file, but not a wheel")
+            for info in wheel.infolist():
+                with wheel.open(info) as packed, tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY) as unpacked:
+                    yield _member(info, packed, unpacked, kernels)
+    except _DAMAGE as error:
+        raise UnreadableError(f"the wheel is cut or corrupt ({error})") from None
+
+
+def _member(info: zipfile.ZipInfo, packed: IO[bytes], unpacked: IO[bytes], kernels: bool) -> Member:
+    binary = Binary(info.filename, info.file_size, traits=Traits())
+    start = packed.read(loose.START_BYTES)
+    if not (start.startswith(native.MAGICS) or loose.is_loose(start)):
+        return Member(info, unpacked, binary, [])
+    unpacked.write(start)
+    shutil.copyfileobj(packed, unpacked, _CHUNK)
+    try:
+        return Member(info, unpacked, binary, native.read_code(unpacked, binary, kernels))
+    except UnreadableError as error:
+        raise type(error)(f"{info.filename}: {error}") from None
+
+
+def read_wheel(file: IO[bytes], wheel: Binary, kernels: bool) -> None:
+    """Fill in `wheel`, with each of its files that holds code."""
+    wheel.unpacked_size = 0
+    for member in members_of(file, kernels):
+        wheel.unpacked_size += member.info.file_size
+        wheel.packed_sizes[member.info.filename] = member.info.compress_size
+        if member.spans:
+            wheel.files.append(member.binary)
+            _share_out(member, wheel)
+        else:
+            add_part(wheel, "other files", member.info.compress_size)
+    if sum(wheel.parts.values()) > wheel.size:
+        raise UnreadableError("the wheel is corrupt: its members overlap")
+    add_part(wheel, OTHER, wheel.size - sum(wheel.parts.values()))
+    absorb_all(wheel, wheel.files)
+    wheel.native_files = {member.name: member.size for member in wheel.files if not member.is_loose}
+    carried = {PurePosixPath(name).name for name in wheel.packed_sizes}
+    needed = carried.intersection(wheel.needs.libraries)
+    wheel.needs.libraries = [library for library in wheel.needs.libraries if library not in carried]
+    try:
+        with zipfile.ZipFile(file) as archive:
+            wheel.platform_tags = _platform_tags(archive, wheel.name)
+            wheel.named_in_python = _named_in_python(archive, needed)
+    except _DAMAGE as error:
+        raise UnreadableError(f"the wheel is cut or corrupt ({error})") from None
+
+
+def _share_out(member: Member, wheel: Binary) -> None:
+    """Add a member to the wheel's parts. A zip records one size for it, which is shared by how well each compresses."""
+    weights: Counter[str] = Counter()
+    for span in member.spans:
+        is_stored = member.info.compress_type == zipfile.ZIP_STORED
+        weights[span.part] += span.size if is_stored else deflated_size(pieces(member.content, span), zlib.Z_BEST_SPEED)
+    for part, weight in weights.items():
+        add_part(wheel, part, member.info.compress_size * weight // weights.total())
+
+
+def _texts(archive: zipfile.ZipFile, ending: str) -> Iterator[str]:
+    for name in archive.namelist():
+        if name.endswith(ending):
+            with archive.open(name) as text:
+                yield text.read(_MOST_TEXT_BYTES).decode(errors="replace")
+
+
+def _platform_tags(archive: zipfile.ZipFile, name: str) -> list[str]:
+    """Return the platforms that a wheel claims. pip goes by its name, and its metadata serves if it was renamed."""
+    if named := re.fullmatch(r"(?:[^-]+-){4,5}([^-]+)\.whl", PurePosixPath(name).name):
+        return named[1].split(".")
+    lines = [line for text in _texts(archive, ".dist-info/WHEEL") for line in re.findall(r"(?m)^Tag:\s*(\S+)", text)]
+    return sorted({tag for line in lines for tag in line.rpartition("-")[2].split(".")})
+
+
+def _named_in_python(archive: zipfile.ZipFile, libraries: set[str]) -> list[str]:
+    """Return those of the wheel's libraries that its Python names, as it does to load one ahead of another."""
+    named: set[str] = set()
+    for text in _texts(archive, ".py") if libraries else ():
+        named.update(name for name in libraries if name.partition(".so")[0] in text)
+    return sorted(named)
+
+
+def pieces(file: IO[bytes], span: Span) -> Iterator[bytes]:
+    """Yield a span's bytes, a piece at a time."""
+    for done in range(0, span.size, _CHUNK):
+        file.seek(span.offset + done)
+        yield file.read(min(_CHUNK, span.size - done))
+
+
+def deflated_size(content: Iterable[bytes], level: int) -> int:
+    """Return what some bytes take in a zip file."""
+    deflater = zlib.compressobj(level, wbits=_RAW_DEFLATE)
+    return sum(len(deflater.compress(piece)) for piece in content) + len(deflater.flush())

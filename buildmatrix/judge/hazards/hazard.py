@@ -1,0 +1,41 @@
+"""One piece of harm, in one file, for one GPU or for all."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from buildmatrix.binary.coverage import Running
+from buildmatrix.hazard_kinds import HazardKind
+
+
+class Harm(NamedTuple):
+    """What became of one kernel. `before` and `after` are the figure that the hazard is about."""
+
+    name: str
+    base: Running | None
+    head: Running
+    before: int
+    after: int
+    gravity: float  # by which the kernels of one hazard are ranked
+    about: str = ""  # the kind of instruction, or the threads in a block
+
+
+@dataclass
+class Hazard:
+    """A hazard. Which of the fields after `file` it has depends on its kind."""
+
+    kind: HazardKind
+    file: str
+    gpu: str | None = None
+    harms: list[Harm] = field(default_factory=list)  # the gravest first
+    subjects: list[str] = field(default_factory=list)  # libraries, folders or versions
+    before: str | None = None
+    after: str | None = None
+    cause: str | None = None  # a path, a tag, or a cause of `DriverNeed`
+    flags: list[tuple[str, bool]] = field(default_factory=list)  # that may have done it, and whether each was gained
+    fails: bool = False
+    accepted: bool = False
+
+    @property
+    def rank(self) -> tuple[bool, int, float]:
+        """Return a key that sorts the gravest first."""
+        return not self.fails, list(HazardKind).index(self.kind), -self.harms[0].gravity if self.harms else 0

@@ -1,0 +1,141 @@
+"""The hazards that head has and its base had not."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from buildmatrix.binary.alternatives import alternatives_in
+from buildmatrix.binary.coverage import Running, gpus_to_watch, running_on
+from buildmatrix.binary.drivers import driver_for
+from buildmatrix.binary.facts import Binary, version_key
+from buildmatrix.hazard_kinds import HazardKind
+from buildmatrix.judge.artifacts import match_artifacts
+from buildmatrix.judge.flags import FlagChange
+from buildmatrix.judge.hazards.hazard import Hazard
+from buildmatrix.judge.hazards.kernels import harms_between
+from buildmatrix.judge.hazards.of_files import gathered, host_hazards
+from buildmatrix.matrix.gpus import capability_of
+from buildmatrix.results.records import Build
+
+_COMES_WITH_LIBC = re.compile(r"ld-linux|lib(c|m|dl|rt|pthread|util|gcc_s)\.so")
+_FEWEST_STRAY_EXPORTS = 2
+_FEWEST_STRAY_EXPORTS_IF_STRIPPED = 10
+_FLAGS_THAT_CAUSE = {
+    HazardKind.DEVICE_DEBUG: r"^-G$|device-debug",
+    HazardKind.LINE_INFO: r"lineinfo|line-info",
+    HazardKind.FLUSH_TO_ZERO: r"-ffast-math|-Ofast|unsafe-math|daz-ftz",
+    HazardKind.EXEC_STACK: r"execstack",
+    HazardKind.RPATH: r"rpath",
+    HazardKind.MISSING_LIBRARY: r"rpath",
+    HazardKind.EXPORTED_SYMBOLS: r"visibility|version-script|exclude-libs",
+    HazardKind.DRIVER: r"compress",
+}
+
+FilePair = tuple[Binary | None, Binary]
+
+
+def can_show_hazards(build: Build) -> bool:
+    """Return whether a build's record has what hazards are read from. Those of the first release have not."""
+    return all(file.traits for file in build.artifacts if file.processors or file.targets)
+
+
+def new_hazards(base: Build, head: Build, gpus: list[str], flags: list[FlagChange]) -> list[Hazard]:
+    """Return the hazards that head brings, each with the changes of flags that may have caused it."""
+    if not (can_show_hazards(base) and can_show_hazards(head)):
+        return []
+    files = paired_files(base.binary.each_file, head.binary.each_file)
+    found = [*_on_the_host(base, head, files), *_new_libraries(base, head, files), *_stray_exports(files, flags)]
+    for gpu in gpus or gpus_to_watch([base.binary, head.binary]):
+        found += _on_a_gpu(base.binary, head.binary, gpu)
+    for hazard in found:
+        hazard.flags = [(change.flag, change.is_gained) for change in flags if _may_cause(change, hazard)]
+    return found
+
+
+def paired_files(base: list[Binary], head: list[Binary]) -> list[FilePair]:
+    """Return each of head's files, after the base's that it stands for. Two lone files pair whatever their names."""
+    if len(base) == len(head) == 1:
+        return [(base[0], head[0])]
+    return [(match.base, match.head) for match in match_artifacts(base, head) if match.head]
+
+
+def what_runs(
+    base: Binary, head: Binary, gpu: str
+) -> Iterator[tuple[FilePair, dict[str, Running], dict[str, Running]]]:
+    """Yield each file of head's that has kernels, with what a GPU ran of it on the base and what it runs now."""
+    old_files, new_files = ([file for group in alternatives_in(side) for file in group] for side in (base, head))
+    old = {file.name: running_on(file, gpu) for file in old_files}
+    anywhere = {name: code for running in old.values() for name, code in running.items()}
+    for partner, file in paired_files(old_files, new_files):
+        now = running_on(file, gpu)
+        # A kernel may have moved here from another file, or this may be one more alternative.
+        moved = {name: anywhere[name] for name in now.keys() & anywhere.keys()}
+        before = moved | old[partner.name] if partner and old[partner.name] else moved
+        if before or not (partner and partner.kernels_by_targets):
+            yield (partner, file), before, now
+
+
+def _on_a_gpu(base: Binary, head: Binary, gpu: str) -> Iterator[Hazard]:
+    for (partner, file), before, now in what_runs(base, head, gpu):
+        yield from gathered(harms_between(before, now, capability_of(gpu)), file.name, gpu)
+        needed, needs = partner and driver_for(partner, gpu), driver_for(file, gpu)
+        if needed and needs and needs.rank > needed.rank:
+            yield Hazard(HazardKind.DRIVER, file.name, gpu, before=str(needed), after=str(needs), cause=needs.cause)
+
+
+def _on_the_host(base: Build, head: Build, files: list[FilePair]) -> Iterator[Hazard]:
+    known = {(hazard.kind, hazard.file): hazard for hazard in host_hazards(base)}
+    old_names = {file.name: partner.name for partner, file in files if partner}
+    for hazard in host_hazards(head):
+        old = known.get((hazard.kind, old_names.get(hazard.file, "")))
+        if hazard.kind is HazardKind.NATIVE_CPU:
+            old = next((each for each in known.values() if each.kind is hazard.kind), None)
+        if old is None or _has_grown(old, hazard):
+            yield hazard
+
+
+def _has_grown(old: Hazard, new: Hazard) -> bool:
+    if new.kind is HazardKind.MISSING_LIBRARY:
+        return bool(set(map(_stem, new.subjects)) - set(map(_stem, old.subjects)))
+    if new.kind is HazardKind.PLATFORM_TAG:
+        had, has = (dict(subject.split("_") for subject in hazard.subjects) for hazard in (old, new))
+        return any(version_key(version) > version_key(had.get(family, "0")) for family, version in has.items())
+    return False  # a search path names its build's folder, so two of them always differ
+
+
+def _stem(library: str) -> str:
+    return PurePosixPath(library).name.partition(".so")[0]
+
+
+def _new_libraries(base: Build, head: Build, files: list[FilePair]) -> Iterator[Hazard]:
+    own = {PurePosixPath(name).name for file in head.artifacts for name in (file.name, *file.packed_sizes)}
+    for partner, file in files:
+        had = (partner or base.binary).needs.libraries
+        gained = [n for n in file.needs.libraries if n not in had and n not in own and not _COMES_WITH_LIBC.match(n)]
+        if gained:
+            yield Hazard(HazardKind.NEW_LIBRARY, file.name, subjects=gained)
+
+
+def _stray_exports(files: list[FilePair], flags: list[FlagChange]) -> Iterator[Hazard]:
+    """Yield each file that exports what it used to keep to itself. New functions that it exports are no hazard."""
+    has_lost_its_flag = any(change.flag.endswith("-fvisibility=hidden") and not change.is_gained for change in flags)
+    for old, new in files:
+        if not (old and old.traits and new.traits) or old.exports is None or new.exports is None:
+            continue
+        gained = new.exports - old.exports
+        if old.traits.private_symbols and new.traits.private_symbols:
+            given_up = old.traits.private_symbols - new.traits.private_symbols
+            shows_it = gained >= max(_FEWEST_STRAY_EXPORTS, old.exports / 2) and 2 * given_up >= gained
+        else:
+            has_more_code = new.parts.get("host code", 0) > 1.5 * old.parts.get("host code", 0)
+            shows_it = gained >= max(_FEWEST_STRAY_EXPORTS_IF_STRIPPED, old.exports) and not has_more_code
+        if shows_it or (has_lost_its_flag and gained > 0):
+            yield Hazard(HazardKind.EXPORTED_SYMBOLS, new.name, before=f"{old.exports:,}", after=f"{new.exports:,}")
+
+
+def _may_cause(change: FlagChange, hazard: Hazard) -> bool:
+    if hazard.harms:
+        return any(file.endswith(".cu") for file in change.files) and not change.flag.startswith(("-Xcompiler", "-W"))
+    if hazard.kind is HazardKind.NEW_LIBRARY:
+        return change.is_gained and change.flag in [f"-l{_stem(name).removeprefix('lib')}" for name in hazard.subjects]
+    return hazard.kind in _FLAGS_THAT_CAUSE and bool(re.search(_FLAGS_THAT_CAUSE[hazard.kind], change.flag))
