@@ -115,7 +115,10 @@ def _why_slower(comparison: Comparison, pair: Pair, delta: Delta) -> str:
         text += f" Its compiler commands {phrases.flag_list(flags)}."
     if gains := causes.gains_of(comparison.run, pair.base.entry, pair.head.entry, delta.name):
         gain = gains[0]
-        if delta.metric == "device_time" and not gain.is_kernel:
+        on_device = pair.delta("device_time", delta.name)
+        uses_gpu = any(cell.uses_gpu for cell in comparison.measurements.cells(pair.head.entry.key, delta.name))
+        # Whichever host function waits for the GPU seems to have gained, unless the GPU's own time stood still.
+        if uses_gpu and not gain.is_kernel and not (on_device and on_device.verdict is Verdict.SAME):
             return text
         gained = format_seconds(gain.head - gain.base)
         what = f"is new, and takes {gained}" if causes.took_over_from_another(gain, delta) else f"gained most, {gained}"

@@ -29,7 +29,7 @@ _CAUSES = {
     Reason.NOT_RUN: "The suite has not run it on both sides, or its records are lost.",
     Reason.NOT_RECORDED: "The records lack a value on one side or both.",
     Reason.PARAMETERS_MOVED: "Its parameters are named by position, and have moved. Name them with ids= in the suite.",
-    Reason.DEVICE_TIME_LOST: "The base has a device time. On head the call waits for the GPU, or does not use it.",
+    Reason.DEVICE_TIME_LOST: "The base has a device time. On head the call has none that can be taken.",
     Reason.NO_ANSWER: "gate.answer has nothing to compare. Return the result from the benchmarked call.",
     Reason.ONLY_PTX: "A GPU would compile a changed kernel from PTX, which shows no registers. Build for that GPU.",
     Reason.NEW_TEST: "The base has no such test.",

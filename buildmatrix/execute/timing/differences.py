@@ -1,5 +1,6 @@
 """Measures how far apart two answers are, a piece at a time, since an answer may be as large as the GPU's memory."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from buildmatrix.worker.protocol import AnswerPart
 
 _VALUES_AT_ONCE = 1 << 20
 _MOST_PLACE_CHARACTERS = 60
+_SMALLEST_MASK = 1e30
+_MASK_OF_FLOAT16 = -65504
 
 Values = numpy.ndarray[Any, Any]
 
@@ -56,8 +59,12 @@ def difference_between(base: Answer, head: Answer) -> Difference:
     return total
 
 
+@numpy.errstate(over="ignore")
 def _of_numbers(base: Values, head: Values) -> Difference:
-    """Compare two arrays of one length. A value near zero is held against the array's largest, not against itself."""
+    """Compare two arrays of one length. A value near zero is held against the array's largest, not against itself.
+
+    Values that mask a score are not that largest. Nor is an unchanged integer, since integers are often indices.
+    """
     largest = furthest = 0.0
     differing = 0
     wide = numpy.result_type(base.dtype, head.dtype, numpy.longdouble if base.dtype.kind in "iu" else numpy.float64)
@@ -66,8 +73,12 @@ def _of_numbers(base: Values, head: Values) -> Difference:
         differs = (old != new) & ~(numpy.isnan(old) & numpy.isnan(new))
         if not (numpy.isfinite(old[differs]).all() and numpy.isfinite(new[differs]).all()):
             return Difference(unlike="only one side has a NaN or an infinity")
-        largest = max(largest, float(numpy.abs(old[numpy.isfinite(old)]).max(initial=0)))
+        is_ordinary = (numpy.abs(old) < _SMALLEST_MASK) & (old != _MASK_OF_FLOAT16)
+        sets_the_scale = differs if base.dtype.kind in "iub" else differs | is_ordinary
+        largest = max(largest, float(numpy.abs(old[sets_the_scale]).max(initial=0)))
         furthest = max(furthest, float(numpy.abs(new[differs] - old[differs]).max(initial=0)))
         differing += int(differs.sum())
+    if not math.isfinite(furthest):
+        return Difference(unlike="a number moved by more than a float can hold")
     relative = furthest / (largest or furthest) if furthest else 0
     return Difference(absolute=furthest, relative=relative, differing=differing, values=len(base))

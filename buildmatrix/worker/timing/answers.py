@@ -33,7 +33,7 @@ def digest_of(result: object) -> str | None:
 
 def take_answer(result: object, path: Path | None) -> tuple[str | None, list[AnswerPart]]:
     """Return a result's digest and its parts. With a path, write the parts' bytes there, one after another."""
-    if result is None:
+    if result is None or (type(result) is tuple and result and all(item is None for item in result)):
         return None, []
     state = hashlib.sha1(usedforsecurity=False)
     parts = []
@@ -60,6 +60,10 @@ def _pieces(value: Any, place: str) -> Iterator[_Piece]:
     torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
     if torch and isinstance(value, torch.Tensor):
         yield from _of_tensor(torch, value, place)
+        if type(value) not in (torch.Tensor, torch.nn.Parameter):  # such as a quantised one, with its scale
+            yield from _pieces(vars(value), place)
+    elif numpy and isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        yield from _pieces({"data": value.filled(0), "mask": numpy.ma.getmaskarray(value)}, place)
     elif numpy and isinstance(value, numpy.ndarray | numpy.generic):
         yield from _of_array(numpy, numpy.asarray(value), place)
     elif isinstance(value, complex):
@@ -78,7 +82,8 @@ def _pieces(value: Any, place: str) -> Iterator[_Piece]:
     elif isinstance(value, SimpleNamespace):
         yield from _pieces(vars(value), place)
     elif dataclasses.is_dataclass(value):
-        yield from _pieces({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, place)
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        yield from _pieces(fields | getattr(value, "__dict__", {}), place)
     elif numpy and hasattr(value, "__cuda_array_interface__"):
         yield from _of_array(numpy, numpy.asarray(value.get() if hasattr(value, "get") else value), place)
     elif numpy and hasattr(value, "__array__"):
@@ -109,6 +114,10 @@ def _of_numbers(numbers: Any, place: str, shape: list[int]) -> _Piece:
 def _of_array(numpy: Any, values: Any, place: str) -> Iterator[_Piece]:
     if values.dtype.kind not in "biufc":
         yield from _pieces(values.tolist(), place)
+        return
+    if values.dtype in (numpy.longdouble, numpy.clongdouble):  # their bytes hold padding, which may be anything
+        rounded = values.astype(complex if values.dtype.kind == "c" else float)
+        yield from _pieces([rounded, (values - rounded).astype(rounded.dtype)], place)
         return
     flat = numpy.ascontiguousarray(values).reshape(-1)
     yield _piece(place, values.dtype.str, list(values.shape), flat.view(numpy.uint8))

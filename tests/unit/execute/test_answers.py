@@ -50,6 +50,7 @@ def test_a_number_that_moves_is_found_wherever_it_is(difference, holding):
     [
         ([1.0], [1.0, 2.0], "shape"),
         (1.0, math.nan, "NaN"),
+        (1e308, -1e308, "more than a float"),
         ("a", "b", "no number"),
         ({"a": 1}, {"b": 1}, "other parts"),
     ],
@@ -57,6 +58,28 @@ def test_a_number_that_moves_is_found_wherever_it_is(difference, holding):
 def test_answers_may_be_unlike_in_more_than_numbers(difference, old, new, words):
     found = difference(old, new)
     assert (found.relative, words in found.unlike) == (None, True)
+
+
+@pytest.mark.parametrize("large", [numpy.finfo("float32").min, numpy.float16(-65504), 500_000])
+def test_a_mask_or_an_index_does_not_hide_a_change_beside_it(difference, large):
+    old, new = (numpy.array([large, value], dtype=type(large)) for value in (1, 2))
+    assert difference(old, new).relative == 1
+
+
+def test_what_is_kept_beside_the_numbers_is_part_of_the_answer():
+    def fit(extra):
+        made = Fit(1.0)
+        made.extra = extra
+        return made
+
+    assert digest_of(fit(1)) != digest_of(fit(2))
+    assert digest_of(numpy.ma.array([1.0], mask=[0])) != digest_of(numpy.ma.array([1.0], mask=[1]))
+
+
+def test_the_padding_of_a_long_double_is_not():
+    clean, dirty = numpy.ones(1, numpy.longdouble), numpy.ones(1, numpy.longdouble)
+    dirty.view("u1")[-1] ^= 1
+    assert digest_of(clean) == digest_of(dirty)
 
 
 def test_large_integers_keep_their_last_digit(difference):
