@@ -90,7 +90,9 @@ def told_apart(symbols: Iterable[str], width: int = 90) -> dict[str, str]:
     """Return a brief name for each symbol, no two alike. Instances of a template show the arguments that differ."""
     families = defaultdict(list)
     for symbol in dict.fromkeys(symbols):
-        families[brief(symbol, width)].append(symbol)
+        name = brief(symbol, width)
+        # Once its arguments are folded, the parameters of a template tell little.
+        families[name.partition("<")[0] + "<…>" if "…" in name and "<" in name else name].append(symbol)
     names: dict[str, str] = {}
     for name, family in families.items():
         names |= _by_their_differences(name, family, width) if len(family) > 1 else {family[0]: name}
@@ -115,7 +117,9 @@ def _by_their_differences(name: str, family: list[str], width: int) -> dict[str,
     function = name.partition("<")[0]
     names = {}
     for symbol, own in words.items():
-        telling = [own[place] for place in varying[len(own)]] or list(dict.fromkeys(w for w in own if w not in common))
+        telling = [own[place] for place in varying[len(own)]]
+        if len(varying) > 1:
+            telling += dict.fromkeys(word for word in own if word not in common and word not in telling)
         arguments = ", ".join(telling)
         room = max(width - len(function), width // 2)
         names[symbol] = f"{function}<…{arguments[:room]}…>" if arguments else name

@@ -147,7 +147,11 @@ def new_needs(base: Build, head: Build) -> list[str]:
     for family, version in new.versions.items():
         before = old.versions.get(family)
         if before is None or version_key(version) > version_key(before):
-            needs.append(f"{_VERSION_OWNERS[family]} with {family}_{version}" + (f" (was {before})" if before else ""))
+            need = f"{_VERSION_OWNERS[family]} with {family}_{version}" + (f" (was {before})" if before else "")
+            needer = next((file.name for file in head.binary.files if file.needs.versions.get(family) == version), None)
+            needs.append(f"{need} for {needer}" if needer else need)
+    if any(len(group) > 1 for group in alternatives_in(head.binary)):
+        return needs  # which driver it takes depends on the library that is loaded
     before, after = _cuda_major(base), _cuda_major(head)
     if before and after and int(after) > int(before):
         driver = f" ({_OLDEST_DRIVER[after]} or newer)" if after in _OLDEST_DRIVER else ""

@@ -109,12 +109,19 @@ class _Findings:
             yield marked(delta, f"the variant {code(delta.variant)} {what}.", Weight.FACT)
 
     def _missing(self) -> Iterator[Finding]:
-        gone = lost_results(self._comparison)
+        gone = []
+        files: dict[tuple[str, bool], list[Delta]] = defaultdict(list)
+        for pair, delta in lost_results(self._comparison):
+            if delta.metric == "size":
+                files[phrases.who(self._comparison, [pair]), delta.accepted].append(delta)
+            else:
+                gone.append((pair, delta))
+        for (who, _), deltas in files.items():
+            names = listing([code(delta.name) for delta in deltas], _MOST_MISSING)
+            yield marked(deltas[0], f"{who} no longer builds {names}.", Weight.WORSE)
         for pair, delta in gone[:_MOST_MISSING]:
             name, who = code(self._test_name(delta.name)), phrases.who(self._comparison, [pair])
-            if delta.metric == "size":
-                text = f"{who} no longer builds {name}."
-            elif delta.reason is Reason.NOT_IN_NEW_RESULTS:
+            if delta.reason is Reason.NOT_IN_NEW_RESULTS:
                 text = f"{name} is missing from the new results."
             elif pair.head.build and delta.problem and delta.problem.status == "incorrect":
                 text = f"{name} passed on the base, but not on {who}: {_why_missing(delta)}."

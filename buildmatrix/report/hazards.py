@@ -74,9 +74,10 @@ def hazard_findings(comparison: Comparison) -> Iterator[Finding]:
         elif first.fails and comparison.judges:
             yield Finding(Weight.FAILURE, f"{strong(f'Fails ({first.kind}):')} {text}")
         elif first.fails:
-            yield Finding(Weight.OVER_BUDGET, text)
+            yield Finding(Weight.OVER_BUDGET, phrases.capitalised(text))
         else:
-            yield Finding(Weight.WARNING if first.kind in _MERELY_WORTH_KNOWING else Weight.HAZARD, text)
+            weight = Weight.WARNING if first.kind in _MERELY_WORTH_KNOWING else Weight.HAZARD
+            yield Finding(weight, phrases.capitalised(text))
 
 
 def labelled_hazards(comparison: Comparison) -> Iterator[tuple[str, Hazard]]:
@@ -92,7 +93,7 @@ def told(hazards: Iterable[Hazard]) -> Iterator[tuple[list[Hazard], str]]:
     alike: dict[tuple[object, ...], list[Hazard]] = defaultdict(list)
     for hazard in hazards:
         # A kernel's figures differ from GPU to GPU. The worst stands for the others, which are named.
-        detail = () if hazard.harms else (hazard.before, hazard.after, hazard.cause, *hazard.subjects)
+        detail = () if hazard.harms else (hazard.after, hazard.cause, *hazard.subjects)
         place = hazard.file if hazard.harms else None
         alike[hazard.kind, hazard.fails, hazard.accepted, place, *detail, *hazard.flags].append(hazard)
     by_kind = defaultdict(list)
@@ -158,7 +159,7 @@ def _what_it_does(kind: HazardKind, harm: Harm, gpus: str) -> str:
             warps = f"{harm.after} warps resident in place of {harm.before}"
             return f"keeps {warps} on {gpus}, in blocks of {harm.about} threads: {_demands(harm)}"
         case HazardKind.SPILL:
-            stack = f"{harm.before:,} → {harm.after:,}" if harm.base else f"{harm.after:,}"
+            stack = f"{harm.before:,} → {harm.after:,}" if harm.base else f"it is new, with {harm.after:,}"
             return f"spills registers or keeps arrays in local memory on {gpus}: {stack} bytes of stack"
         case _:
             change = "gained" if harm.after else "lost all"
@@ -179,7 +180,7 @@ def _demands(harm: Harm) -> str:
 
 def _about_files(group: list[Hazard]) -> str:
     first = group[0]
-    files = _files(group) if _has(group) == "has" else f"Each of {_files(group)}"
+    files = _files(group) if _has(group) == "has" else f"each of {_files(group)}"
     subjects = listing([code(subject) for subject in first.subjects])
     match first.kind:
         case HazardKind.MISSING_LIBRARY:
@@ -189,7 +190,7 @@ def _about_files(group: list[Hazard]) -> str:
             tag = f"more than the tag {code(first.cause)} allows"
             return f"{files} needs {subjects}, {tag}, so pip installs it where it cannot load"
         case HazardKind.RPATH:
-            return f"{files} looks for libraries in {subjects}, where another machine has none, or others"
+            return f"{files} looks for libraries in {subjects}, so what it loads depends on what a machine has there"
         case HazardKind.NATIVE_CPU:
             flag = code(first.cause)
             return f"{files} is built with {flag}, so it may crash on a processor older than the build machine's"
@@ -199,7 +200,8 @@ def _about_files(group: list[Hazard]) -> str:
             symbols = f"{first.after} symbols in place of {first.before}"
             return f"{files} exports {symbols}, and those that it used to hide can clash with another library's"
         case HazardKind.DRIVER:
+            each = "" if all(hazard.before == first.before for hazard in group) else f" for {_gpus([first])}"
             why = _DRIVER_CAUSES[first.cause or ""]
-            return f"{files} needs {first.after} on {_gpus(group)}, where {first.before} was enough: {why}"
+            return f"{files} needs {first.after} on {_gpus(group)}, where {first.before} was enough{each}: {why}"
         case _:
             return f"{files} {_OF_A_FILE[first.kind]}"

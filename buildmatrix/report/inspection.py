@@ -14,6 +14,7 @@ from buildmatrix.matrix.gpus import describe
 from buildmatrix.report.build_detail import part_order
 from buildmatrix.report.document import Block, Bullets, Heading, Table, capped, code, listing
 from buildmatrix.report.hazards import hazard_json, told
+from buildmatrix.report.phrases import capitalised
 from buildmatrix.units import format_bytes, format_ratio
 
 _MOST_KERNELS = 30
@@ -105,7 +106,7 @@ def _kernels_json(binary: Binary) -> list[dict[str, Any]]:
 def inspection_blocks(inspection: Inspection) -> list[Block]:
     """Return the report on one file: its parts, and its GPU cover and kernels if they were asked for."""
     binary = inspection.binary
-    hazards = [text for _, text in told(hazards_of(binary, inspection.gpus))]
+    hazards = [capitalised(text) for _, text in told(hazards_of(binary, inspection.gpus))]
     blocks: list[Block] = [
         Heading(f"{code(binary.name)}: {format_bytes(binary.size)}", 1),
         Bullets([*_sentences(inspection), *hazards, *_notes(inspection)]),

@@ -50,7 +50,9 @@ def marked(delta: Delta, text: str, weight: Weight) -> Finding:
 def who(comparison: Comparison, pairs: list[Pair]) -> str:
     """Return the shortest way to name the head variants of some pairs."""
     if comparison.judges and len(comparison.pairs) == 1:
-        return "head" if comparison.run.manifest.kind == "gate" else code(pairs[0].head.entry.label)
+        if comparison.run.manifest.kind == "gate":
+            return "head"
+        return "the new wheel" if (name := pairs[0].head.entry.label).endswith(".whl") else code(name)
     if len(pairs) == len(comparison.pairs) > 2:
         return "every variant"
     return listing([code(pair_label(pair, comparison)) for pair in pairs])

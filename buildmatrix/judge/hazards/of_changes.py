@@ -63,15 +63,17 @@ def what_runs(
     base: Binary, head: Binary, gpu: str
 ) -> Iterator[tuple[FilePair, dict[str, Running], dict[str, Running]]]:
     """Yield each file of head's that has kernels, with what a GPU ran of it on the base and what it runs now."""
-    old_files, new_files = ([file for group in alternatives_in(side) for file in group] for side in (base, head))
+    old_files = [file for group in alternatives_in(base) for file in group]
+    groups = alternatives_in(head)
+    one_of_several = {file.name for group in groups if len(group) > 1 for file in group}
     old = {file.name: running_on(file, gpu) for file in old_files}
     anywhere = {name: code for running in old.values() for name, code in running.items()}
-    for partner, file in paired_files(old_files, new_files):
-        now = running_on(file, gpu)
-        # A kernel may have moved here from another file, or this may be one more alternative.
-        moved = {name: anywhere[name] for name in now.keys() & anywhere.keys()}
-        before = moved | old[partner.name] if partner and old[partner.name] else moved
-        if before or not (partner and partner.kernels_by_targets):
+    for partner, file in paired_files(old_files, [file for group in groups for file in group]):
+        before, now = old[partner.name] if partner else {}, running_on(file, gpu)
+        if file.name not in one_of_several:  # its kernels may have moved here from another file
+            before = {name: anywhere[name] for name in now.keys() & anywhere.keys()} | before
+        is_new_code = partner is None and file.name not in one_of_several
+        if before or is_new_code:
             yield (partner, file), before, now
 
 

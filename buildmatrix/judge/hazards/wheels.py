@@ -20,8 +20,8 @@ _FROM_ELSEWHERE = re.compile(
     r"|nccl|npp|nv(rtc|Jit|Tools|jpeg|shmem|idia|cuvid))"
 )
 _SYSTEM_FOLDER = re.compile(r"/(usr/)?lib(64)?(/[\w-]+-linux-gnu)?/?$")
-# A folder of another package's, which is imported first, or of a toolkit.
-_NOT_THE_BUILDS = re.compile(r"/(site|dist)-packages/|^/usr/local/cuda|^/opt/rh/")
+# A folder of another package's, which is imported first, or one where a vendor's toolkit is installed on any machine.
+_NOT_THE_BUILDS = re.compile(r"/(site|dist)-packages/|^/usr/(lib|local/cuda)|^/opt/(rh|rocm|intel|nvidia|cuda|amazon)")
 _ORIGIN = re.compile(r"\$\{?ORIGIN\}?")
 
 

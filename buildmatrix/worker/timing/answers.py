@@ -62,7 +62,7 @@ def _pieces(value: Any, place: str) -> Iterator[_Piece]:
         yield from _of_tensor(torch, value, place)
         if type(value) not in (torch.Tensor, torch.nn.Parameter):  # such as a quantised one, with its scale
             yield from _pieces(vars(value), place)
-    elif numpy and isinstance(value, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+    elif numpy and "numpy.ma" in sys.modules and numpy.ma.isMaskedArray(value):
         yield from _pieces({"data": value.filled(0), "mask": numpy.ma.getmaskarray(value)}, place)
     elif numpy and isinstance(value, numpy.ndarray | numpy.generic):
         yield from _of_array(numpy, numpy.asarray(value), place)

@@ -58,7 +58,8 @@ def test_kernels_are_found_and_parts_add_up(saved, pack):
     assert sum(binary.parts.values()) == len(pack(OBJECT))
 
 
-def test_an_inspection_reads_kernels_only_when_a_question_needs_them(saved):
+def test_an_inspection_reads_a_large_files_kernels_only_when_a_question_needs_them(saved, monkeypatch):
+    monkeypatch.setattr("buildmatrix.binary.inspection._QUICK_TO_READ_WHOLE", 1000)
     path = saved(OBJECT)
     assert not inspect_file(path, [], False, None).binary.kernels_by_targets
     assert inspect_file(path, ["A100"], False, None).binary.kernels_by_targets

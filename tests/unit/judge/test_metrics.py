@@ -62,7 +62,7 @@ def test_a_builds_metric_needs_only_its_row_and_its_field(add_metric):
 def test_every_row_has_its_field_and_its_recipe_key():
     assert set(metrics.measured_per_benchmark() + metrics.in_result_files()) <= set(Cell.__slots__)
     assert {METRICS[name].build_field for name in metrics.build_costs()} <= set(Build.model_fields)
-    assert list(Gate.model_fields) == [*metrics.recipe_keys(), "max_size", "gpus", "overrides"]
+    assert list(Gate.model_fields) == [*metrics.recipe_keys(), "max_size", "gpus", "fail_on", "overrides"]
 
 
 def test_rewording_a_note_changes_only_its_words(monkeypatch):

@@ -16,7 +16,8 @@ def holds(read, stored):
     if isinstance(stored, dict):
         return all(key in read and holds(read[key], value) for key, value in stored.items())
     if isinstance(stored, list):
-        return len(read) == len(stored) and all(map(holds, read, stored))
+        added = read[len(stored) :]  # a kernel is an array, so its new fields come last
+        return len(read) >= len(stored) and not any(added) and all(map(holds, read, stored))
     return read == stored
 
 
