@@ -44,7 +44,7 @@ _CUDA_MINOR_OF_ISA = {(8, 7): 8, (8, 8): 9}
 def read_ptx(data: bytes) -> Module:
     """Return what an unpacked PTX module holds."""
     text = data.rstrip(b"\0").decode("latin-1")
-    debug_ranges = [line.span() for line in _LINE_INFO.finditer(text)]
+    debug_ranges = [line.span() for line in _LINE_INFO.finditer(text)] if ".file" in text else []
     if section := _DEBUG_SECTION.search(text):
         debug_ranges.append((section.start(), len(text)))
         text = text[: section.start()]
@@ -101,11 +101,21 @@ def _end_of_function(text: str, start: int) -> tuple[int, bool]:
 
 def _end_of_block(text: str, position: int) -> int:
     """Return the position after the brace that closes the block which is open at this one."""
+    # Mostly it is the last before the next kernel, and then there is no need to step through thousands of others.
+    following = text.find(".entry", position)
+    last = text.rfind("}", position, following if following >= 0 else len(text))
+    if last >= 0 and _closes_the_block(text[position:last]):
+        return last + 1
     depth = 1
     while depth and (closing := text.find("}", position)) >= 0:
         depth += text.count("{", position, closing) - 1
         position = closing + 1
     return len(text) if depth else position
+
+
+def _closes_the_block(inside: str) -> bool:
+    has_more_than_a_body = ".func" in inside or "=" in inside  # another function, or a variable with its value
+    return not has_more_than_a_body and inside.count("{") == inside.count("}")
 
 
 def _stable_text(text: str) -> str:
