@@ -22,6 +22,7 @@ _NUMBERED = {
     for start, number in {"$L__BB": r"\d+", "__local_depot": r"\d+", "prototype_": r"\d+", "$str": r"\$\d+",
                           "__unnamed_": r"\d+"}.items()
 }  # fmt: skip
+_NAMES_OF_CONSTANTS = ("$str", "__unnamed_")
 _SYMBOL = re.compile(r"_(?<!\w_)(?:Z|_nv_static_)\w+")
 _ENTRY = re.compile(r"\.entry\s+([\w$]+)")
 _BEFORE_ENTRY = re.compile(r"[ \t]*(?:\.\w+\s+)?")
@@ -34,6 +35,8 @@ _IDLE_STATEMENT = re.compile(
     r"|(ld|st)\.(param|local)\b"
 )
 _CALL_OR_CLOCK = re.compile(r"\bcall\S* (?!(?:\([^)]*\), ?)?(?:vprintf|__assertfail)\b)|%clock|%globaltimer")
+_TENSOR_CORE = re.compile(r"mma(?:\.sync|\.sp|_async|\.cta_group|\.ws)")
+_ASYNC_COPY = re.compile(r"cp\.async\.(?:c[ag]|bulk)\.")
 _FP64 = re.compile(r"\.f64 (?:(?<=add\.f64 )|(?<=sub\.f64 )|(?<=mul\.f64 )|(?<=\.rn\.f64 ))")
 _BYTE_MASK = 0xFF
 _CUDA_MAJOR_OF_ISA = {7: 11, 8: 12, 9: 13}
@@ -60,14 +63,14 @@ def read_ptx(data: bytes) -> Module:
         end, has_body = _end_of_function(text, entry.end())
         outside.append(text[position:start])
         if has_body:
-            bodies[entry[1]] = _stable_text(text[entry.end() : end])
+            bodies[entry[1]] = text[entry.end() : end]
         position = end
     module = _VERSION.sub("", "".join([*outside, text[position:]]))
     variables = sorted(
         _stable_variable(name, value) for name, value in _VARIABLE.findall(module) if value and "__cudart_" not in name
     )
     shared_data = digest([_stable_text(_VARIABLE.sub("", module)).encode(), *variables])
-    kernels = {name: _kernel(body, shared_data) for name, body in bodies.items()}
+    kernels = {name: _kernel(_stable_body(name, body, module), shared_data) for name, body in bodies.items()}
     return Module(kernels, debug_ranges, bool(_DEBUG_TARGET.search(module, 0, _HEADER_CHARACTERS)))
 
 
@@ -75,8 +78,8 @@ def _kernel(body: str, shared_data: str) -> Kernel:
     content = body.encode()
     counts = Instructions(
         fp64=len(_FP64.findall(body)),
-        tensor_core=body.count("mma.sync") + body.count("mma.sp") + body.count("mma_async") + body.count("05.mma."),
-        async_copy=body.count("cp.async.c") - body.count("cp.async.commit") + body.count(".async.bulk."),
+        tensor_core=len(_TENSOR_CORE.findall(body)),
+        async_copy=len(_ASYNC_COPY.findall(body)),
     )
     return Kernel(digest([content]), shared_data, len(content), is_stub=_is_stub(body), instructions=counts)
 
@@ -118,12 +121,27 @@ def _closes_the_block(inside: str) -> bool:
     return not has_more_than_a_body and inside.count("{") == inside.count("}")
 
 
-def _stable_text(text: str) -> str:
+def _stable_body(name: str, body: str, module: str) -> str:
+    """Return a kernel's stable text. Whatever it names is declared in the module or among its own shared variables."""
+    last_variable = body.rfind(".shared .align")
+    declared = name + module + (body[: body.find(";", last_variable)] if last_variable >= 0 else "")
+    return _stable_text(body, declared)
+
+
+def _stable_text(text: str, declared: str | None = None) -> str:
+    """Return text without what differs between builds of the same code. `declared` holds every symbol that it uses."""
+    declared = text if declared is None else declared
     for start, numbered in _NUMBERED.items():
-        text = numbered.sub(start, text)
-    if may_be_unstable(text):
+        if start in declared or start not in _NAMES_OF_CONSTANTS:
+            text = numbered.sub(start, text)
+    if may_be_unstable(declared):
         text = _SYMBOL.sub(lambda symbol: stable_name(symbol[0]), text)
-    return " ".join(text.split())
+    if not text.isascii() or "\r" in text:
+        return " ".join(text.split())
+    text = text.replace("\n", " ").replace("\t", " ")  # to the same end, without making millions of words
+    while len(closer := text.replace("  ", " ")) < len(text):
+        text = closer
+    return text.strip()
 
 
 def _stable_variable(name: str, value: str) -> bytes:
