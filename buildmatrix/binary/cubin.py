@@ -3,7 +3,6 @@
 import math
 import re
 import struct
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from buildmatrix.binary.digests import digest
@@ -30,7 +29,8 @@ _SYMBOL_AND_VALUE = struct.Struct("<II")
 _FRAME_SIZE = 0x11
 _MIN_STACK_SIZE = 0x12
 _REGISTER_COUNT = 0x2F
-_LAUNCH_BOUNDS = (0x05, 0x10)  # the most threads of a block, or the exact number
+# The record of a block's most threads, or of their exact number. A search finds it sooner than a walk through them all.
+_LAUNCH_BOUNDS = re.compile(rb"\x04[\x05\x10]\x0c\0(.{12})", re.DOTALL)
 _THREE_DIMENSIONS = struct.Struct("<III")
 _UNBOUNDED_STACK = 0xFFFFFFFF  # of a recursive kernel
 _REGISTERS_SHIFT = 24  # without a record, the count is the top byte of the code section's info
@@ -186,27 +186,20 @@ class _Cubin:
         )
 
     def _launch_bounds(self, symbol: str) -> int | None:
-        for attribute, value in self._records(f".nv.info.{symbol}"):
-            if attribute in _LAUNCH_BOUNDS:
-                return math.prod(_THREE_DIMENSIONS.unpack_from(value))
-        return None
+        record = _LAUNCH_BOUNDS.search(self._content(f".nv.info.{symbol}"))
+        return math.prod(_THREE_DIMENSIONS.unpack(record[1])) if record else None
 
     def _attributes(self) -> dict[int, dict[int, int]]:
         """Return the stack and register attributes of each symbol, by its index in the symbol table."""
-        found: dict[int, dict[int, int]] = {}
-        for attribute, record in self._records(".nv.info"):
-            if attribute in (_FRAME_SIZE, _MIN_STACK_SIZE, _REGISTER_COUNT):
-                symbol, value = _SYMBOL_AND_VALUE.unpack_from(record)
-                found.setdefault(symbol, {})[attribute] = value
-        return found
-
-    def _records(self, section: str) -> Iterator[tuple[int, memoryview]]:
-        """Yield the attribute and the content of each of a section's records that has a length."""
-        info = self._content(section)
+        info = self._content(".nv.info")
         position = 0
+        found: dict[int, dict[int, int]] = {}
         while position + _RECORD.size <= len(info):
             form, attribute, length = _RECORD.unpack_from(info, position)
             position += _RECORD.size
             if form == _FORM_WITH_LENGTH:
-                yield attribute, info[position : position + length]
+                if attribute in (_FRAME_SIZE, _MIN_STACK_SIZE, _REGISTER_COUNT):
+                    symbol, value = _SYMBOL_AND_VALUE.unpack_from(info, position)
+                    found.setdefault(symbol, {})[attribute] = value
                 position += length
+        return found

@@ -19,9 +19,12 @@ _KNOWN_CAPABILITIES = range(70, 130)
 _FIRST_WITH_TURINGS_HMMA = 75
 _INSTRUCTION_BYTES = 16
 _OPCODES = 1 << 9
-_WIDTH_BYTE = 9  # holds the width of a load or a store, or the number of the special register that is read
+# The upper 7 bits of an instruction's fifth 16-bit word hold the width of a load or a store, or say which special
+# register is read. With the opcode they make a key of 16 bits.
+_DETAIL_WORD = 4
+_DETAILS = 1 << 7
 _WIDTH_OF_128_BITS = 6
-_ZERO_REGISTER = 0xFF
+_ZERO_REGISTER = _DETAILS - 1
 _EMPTY_KERNEL_BEFORE_VOLTA = 64  # bytes: the stack pointer is set, and it exits
 
 
@@ -74,9 +77,9 @@ def read_instructions(text: memoryview, capability: int, calls_only_print: bool)
         return Reading(len(text) <= _EMPTY_KERNEL_BEFORE_VOLTA if is_older else None, None)
     import numpy  # a command that reads only headers does not wait for it
 
-    halves = numpy.frombuffer(text, "<u2")[:: _INSTRUCTION_BYTES // 2]
-    widths = numpy.frombuffer(text, "u1")[_WIDTH_BYTE::_INSTRUCTION_BYTES]
-    kinds = _table(capability < _FIRST_WITH_TURINGS_HMMA)[halves % _OPCODES, widths]
+    words, step = numpy.frombuffer(text, "<u2"), _INSTRUCTION_BYTES // 2
+    keys = (words[::step] & (_OPCODES - 1)) | (words[_DETAIL_WORD::step] & ((_DETAILS - 1) * _OPCODES))
+    kinds = _table(capability < _FIRST_WITH_TURINGS_HMMA).take(keys)
     counts = numpy.bincount(kinds, minlength=len(_Kind)).tolist()
     work = counts[_Kind.TENSOR_CORE : _Kind.VECTOR_STORE + 1] + counts[_Kind.OTHER_WORK : _Kind.OTHER_WORK + 1]
     always_traps = counts[_Kind.TRAP] and not counts[_Kind.EXIT]
@@ -86,17 +89,17 @@ def read_instructions(text: memoryview, capability: int, calls_only_print: bool)
 
 @cache
 def _table(is_volta: bool) -> "NDArray[numpy.uint8]":
-    """Return the kind of each instruction, by its opcode and its width byte."""
+    """Return the kind of each instruction, by its key."""
     import numpy
 
-    table = numpy.zeros((_OPCODES, 256), numpy.uint8)
+    table = numpy.zeros((_OPCODES, _DETAILS), numpy.uint8)
     table[_MEMORY_OPCODES] = _Kind.OTHER_WORK
     for kind, opcodes in _OPCODES_OF_KINDS.items():
         table[list(opcodes)] = kind
     table[list(_READS_OF_THE_CLOCK), :_ZERO_REGISTER] = _Kind.OTHER_WORK
-    is_wide = (numpy.arange(256) >> 1 & 0b111) >= _WIDTH_OF_128_BITS
+    is_wide = (numpy.arange(_DETAILS) & 0b111) >= _WIDTH_OF_128_BITS
     for opcode, kind in _WIDE_KINDS.items():
         table[opcode, is_wide] = kind
     if is_volta:
         table[_VOLTAS_HMMA] = _Kind.TENSOR_CORE
-    return table
+    return table.T.ravel()

@@ -3,6 +3,7 @@
 Shared memory that is asked for at the launch is not in the binary, so it is taken to be none.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 from buildmatrix.binary.facts import Kernel
@@ -85,6 +86,7 @@ def resident_warps(demand: Demand, capability: int, threads: int) -> int:
     return min(limits) * warps
 
 
+@cache
 def largest_block(demand: Demand, capability: int) -> int:
     """Return the most threads in a block that can launch, launch bounds aside."""
     sizes = range(MOST_THREADS, 0, -WARP)

@@ -144,7 +144,7 @@ def _about_kernels(group: list[Hazard]) -> str:
 
 def _figures(harm: Harm) -> tuple[object, ...]:
     registers = [side.kernel.registers if side else None for side in (harm.base, harm.head)]
-    return harm.name, harm.before, harm.after, harm.about, registers, harm.head.target.is_ptx
+    return harm.name, harm.before, harm.after, harm.about, registers, harm.head.kernel.is_stub and harm.head.target
 
 
 def _what_it_does(kind: HazardKind, harm: Harm, gpus: str) -> str:
@@ -159,7 +159,7 @@ def _what_it_does(kind: HazardKind, harm: Harm, gpus: str) -> str:
             warps = f"{harm.after} warps resident in place of {harm.before}"
             return f"keeps {warps} on {gpus}, in blocks of {harm.about} threads: {_demands(harm)}"
         case HazardKind.SPILL:
-            stack = f"{harm.before:,} → {harm.after:,}" if harm.base else f"it is new, with {harm.after:,}"
+            stack = f"{harm.before:,} → {harm.after:,}" if harm.base else f"{harm.after:,}"
             return f"spills registers or keeps arrays in local memory on {gpus}: {stack} bytes of stack"
         case _:
             change = "gained" if harm.after else "lost all"

@@ -15,7 +15,7 @@ _WORTH_KEEPING = ("tensor_core", "async_copy", "vector_load", "vector_store")  #
 Found = Iterator[tuple[HazardKind, Harm]]
 
 
-def harms_in(head: dict[str, Running], capability: int, hollow: list[str]) -> Found:
+def harms_in(head: dict[str, Running], capability: int, hollow: set[str]) -> Found:
     """Yield what is amiss in the kernels of one file. `hollow` are stubs that a newer target has real code for."""
     for name, new in head.items():
         # Libraries have kernels that are empty on purpose, such as CUB's. Those take no parameters.

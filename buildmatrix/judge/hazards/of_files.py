@@ -22,7 +22,7 @@ def hazards_of(binary: Binary, gpus: list[str]) -> list[Hazard]:
     found = list(host_hazards(Build(variant="", status="ok", artifacts=[binary])))
     for file in (file for group in alternatives_in(binary) for file in group):
         for gpu in gpus or gpus_to_watch([binary]):
-            harms = harms_in(running_on(file, gpu), capability_of(gpu), cover_of(file, gpu).hollow)
+            harms = harms_in(running_on(file, gpu), capability_of(gpu), set(cover_of(file, gpu).hollow))
             found += gathered(harms, file.name, gpu)
     for hazard in found:
         hazard.fails = hazard.kind in ALWAYS_FAILING
