@@ -41,6 +41,7 @@ _LAST_ABI_WITH_VERSION = 7
 _RELEASE = re.compile(rb"release (\d+\.\d+)")
 # Every cubin has a table of frames, so that is no sign of a flag.
 _DEBUG_SECTION = re.compile(r"(\.nv\.merc)?(\.rela?)?\.(nv_)?debug_(?!frame)")
+_BYTES_ABOUT_A_SECTION = 140
 _PRINTERS = ("vprintf", "__assertfail")
 _SHARED_DATA = re.compile(r"\.nv\.(constant\d+|global\.init)")
 _SOURCE_PATH = re.compile(rb"[^\0]*/([^/\0]+\.(?:cuh?|h|hpp|hxx|inl|cc|cpp)\0*)")
@@ -118,7 +119,8 @@ class _Cubin:
         """Return all that is read of the cubin."""
         debug = [section for name, section in self._named.items() if "debug_" in name and _DEBUG_SECTION.match(name)]
         ranges = [(section.offset, section.offset + section.size) for section in debug if section.size]
-        return Module(self._kernels(), ranges, bool(self._content(".debug_info")), self._toolkit())
+        overhead = _BYTES_ABOUT_A_SECTION * len(ranges)
+        return Module(self._kernels(), ranges, bool(self._content(".debug_info")), self._toolkit(), overhead)
 
     def _toolkit(self) -> str | None:
         abi, version = _ABI_AND_VERSION.unpack_from(self._data)

@@ -77,7 +77,7 @@ def _span_of(image: fatbin.Image, is_for_linking: bool) -> Span:
     if image.target is None:
         return Span(image.offset, image.size, linking_part(f"lto_{image.capability}"))
     part = linking_part(image.target) if is_for_linking else device_part(image.target)
-    return Span(image.offset, image.size, part, image.target)
+    return Span(image.offset, image.size, part, image.target, image)
 
 
 class _Reader:
@@ -103,25 +103,28 @@ class _Reader:
                 content = fatbin.unpack(self._file, image)
                 module = read_ptx(content) if _is_ptx(image) else read_cubin(content, image.capability)
                 note_origin(self._binary, module)
+                code.unpacked_bytes += len(content)
                 for symbol, kernel in module.kernels.items():
                     self.symbols[image.target].add(sys.intern(symbol))
                     name = sys.intern(stable_name(symbol))
+                    if (known := code.kernels.get(name)) and kernel.code in known.code:
+                        code.copies[name] = code.copies.get(name, 1) + 1
                     add_kernel(code, name, kernel)
                     targets_of[name].add(image.target)
                 # Debug information lies all over an image. It is counted as if it lay at the end.
-                if debug := _debug_bytes(image, content, module.debug_ranges):
+                if debug := _debug_bytes(image, content, module):
                     span = span._replace(size=span.size - debug)
                     self.spans.append(Span(span.offset + span.size, debug, DEBUG_INFO, image.target))
             self.spans.append(span)
         return targets_of
 
 
-def _debug_bytes(image: fatbin.Image, content: bytes, ranges: Ranges) -> int:
+def _debug_bytes(image: fatbin.Image, content: bytes, module: Module) -> int:
     """Return how much of an image on disk is debug information. In a compressed one that is an estimate."""
-    if not ranges:
+    if not module.debug_ranges:
         return 0
     payload = image.size - image.header_size
-    debug = b"".join(content[start:end] for start, end in ranges)
+    debug = b"".join(content[start:end] for start, end in module.debug_ranges) + bytes(module.debug_overhead)
     share = _packed_size(debug) / _packed_size(content) if image.is_compressed else len(debug) / len(content)
     return round(payload * min(share, 1))
 

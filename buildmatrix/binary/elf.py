@@ -62,7 +62,8 @@ def read_elf(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
     )
     # An object has only the relocatable code. A linked file keeps that too, beside what was made of it.
     device, relocatable = (linked, relocatable) if linked else (relocatable, [])
-    spans = [Span(s["sh_offset"], s["sh_size"], _part_of(s)) for s in sections if s.name not in _FATBINS]
+    is_linked = elf["e_type"] != "ET_REL"  # an object is of no use without its symbols
+    spans = [_span_of(section, is_linked) for section in sections if section.name not in _FATBINS]
     if not device:
         # A program that uses the driver's API carries its fatbins as plain data.
         arrays = [s for s in sections if s.name.startswith(_DATA_SECTIONS)]
@@ -78,6 +79,12 @@ def _around(span: Span, start: int, end: int) -> list[Span]:
     if not span.offset <= start < end <= span_end:
         return [span]
     return [span._replace(size=start - span.offset), span._replace(offset=end, size=span_end - end)]
+
+
+def _span_of(section: Any, is_linked: bool) -> Span:
+    part = _part_of(section)
+    is_strippable = part == DEBUG_INFO or (is_linked and section.name in (".symtab", ".strtab"))
+    return Span(section["sh_offset"], section["sh_size"], part, is_strippable=is_strippable)
 
 
 def _part_of(section: Any) -> str:

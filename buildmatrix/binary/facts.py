@@ -1,5 +1,6 @@
 """What is known about one built file."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ _own_identity = attrgetter(*(name for name in IDENTITY_FIELDS if name != "data")
 
 FOR_LINKING = "device code for linking"
 DEBUG_INFO = "debug info"
+_COPIED_FROM_NVIDIA = re.compile(r"lib(cu|nv|nccl|npp)\w*[-.][0-9a-f]{8}\.so")  # as auditwheel renames them
 
 
 class UnreadableError(Exception):
@@ -76,6 +78,7 @@ class Module(NamedTuple):
     debug_ranges: list[tuple[int, int]]  # the start and the end of each piece of debug information
     has_device_debug: bool = False
     toolkit: str | None = None
+    debug_overhead: int = 0  # about what the headers, symbols and names of those pieces take
 
 
 @dataclass
@@ -86,6 +89,8 @@ class TargetCode:
     kernel_count: int = 0  # distinct symbols, as cuobjdump lists them
     kernels: dict[str, Kernel] = field(default_factory=dict)  # by name, less the parts that differ between builds
     is_zstd: bool = False  # an image is compressed in a way that older drivers cannot unpack
+    unpacked_bytes: int = 0
+    copies: dict[str, int] = field(default_factory=dict)  # of each kernel that several source files hold alike
 
     def fingerprint(self) -> str | None:
         """Return a digest of every kernel's name and identity, or None if no kernel was read."""
@@ -117,6 +122,17 @@ class Traits:
 
 
 @dataclass
+class Weights:
+    """What a file's parts would weigh if it were built otherwise. In a wheel these are bytes of the zip."""
+
+    # By target, and then by the name of a `Packing`. All that is there because of a target counts towards it.
+    targets: dict[str, dict[str, int]] = field(default_factory=dict)
+    host_debug: int = 0
+    host_symbols: int = 0  # those that loading does not need
+    sampled_share: float = 1  # of the device code that was really compressed
+
+
+@dataclass
 class Binary:
     """The sizes, device code and needs of one built file, or of several taken as one."""
 
@@ -140,11 +156,17 @@ class Binary:
     packed_sizes: dict[str, int] = field(default_factory=dict)  # wheels only: of every member
     platform_tags: list[str] = field(default_factory=list)  # wheels only
     named_in_python: list[str] = field(default_factory=list)  # wheels only: its libraries that its Python may load
+    weights: Weights | None = None  # only where advice may be asked for
 
     @property
     def each_file(self) -> list["Binary"]:
         """Return the files with code that this stands for, which is itself unless it is a wheel or a build."""
         return self.files or [self]
+
+    @property
+    def follows_the_build(self) -> bool:
+        """Return whether the project's own flags shape it. They don't a loose file, or NVIDIA's that was copied in."""
+        return not (self.is_loose or _COPIED_FROM_NVIDIA.match(PurePosixPath(self.name).name))
 
     @property
     def is_program(self) -> bool:

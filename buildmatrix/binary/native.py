@@ -62,6 +62,7 @@ def _read_archive(file: IO[bytes], archive: Binary, kernels: bool) -> Iterator[S
         if content.startswith(elf.MAGIC):
             member = Binary("", size, traits=Traits())
             for span in _read_native(io.BytesIO(content), member, kernels):
-                yield span._replace(offset=start + span.offset)
+                image = span.image and span.image._replace(offset=start + span.image.offset)
+                yield span._replace(offset=start + span.offset, image=image)
             absorb(archive, member)
         position = start + size + size % 2  # members are padded to an even length

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from buildmatrix.binary.fatbin import Image
+
 OTHER = "headers and padding"
 
 
@@ -13,6 +15,8 @@ class Span(NamedTuple):
     size: int
     part: str
     target: str | None = None  # it is there only because the file was built for this
+    image: Image | None = None
+    is_strippable: bool = False
 
 
 def tiled(spans: Iterable[Span], size: int) -> Iterator[Span]:

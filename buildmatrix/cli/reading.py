@@ -42,6 +42,26 @@ def inspect(file: Path, gpus: tuple[str, ...], kernels: bool, keep: str | None, 
 
 
 @click.command()
+@click.argument("file", type=_PATH)
+@options.gpus
+@click.option("--max-size", metavar="100MB", help="The limit to fit. Default: a run's max_size, or none.")
+@options.output_format
+def advise(file: Path, gpus: tuple[str, ...], max_size: str | None, style: str) -> Exit:
+    """Say what to ship, without building anything. FILE is a library, a wheel or a run folder."""
+    from buildmatrix.judge.advice.question import answer_for
+    from buildmatrix.report.advice_view import advice_blocks, advice_json
+    from buildmatrix.units import parse_bytes
+
+    try:
+        limit = None if max_size is None else parse_bytes(max_size)
+    except ValueError as error:
+        raise InputError(f"--max-size: {error}") from None
+    answer = answer_for(file, options.gpu_names(gpus), limit)
+    options.emit(style, lambda: advice_blocks(answer), lambda: advice_json(answer))
+    return Exit.OK if answer.advice.fits else Exit.OVER_BUDGET
+
+
+@click.command()
 @click.argument("old")
 @click.argument("new")
 @click.option("--threshold", metavar="5%", help="The budget. Default: 2% for size, 5% for the rest.")

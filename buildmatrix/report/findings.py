@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 from buildmatrix.binary.alternatives import alternatives_in
 from buildmatrix.binary.coverage import cover_of, unused_targets
 from buildmatrix.binary.names import told_apart
 from buildmatrix.hazard_kinds import HazardKind
+from buildmatrix.judge.advice.question import advice_past_the_limit
 from buildmatrix.judge.budgets import accepting, held_to_budget, idle_overrides
 from buildmatrix.judge.cells import describe_problem
 from buildmatrix.judge.changes import lost_results
@@ -18,6 +20,7 @@ from buildmatrix.judge.sizes import size_deltas
 from buildmatrix.matrix.gpus import describe
 from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.report import phrases
+from buildmatrix.report.advice_view import advice_sentence
 from buildmatrix.report.answers import answer_findings
 from buildmatrix.report.changes import change_findings
 from buildmatrix.report.document import code, counted, listing, strong
@@ -28,6 +31,7 @@ from buildmatrix.report.result_files import result_findings
 from buildmatrix.report.unchecked import unchecked_findings
 
 _MOST_MISSING = 20
+_MOST_ADVICE = 3
 _KERNELS_TO_TELL_APART = 50
 _MOST_SKIP_REASONS = 5
 _KERNELS_TO_MATCH = 5  # GPUs share a sentence when this many of their first kernels are the same
@@ -79,6 +83,7 @@ class _Findings:
         yield from change_findings(self._comparison, self._test_name)
         yield from self._missing() if self._comparison.judges else self._broken_tests()
         yield from [] if self._comparison.judges else self._past_max_size()
+        yield from self._ways_to_fit()
         yield from self._per_pair(self._coverage)
         yield from unchecked_findings(self._comparison, self._test_name)
         yield from answer_findings(self._comparison, self._test_name)
@@ -154,6 +159,13 @@ class _Findings:
                     subject = label if delta.name == TOTAL else f"{code(delta.name)} of {label}"
                     size, limit = (phrases.amount("size", amount) for amount in (delta.head, delta.max_size))
                     yield Finding(Weight.OVER_BUDGET, f"{subject} is {strong(size)}, past max_size, {limit}.")
+
+    def _ways_to_fit(self) -> Iterator[Finding]:
+        """Yield the advice for the variants that are past max_size, of which the first few are enough."""
+        heads = [outcome for outcome in self._comparison.outcomes.values() if outcome.entry.side == "head"]
+        for outcome, advice in islice(advice_past_the_limit(heads, self._manifest), _MOST_ADVICE):
+            which = f"{code(outcome.entry.label)}: " if len(heads) > 1 else ""
+            yield Finding(Weight.OVER_BUDGET, which + advice_sentence(advice))
 
     def _per_pair(self, sentences: Callable[[Pair], Iterator[tuple[Delta | None, str, Weight]]]) -> Iterator[Finding]:
         """Each sentence has {who} in it, so that variants with the same one are named together."""

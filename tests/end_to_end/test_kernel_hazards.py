@@ -211,7 +211,7 @@ def test_debug_flags_are_named_from_the_file_alone(build):
     assert kinds(compared(plain, build(KERNEL, "8.0+PTX", "-g"))) == []
     before, after = inspected(plain), inspected(lines)
     assert "line_info" in [hazard["kind"] for hazard in after["hazards"]]
-    assert after["parts"]["debug info"] > after["parts"]["device code sm_80"] - before["parts"]["device code sm_80"]
+    assert after["parts"]["device code sm_80"] == pytest.approx(before["parts"]["device code sm_80"], rel=0.03)
 
 
 def test_relocatable_ptx_is_cover_and_lto_ir_is_not(project, build):

@@ -10,6 +10,7 @@ from buildmatrix.execute.building.builder import Built
 from buildmatrix.execute.building.foresight import foreseen
 from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.sameness import Change
+from buildmatrix.execute.experiments.weighing import weigh_for_advice
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.timing.required_gpu import require_gpu
@@ -79,6 +80,7 @@ class Runner:
                 title = f"{self._title(key)} ({number} of {len(keys)})"
                 built = self._foreseen(key) or self._obtain(key, title)
                 built.record.runs_as = self._builds_that_run_alike(key, built)
+                weigh_for_advice(built, self.run.manifest, self._entries[key])
                 self._record(key, title, built)
 
     def require_gpu(self) -> None:
