@@ -60,17 +60,19 @@ def tests(session: nox.Session) -> None:
     if session.posargs:
         session.run("pytest", *session.posargs)
         return
-    # Docker's tests mostly wait for the disk, so they run beside the others, with a cache of their own.
+    # Docker's tests mostly wait for the disk. They and the untimed ones run beside the rest, with a cache of their own.
     env = {name: value for name, value in os.environ.items() if name != "BUILDMATRIX_TEST_CACHE"}
     env["PATH"] = os.pathsep.join([session.bin, env["PATH"]])
-    command = ["pytest", "-m", "docker", "-p", "no:cacheprovider"]
+    beside = "docker or untimed"
+    command = ["pytest", "-m", beside, "-p", "no:cacheprovider"]
     with tempfile.TemporaryFile("w+") as log:
         with subprocess.Popen(command, env=env, stdout=log, stderr=log) as docker_tests:
-            others = subprocess.run(["pytest", "-m", "not docker"], env=os.environ | {"PATH": env["PATH"]}, check=False)
+            rest = ["pytest", "-m", f"not ({beside})"]
+            others = subprocess.run(rest, env=os.environ | {"PATH": env["PATH"]}, check=False)
         log.seek(0)
         print(log.read())
     if others.returncode or docker_tests.returncode:
-        session.error("Tests failed. Those that need Docker are listed last.")
+        session.error("Tests failed. Those that ran beside the rest are listed last.")
 
 
 @nox.session

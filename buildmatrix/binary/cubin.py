@@ -42,7 +42,7 @@ _RELEASE = re.compile(rb"release (\d+\.\d+)")
 # Every cubin has a table of frames, so that is no sign of a flag.
 _DEBUG_SECTION = re.compile(r"(\.nv\.merc)?(\.rela?)?\.(nv_)?debug_(?!frame)")
 _BYTES_ABOUT_A_SECTION = 140
-_PRINTERS = ("vprintf", "__assertfail")
+_PRINTERS = {"vprintf", "__assertfail"}
 _SHARED_DATA = re.compile(r"\.nv\.(constant\d+|global\.init)")
 _SOURCE_PATH = re.compile(rb"[^\0]*/([^/\0]+\.(?:cuh?|h|hpp|hxx|inl|cc|cpp)\0*)")
 
@@ -89,7 +89,7 @@ class _Cubin:
             raise ValueError("not a 64-bit ELF image")
         self._data = data
         self._capability = capability
-        self._calls_only_print = True  # until a function is found that a kernel could call
+        self._callable: set[str] = set()  # the functions outside their own sections that its kernels could call
         self._view = memoryview(data)
         table, count, names = _SECTION_TABLE.unpack_from(data, _SECTION_TABLE_OFFSET)
         # Numbers that are too large for the header are kept in the first section.
@@ -141,14 +141,14 @@ class _Cubin:
             name, info, other, section, value, size = row
             kind = info & _SYMBOL_TYPE_MASK
             if kind == _FUNCTION and not section:
-                self._calls_only_print &= self._string(strings, name) in _PRINTERS
+                self._callable.add(self._string(strings, name))
             if not section or kind not in (_OBJECT, _FUNCTION):
                 continue
             symbol = self._string(strings, name)
             if kind == _FUNCTION and other & _IS_KERNEL:
                 kernel_symbols[index] = symbol
             elif kind == _FUNCTION and f".text.{symbol}" in self._named:
-                self._calls_only_print = False
+                self._callable.add(symbol)
                 shared_pieces.append(digest([self._content(f".text.{symbol}")]))
             elif section < len(self._names) and _SHARED_DATA.fullmatch(self._names[section]):
                 sections_with_objects.add(self._names[section])
@@ -174,7 +174,8 @@ class _Cubin:
         if stack == _UNBOUNDED_STACK:
             stack = attributes.get(_FRAME_SIZE, 0)
         instructions = self._slice(text.offset, text.size)
-        reading = read_instructions(instructions, self._capability, self._calls_only_print)
+        calls_only_print = bool(self._callable) and self._callable <= _PRINTERS
+        reading = read_instructions(instructions, self._capability, calls_only_print)
         return Kernel(
             code=digest([instructions, self._content(f".nv.constant2.{symbol}")]),
             data=shared_data,

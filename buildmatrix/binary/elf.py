@@ -25,6 +25,7 @@ _SYMBOL_KINDS = {"SHT_SYMTAB", "SHT_DYNSYM", "SHT_STRTAB", "SHT_HASH", "SHT_GNU_
 _DAMAGE = (ELFError, ConstructError, struct.error, zlib.error, ValueError, OverflowError, AssertionError, KeyError,
            IndexError, AttributeError, TypeError, ZeroDivisionError, RecursionError, OSError)  # fmt: skip
 _MAX_VERSIONS = 10_000  # a damaged version table can lead round in a circle
+_VERSIONS_WITHOUT_A_NUMBER = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 _FATBINS = (".nv_fatbin", "__nv_relfatbin")
 _DATA_SECTIONS = (".rodata", ".data")
 _MAX_COMMENT_BYTES = 1 << 16
@@ -121,8 +122,9 @@ def _read_origins_and_needs(file: IO[bytes], section: Any, binary: Binary) -> No
         binary.traits.private_symbols = sum(1 for info, _ in _SYMBOL.iter_unpack(table) if info in _LOCAL_DEFINITIONS)
     elif section["sh_type"] == "SHT_DYNAMIC":
         paths = [tag.runpath for tag in section.iter_tags("DT_RUNPATH")]
+        binary.needs.are_paths_inherited = not paths
         paths = paths or [tag.rpath for tag in section.iter_tags("DT_RPATH")]
-        binary.needs.search_paths = [folder for path in paths for folder in path.split(":") if path]
+        binary.needs.search_paths = [folder for path in paths for folder in path.split(":") if folder]
         binary.needs.libraries = sorted({tag.needed for tag in section.iter_tags("DT_NEEDED")})
     elif section["sh_type"] == "SHT_GNU_verneed":
         remaining = _MAX_VERSIONS
@@ -131,6 +133,7 @@ def _read_origins_and_needs(file: IO[bytes], section: Any, binary: Binary) -> No
                 remaining -= 1
                 if remaining < 0:
                     raise ValueError("its version table does not end")
-                if match := re.fullmatch(r"(GLIBC|GLIBCXX|CXXABI)_(\d+(?:\.\d+)*)", version.name):
+                name = _VERSIONS_WITHOUT_A_NUMBER.get(version.name, version.name)
+                if match := re.fullmatch(r"(GLIBC|GLIBCXX|CXXABI)_(\d+(?:\.\d+)*)", name):
                     known = binary.needs.versions.get(match[1], "0")
                     binary.needs.versions[match[1]] = max(known, match[2], key=version_key)

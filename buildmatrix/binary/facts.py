@@ -108,6 +108,7 @@ class Needs:
     cuda: str | None = None  # the toolkit whose PTX it holds
     toolkit: str | None = None  # the one that made its machine code
     search_paths: list[str] = field(default_factory=list)  # its RUNPATH or RPATH
+    are_paths_inherited: bool = False  # by the libraries that it loads, as an RPATH is
 
 
 @dataclass

@@ -37,15 +37,15 @@ class _Kind(IntEnum):
     VECTOR_STORE = 5
     LOCAL_MEMORY = 6
     OTHER_WORK = 7  # what shows outside the kernel: memory, textures, or the passing of time
-    CALL = 8  # of a function in another section
+    CALL = 8
     TRAP = 9
     EXIT = 10
 
 
 _MEMORY_OPCODES = range(0x160, _OPCODES)
 _OPCODES_OF_KINDS = {
-    # LDC, CCTL, MEMBAR, ERRBAR, LDCU, R2UR and S2UR lie among the memory instructions, and do no work.
-    _Kind.ARITHMETIC: (0x182, 0x18F, 0x192, 0x1AB, 0x1AC, 0x1C2, 0x1C3),
+    # LDC, MEMBAR, ERRBAR, LDCU, R2UR and S2UR lie among the memory instructions, and do no work.
+    _Kind.ARITHMETIC: (0x182, 0x192, 0x1AB, 0x1AC, 0x1C2, 0x1C3),
     _Kind.FP64: (0x28, 0x29, 0x2A, 0x2B),  # DMUL, DADD, DSETP, DFMA
     # IMMA, HMMA, BMMA, DMMA, QMMA, OMMA, UTC*MMA, HGMMA, IGMMA, BGMMA, QGMMA
     _Kind.TENSOR_CORE: (0x37, 0x3C, 0x3D, 0x3F, 0x7A, 0x7F, 0x1EA, 0x1F0, 0x1F1, 0x1F2, 0x1F3),
@@ -54,7 +54,7 @@ _OPCODES_OF_KINDS = {
     _Kind.VECTOR_STORE: (0x17F,),
     _Kind.LOCAL_MEMORY: (0x183, 0x187),  # LDL, STL
     _Kind.OTHER_WORK: (0x15D,),  # NANOSLEEP
-    _Kind.CALL: (0x143,),
+    _Kind.CALL: (0x143, 0x144),
     _Kind.TRAP: (0x15C,),
     _Kind.EXIT: (0x14D,),
 }
@@ -71,7 +71,7 @@ class Reading(NamedTuple):
 
 
 def read_instructions(text: memoryview, capability: int, calls_only_print: bool) -> Reading:
-    """Return what a kernel's code shows. `calls_only_print`: it can call nothing but printf and assert's handler."""
+    """Return what a kernel's code shows. `calls_only_print`: its file calls printf or assert, and nothing else."""
     if capability not in _KNOWN_CAPABILITIES or len(text) % _INSTRUCTION_BYTES:
         is_older = capability < _KNOWN_CAPABILITIES.start
         return Reading(len(text) <= _EMPTY_KERNEL_BEFORE_VOLTA if is_older else None, None)

@@ -71,6 +71,13 @@ def demangle(symbol: str) -> str:
         return symbol
 
 
+@lru_cache(maxsize=1 << 16)
+def function_of(symbol: str) -> str:
+    """Return a kernel's function with its namespaces, and without template arguments or parameters."""
+    name = demangle(symbol).removeprefix("void ").replace("(anonymous namespace)::", "")
+    return name.partition("(")[0].partition("<")[0]
+
+
 def brief(name: str, width: int = 90) -> str:
     """Return a readable name of at most `width` characters. Template arguments are folded, innermost first."""
     name = demangle(name).removeprefix("void ").replace("(anonymous namespace)::", "")

@@ -10,7 +10,7 @@ from buildmatrix.binary.names import may_be_unstable, stable_name
 # A module may be hundreds of megabytes. So each pattern that is run over all of it starts with plain text, which `re`
 # finds many times faster than a choice or a look behind.
 _COMMENT = re.compile(r"//.*")
-_LINE_INFO = re.compile(r"\.(?:loc|file)\b(?<![^\s]\.loc)(?<![^\s]\.file).*")
+_LINE_INFO = re.compile(r"\.(?:loc|file)\b(?<![^\s]\.loc)(?<![^\s]\.file).*\n?")
 _VERSION = re.compile(r"^[ \t]*\.version\b.*", re.MULTILINE)
 _DEBUG_LABEL = re.compile(r"\n\$L__(?:tmp|func_begin|func_end)\d+:")
 _DEBUG_SECTION = re.compile(r"\.section\s+\.debug")

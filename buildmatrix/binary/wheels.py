@@ -78,7 +78,8 @@ def read_wheel(file: IO[bytes], wheel: Binary, kernels: bool) -> None:
     absorb_all(wheel, wheel.files)
     wheel.native_files = {member.name: member.size for member in wheel.files if not member.is_loose}
     carried = {PurePosixPath(name).name for name in wheel.packed_sizes}
-    needed = carried.intersection(wheel.needs.libraries)
+    stems = {name.partition(".so")[0] for name in carried}
+    needed = {library for library in wheel.needs.libraries if library.partition(".so")[0] in stems}
     wheel.needs.libraries = [library for library in wheel.needs.libraries if library not in carried]
     try:
         with zipfile.ZipFile(file) as archive:

@@ -73,9 +73,9 @@ def _given_up(option: Option) -> list[str]:
     ]
     items += [f"{gpu}'s own code, for {target}" for gpu, target in archs.sharing.items()]
     items += ["older drivers"] if option.needs_newer_driver else []
-    items += ["time to compress and unpack"] if option.packing.compress else []
-    items += ["GPUs that are yet to come"] if option.drops_forward_ptx else []
-    items += ["names and lines in debuggers and profilers"] if option.packing.strip else []
+    items += ["some build time"] if option.packing.compress else []
+    items += ["PTX for future GPUs"] if option.drops_forward_ptx else []
+    items += ["symbols for debugging"] if option.packing.strip else []
     return items
 
 

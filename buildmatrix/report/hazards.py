@@ -150,7 +150,7 @@ def _figures(harm: Harm) -> tuple[object, ...]:
 def _what_it_does(kind: HazardKind, harm: Harm, gpus: str) -> str:
     match kind:
         case HazardKind.STUB:
-            code_of = f"its code for {harm.head.target} only returns or traps"
+            code_of = f"its code for {harm.head.target} only returns, prints or traps"
             return f"{'no longer does any' if harm.base else 'does no'} work on {gpus}: {code_of}"
         case HazardKind.LAUNCH_LIMIT:
             cannot = "can no longer" if harm.base else "cannot"
@@ -183,6 +183,8 @@ def _about_files(group: list[Hazard]) -> str:
     files = _files(group) if _has(group) == "has" else f"each of {_files(group)}"
     subjects = listing([code(subject) for subject in first.subjects])
     match first.kind:
+        case HazardKind.MISSING_LIBRARY if first.before:
+            return f"{files} has no path to {subjects} of its own wheel, so it does not load"
         case HazardKind.MISSING_LIBRARY:
             path = code(first.cause) if first.cause else "a path outside the wheel"
             return f"{files} finds {subjects} only through {path}, so the wheel loads only where it was built"

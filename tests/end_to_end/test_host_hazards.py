@@ -7,6 +7,8 @@ import zipfile
 import pytest
 from projects import HOST_COMMAND, KERNEL, in_process
 
+pytestmark = pytest.mark.untimed
+
 SOURCE = """
 #include <xmmintrin.h>
 extern "C" __attribute__((visibility("default"))) void flush() { _mm_setcsr(_mm_getcsr() | 0x8040); }
@@ -98,16 +100,20 @@ def test_a_wheel_that_needs_more_than_its_tag_fails(library, wheel):
 
 
 def test_a_wheel_that_reaches_outside_itself_fails(library, wheel):
-    helper = library("-Wl,-soname,libhelper.so", name="libhelper.so")
+    helper = library("-Wl,-soname,libcuda_helper.so", name="libcuda_helper.so")
 
     def linked(path):
         return library("-Wl,--no-as-needed", helper, f"-Wl,-rpath,{path}")
 
-    base = wheel({"a.so": linked("$ORIGIN"), "libhelper.so": helper})
-    outside = {"a.so": linked(helper.parent), "libhelper.so": helper}
+    base = wheel({"a.so": linked("$ORIGIN"), "libcuda_helper.so": helper})
+    outside = {"a.so": linked(helper.parent), "libcuda_helper.so": helper}
     result = compared(base, wheel(outside))
     assert (result.code, kinds(result)) == (1, ["missing_library", "rpath"])
-    assert kinds(compared(base, wheel(outside | {"__init__.py": "ctypes.CDLL(here / 'libhelper.so')"}))) == ["rpath"]
+    assert kinds(compared(base, wheel(outside | {"__init__.py": "ctypes.CDLL(here / 'libcuda_helper.so')"}))) == [
+        "rpath"
+    ]
+    for path in ("$ORIGIN/lib", "$ORIGIN/../../build"):
+        assert kinds(compared(base, wheel({"a.so": linked(path), "libcuda_helper.so": helper}))) == ["missing_library"]
 
 
 PACK = """

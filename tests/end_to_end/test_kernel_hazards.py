@@ -14,6 +14,8 @@ from buildmatrix.binary import occupancy
 from buildmatrix.binary.files import read_binary
 from buildmatrix.matrix.archs import gencode_flags, parse_archs
 
+pytestmark = pytest.mark.untimed
+
 GUARDED = """
 __global__ void fast(float* x) {
 #if __CUDA_ARCH__ >= FIRST
@@ -131,6 +133,8 @@ def test_work_is_told_from_giving_up(build, options):
     __global__ void calls(float* x) { helper(x); }
     __global__ void waits(long cycles) { for (long start = clock64(); clock64() - start < cycles;) {} }
     __global__ void checks(int* x) { assert(*x); }
+    __global__ void fetches(int* x) { asm volatile("prefetch.global.L2 [%0];" :: "l"(x)); }
+    __global__ void points(void (*f)()) { f(); }
     __global__ void counts(int* x) { atomicAdd(x, 1); }
     }
     """

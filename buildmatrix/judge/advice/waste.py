@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from buildmatrix.binary.facts import Binary
-from buildmatrix.binary.names import demangle
+from buildmatrix.binary.names import function_of
 
 
 class Duplicate(NamedTuple):
@@ -42,9 +42,7 @@ def families_in(binary: Binary) -> list[Family]:
         sizes[name] += copies * size
     members = defaultdict(list)
     for name in sizes:
-        function = demangle(name).removeprefix("void ").replace("(anonymous namespace)::", "").partition("(")[0]
-        if "<" in function:
-            members[function.partition("<")[0]].append(sizes[name])
+        members[function_of(name)].append(sizes[name])
     families = [Family(name, len(each), round(sum(each))) for name, each in members.items() if len(each) > 1]
     return sorted(families, key=lambda family: -family.bytes)
 

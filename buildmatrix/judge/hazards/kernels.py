@@ -1,10 +1,12 @@
 """The harm in the kernels that one GPU would run."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 from buildmatrix.binary.coverage import Running
 from buildmatrix.binary.facts import Instructions
+from buildmatrix.binary.names import function_of
 from buildmatrix.binary.occupancy import MOST_THREADS, MULTIPROCESSORS, demand_of, largest_block, resident_warps
 from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.judge.hazards.hazard import Harm
@@ -35,8 +37,9 @@ def harms_between(base: dict[str, Running], head: dict[str, Running], capability
     old_stacks = [old.kernel.stack or 0 for name, old in base.items() if name not in head]
     had_machine_code = not base or any(not old.target.is_ptx for old in base.values())
     tolerated = max(old_stacks, default=0)
+    renamed = _renamed(base, head)
     for name, new in head.items():
-        old = base.get(name)
+        old = base.get(name) or renamed.get(name)
         if old is None:
             if had_machine_code and (stack := new.kernel.stack or 0) > tolerated and not new.kernel.is_stub:
                 yield HazardKind.SPILL, Harm(name, None, new, 0, stack, stack / 2)
@@ -46,6 +49,28 @@ def harms_between(base: dict[str, Running], head: dict[str, Running], capability
         elif old.kernel != new.kernel and not old.kernel.is_stub:  # real code takes more than a stub, and is no harm
             yield from _resources(name, old, new, capability)
             yield from _instructions(name, old, new)
+
+
+def _renamed(base: dict[str, Running], head: dict[str, Running]) -> dict[str, Running]:
+    """Return the old code of each kernel that got other parameters or another namespace, or became a template.
+
+    It takes a function's name that only one kernel had. Of several new instances, it matters only if all are stubs.
+    """
+    gone, added = base.keys() - head.keys(), head.keys() - base.keys()
+    if not (gone and added):
+        return {}
+    old: dict[str, list[str]] = defaultdict(list)
+    new: dict[str, list[str]] = defaultdict(list)
+    for names, by_function in ((base, old), (added, new)):
+        for name in names:
+            by_function[function_of(name).rpartition("::")[2]].append(name)
+    return {
+        name: base[old[function][0]]
+        for function, names in new.items()
+        if len(old[function]) == 1 and old[function][0] in gone
+        if len(names) == 1 or all(head[name].kernel.is_stub for name in names)
+        for name in names
+    }
 
 
 def _resources(name: str, old: Running, new: Running, capability: int) -> Found:

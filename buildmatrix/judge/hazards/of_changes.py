@@ -14,6 +14,7 @@ from buildmatrix.judge.flags import FlagChange
 from buildmatrix.judge.hazards.hazard import Hazard
 from buildmatrix.judge.hazards.kernels import harms_between
 from buildmatrix.judge.hazards.of_files import gathered, host_hazards
+from buildmatrix.judge.hazards.wheels import out_of_reach
 from buildmatrix.matrix.gpus import capability_of
 from buildmatrix.results.records import Build
 
@@ -45,6 +46,8 @@ def new_hazards(base: Build, head: Build, gpus: list[str], flags: list[FlagChang
         return []
     files = paired_files(base.binary.each_file, head.binary.each_file)
     found = [*_on_the_host(base, head, files), *_new_libraries(base, head, files), *_stray_exports(files, flags)]
+    told = {hazard.file for hazard in found if hazard.kind is HazardKind.MISSING_LIBRARY}
+    found += [hazard for hazard in _newly_out_of_reach(base, head, files) if hazard.file not in told]
     for gpu in gpus or gpus_to_watch([base.binary, head.binary]):
         found += _on_a_gpu(base.binary, head.binary, gpu)
     for hazard in found:
@@ -94,6 +97,19 @@ def _on_the_host(base: Build, head: Build, files: list[FilePair]) -> Iterator[Ha
             old = next((each for each in known.values() if each.kind is hazard.kind), None)
         if old is None or _has_grown(old, hazard):
             yield hazard
+
+
+def _newly_out_of_reach(base: Build, head: Build, files: list[FilePair]) -> Iterator[Hazard]:
+    """Yield each file that newly fails to find a library of its own wheel. A new file counts if another needs it."""
+    old, new = (
+        {file.name: out_of_reach(wheel, file) for wheel in build.artifacts for file in wheel.files}
+        for build in (base, head)
+    )
+    needed = {name for file in head.binary.files for name in file.needs.libraries}
+    for partner, file in files:
+        used_to_load = old.get(partner.name) == [] if partner else PurePosixPath(file.name).name in needed
+        if used_to_load and (lost := new.get(file.name)):
+            yield Hazard(HazardKind.MISSING_LIBRARY, file.name, subjects=lost, before="found")
 
 
 def _has_grown(old: Hazard, new: Hazard) -> bool:

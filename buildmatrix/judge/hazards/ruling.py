@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from buildmatrix.binary.names import demangle
+from buildmatrix.binary.names import function_of
 from buildmatrix.hazard_kinds import ALWAYS_FAILING, NEEDING_MACHINE_CODE, HazardKind
 from buildmatrix.judge.budgets import name_matches
 from buildmatrix.judge.delta import Basis, Delta, Reason, Verdict
@@ -32,8 +32,7 @@ def waives(pattern: str, hazard: Hazard, variant: str) -> bool:
     names = (hazard.file, PurePosixPath(hazard.file).name, variant) if wanted != pattern else ()
     if any(name_matches(name, wanted) for name in names):
         return True
-    functions = (demangle(harm.name).removeprefix("void ").partition("(")[0].partition("<")[0] for harm in hazard.harms)
-    return bool(hazard.harms) and all(name_matches(function, wanted) for function in functions)
+    return bool(hazard.harms) and all(name_matches(function_of(harm.name), wanted) for harm in hazard.harms)
 
 
 def searches(base: Build | None, head: Build | None, manifest: Manifest, variant: str) -> Iterator[Delta]:

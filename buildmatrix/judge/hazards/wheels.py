@@ -16,8 +16,9 @@ from buildmatrix.judge.hazards.hazard import Hazard
 _MANYLINUX = re.compile(r"(manylinux(?:_(\d+)_(\d+)|\d+))_(\w+)")
 # What is loaded before any extension of torch's, or comes with Python, the driver or a CUDA runtime.
 _FROM_ELSEWHERE = re.compile(
-    r"ld-linux|lib(c10|torch|shm|caffe2|python|gomp|iomp|cu(da|blas|dnn|fft|file|pti|rand|solver|sparse|tensor)"
-    r"|nccl|npp|nv(rtc|Jit|Tools|jpeg|shmem|idia|cuvid))"
+    r"ld-linux|lib(c10(_cuda|_hip|_xpu)?|torch(_(cpu|cuda|hip|xpu|python|nvshmem|global_deps))?|shm|caffe2_nvrtc"
+    r"|python3[.\dt]*|gomp|iomp5|cuda|cudart|cublas(Lt)?|cudnn\w*|cufftw?|cufile|cupti|curand|cusolver(Mg)?"
+    r"|cusparse(Lt)?|cutensor(Mg)?|nccl|npp[a-z]+|nvrtc|nvJitLink|nvToolsExt|nvjpeg|nvshmem_host|nvidia-ml|nvcuvid)\.so"
 )
 _SYSTEM_FOLDER = re.compile(r"/(usr/)?lib(64)?(/[\w-]+-linux-gnu)?/?$")
 # A folder of another package's, which is imported first, or one where a vendor's toolkit is installed on any machine.
@@ -30,13 +31,29 @@ def outside_paths(file: Binary) -> list[str]:
     return [path for path in file.needs.search_paths if not (_ORIGIN.match(path) or _SYSTEM_FOLDER.match(path))]
 
 
+def _leaves_the_wheel(file: Binary, path: str) -> bool:
+    """Return whether a path from $ORIGIN leads out of the installed packages, and not to their prefix's `lib`."""
+    parts = posixpath.normpath(_from_the_top(file, path)).split("/")
+    return bool(_ORIGIN.match(path)) and parts[0] == ".." and not set(parts) <= {"..", "lib", "lib64"}
+
+
+def _from_the_top(file: Binary, path: str) -> str:
+    return _ORIGIN.sub(lambda _: posixpath.dirname(file.name) or ".", path)
+
+
+def out_of_reach(wheel: Binary, file: Binary) -> list[str]:
+    """Return the libraries that a wheel carries for one of its files, and that nothing leads the file to."""
+    stems = {PurePosixPath(name).name.partition(".so")[0] for name in wheel.native_files or ()}
+    return [name for name in file.needs.libraries if name.partition(".so")[0] in stems and _lacks(wheel, file, name)]
+
+
 def wheel_hazards(wheel: Binary, found_only_here: dict[str, list[str]]) -> Iterator[Hazard]:
     """Yield a wheel's hazards. `found_only_here` has the libraries that each file took from the build's folder."""
     for file in wheel.files:
         paths = [path for path in outside_paths(file) if not _NOT_THE_BUILDS.search(path)]
-        lacking = [
-            name for name in file.needs.libraries if name.startswith("/") or (paths and _lacks(wheel, file, name))
-        ]
+        paths += [path for path in file.needs.search_paths if _leaves_the_wheel(file, path)]
+        by_path = [name for name in file.needs.libraries if "/" in name and not _ORIGIN.match(name)]
+        lacking = [*by_path, *(name for name in file.needs.libraries if paths and _lacks(wheel, file, name))]
         if lacking := sorted({*lacking, *found_only_here.get(file.name, [])}):
             yield Hazard(HazardKind.MISSING_LIBRARY, file.name, subjects=lacking, cause=next(iter(paths), None))
         for tag in wheel.platform_tags:
@@ -50,14 +67,13 @@ def _lacks(wheel: Binary, file: Binary, library: str) -> bool:
     if library in _policies()[-1]["lib_whitelist"] or _FROM_ELSEWHERE.match(library):
         return False
     # A library that another has loaded already is found by its name alone.
-    finders = [
-        other for other in wheel.files if other is file or PurePosixPath(file.name).name in other.needs.libraries
-    ]
+    loaders = [other for other in wheel.files if PurePosixPath(file.name).name in other.needs.libraries]
+    finders = [file, *(f for f in loaders if f.needs.are_paths_inherited or library in f.needs.libraries)]
     return library not in wheel.named_in_python and not any(_finds(wheel, finder, library) for finder in finders)
 
 
 def _finds(wheel: Binary, file: Binary, library: str) -> bool:
-    folders = [_ORIGIN.sub(posixpath.dirname(file.name) or ".", path) for path in file.needs.search_paths]
+    folders = [_from_the_top(file, path) for path in file.needs.search_paths]
     return any(posixpath.normpath(f"{folder}/{library}") in wheel.packed_sizes for folder in folders)
 
 

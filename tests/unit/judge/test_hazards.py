@@ -54,6 +54,20 @@ def test_what_waives_a_stub(pattern, verdict):
     assert judged(old, new, accepted=[pattern]) == (["stub"], verdict)
 
 
+@pytest.mark.parametrize(
+    ("new", "kinds"),
+    [
+        ({"_Z3mixPfl": True}, ["stub"]),
+        ({"_ZN3ops3mixEPf": True}, ["stub"]),
+        ({"_Z3mixILi80EEvPf": False, "_Z3mixILi90EEvPf": True}, []),
+        ({"_Z5otherPf": True}, []),
+    ],
+)
+def test_a_kernel_is_followed_through_a_new_signature(new, kinds):
+    head = {name: kernel(is_stub=is_stub) for name, is_stub in new.items()}
+    assert judged([library({"_Z3mixPf": kernel()})], [library(head)])[0] == kinds
+
+
 def test_a_kernel_is_followed_into_another_file():
     old = [library({"a": kernel(), "b": kernel()}), library({"c": kernel()}, name="other.so")]
     new = [library({"a": kernel()}), library({"b": kernel(is_stub=True), "c": kernel()}, name="other.so")]
