@@ -29,6 +29,7 @@ _ZSTD_LEVEL_BY_DEFAULT = 5
 _LZ4_LEVEL_OF_SPEED = 2
 _ALIGNMENT = 8
 _LARGEST_PIECE = 4 << 20  # of one image that is compressed, when sampling
+_FEWEST_DRAWS = 3
 _MOST_THREADS = 8
 
 
@@ -52,6 +53,16 @@ class _Code(NamedTuple):
     content: IO[bytes]
     spans: list[Span]
     is_deflated: bool
+
+
+class _Read(NamedTuple):
+    """An image, or the same share of each of its forms."""
+
+    image: fatbin.Image
+    header: bytes
+    stored: bytes
+    content: bytes
+    bare: bytes  # without line tables
 
 
 class Repacked:
@@ -88,8 +99,8 @@ class Repacked:
         images = [span.image for span in code.spans if span.image and span.target]
         is_sampled = self.weights.sampled_share < 1
         chosen = _sample(images, self.weights.sampled_share) if is_sampled else {image: image.size for image in images}
-        read = [_read(code.content, image) for image in chosen]
-        forms = list(threads.map(lambda each: _forms_of(each, self._has_line_info, is_sampled), read))
+        read = [_read(code.content, image, self._has_line_info, may_cut=is_sampled) for image in chosen]
+        forms = list(threads.map(_forms_of, read))
         if not is_sampled:
             self._whole.append((code.is_deflated, [(str(i.target), f) for i, f in zip(chosen, forms, strict=True)]))
         weigh: Callable[[bytes], int] = _deflated if code.is_deflated else len
@@ -126,17 +137,17 @@ def _code_in(path: Path) -> Iterator[Iterator[_Code]]:
 
 
 def _sample(images: list[fatbin.Image], share: float) -> dict[fatbin.Image, float]:
-    """Return some images of each target, with the bytes that each stands for. One is drawn from each equal stretch."""
-    by_target = defaultdict(list)
+    """Return some images of each target and form, with the bytes that each stands for: one from each equal stretch."""
+    alike = defaultdict(list)
     for image in images:
-        by_target[image.target].append(image)
+        alike[image.target, image.is_compressed].append(image)
     chosen: dict[fatbin.Image, float] = defaultdict(float)
-    for own in by_target.values():
+    for own in alike.values():
         own.sort(key=lambda image: image.size)
         on_disk = sum(image.size for image in own)
         unpacked = [max(image.unpacked_size, image.size) for image in own]
         usual_cost = sum(min(size, _LARGEST_PIECE) * image.size for size, image in zip(unpacked, own, strict=True))
-        draws = max(1, round(share * sum(unpacked) * on_disk / usual_cost))
+        draws = max(_FEWEST_DRAWS, round(share * sum(unpacked) * on_disk / usual_cost))
         stretch = on_disk / draws
         reached, next_draw = 0, stretch / 2
         for image in own:
@@ -147,18 +158,18 @@ def _sample(images: list[fatbin.Image], share: float) -> dict[fatbin.Image, floa
     return chosen
 
 
-def _read(file: IO[bytes], image: fatbin.Image) -> tuple[fatbin.Image, bytes, bytes]:
-    """Return an image, its bytes as they are stored, and its content."""
-    return image, fatbin.read_exactly(file, image.offset, image.size), fatbin.unpack(file, image)
-
-
-def _forms_of(read: tuple[fatbin.Image, bytes, bytes], has_line_info: bool, may_cut: bool) -> Forms:
-    image, stored, content = read
+def _read(file: IO[bytes], image: fatbin.Image, has_line_info: bool, may_cut: bool) -> _Read:
+    stored, content = fatbin.read_exactly(file, image.offset, image.size), fatbin.unpack(file, image)
     bare = _without_line_info(image, content) if has_line_info else content
     header = stored[: image.header_size]
     if may_cut and len(content) > _LARGEST_PIECE:
         share = _LARGEST_PIECE / len(content)
         stored, content, bare = (_part_of(whole, share) for whole in (stored, content, bare))
+    return _Read(image, header, stored, content, content if bare == content else bare)
+
+
+def _forms_of(read: _Read) -> Forms:
+    image, header, stored, content, bare = read
     forms = {Packing(): stored}
     for mode, compress in _COMPRESSORS.items():
         forms[Packing(mode)] = _padded(header + min(compress(content), content, key=len))

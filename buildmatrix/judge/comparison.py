@@ -117,12 +117,7 @@ def _of_builds(run: Run, index: CellIndex) -> Comparison:
     pairs = [compare_builds(run, benchmarks, outcomes[base], outcomes[head]) for base, head in run.manifest.pairs]
     failures = [outcome for outcome in outcomes.values() if outcome.has_failed and outcome.entry.side == "head"]
     comparison = Comparison(run, index, outcomes, pairs, failures=failures, warnings=condition_warnings(run))
-    compared = {head for _base, head in run.manifest.pairs}
-    for key, outcome in outcomes.items():
-        if outcome.entry.side == "head" and key not in compared and outcome.good_build:
-            # With no base, all is new. Only what makes the build useless elsewhere is worth saying.
-            fatal = [hazard for hazard in host_hazards(outcome.good_build) if hazard.kind in ALWAYS_FAILING]
-            comparison.own_hazards[key] = ruled(fatal, run.manifest, outcome.entry.id)
+    comparison.own_hazards = _hazards_without_a_base(run, outcomes)
     if apart := [pair for pair in pairs if pair.was_built_apart]:
         comparison.warnings.append(
             f"{len(apart)} of {len(pairs)} pairs were built on different machines, "
@@ -132,6 +127,19 @@ def _of_builds(run: Run, index: CellIndex) -> Comparison:
         _excuse_old_faults(comparison)
     _warn_of_untimed_builds(comparison)
     return comparison
+
+
+def _hazards_without_a_base(run: Run, outcomes: dict[str, Outcome]) -> dict[str, list[Hazard]]:
+    """Return, for a baseline or a new variant, what makes its build useless elsewhere, unless a base has that too."""
+    compared = {head for _base, head in run.manifest.pairs}
+    built = {key: build for key, outcome in outcomes.items() if (build := outcome.good_build)}
+    bases = [build for key, build in built.items() if outcomes[key].entry.side == "base"]
+    alone = [key for key in built if outcomes[key].entry.side == "head" and key not in compared]
+    kinds = set(ALWAYS_FAILING) - {hazard.kind for build in (bases if alone else []) for hazard in host_hazards(build)}
+    return {
+        key: ruled([h for h in host_hazards(built[key]) if h.kind in kinds], run.manifest, outcomes[key].entry.id)
+        for key in alone
+    }
 
 
 def _of_results(run: Run, index: CellIndex) -> Comparison:

@@ -85,8 +85,7 @@ def advice_sentence(advice: Advice) -> str:
         return f"It has no working code for {listing(advice.unserved)}, so build for that once, and ask again."
     first = advice.options[0]
     size = f"about {strong(format_bytes(first.size))}"
-    cost = f"gives up {listing(given_up)}" if (given_up := _given_up(first)) else "takes nothing from"
-    cost += "" if given_up else f" {listing(advice.gpus, 6)}"
+    cost = f"gives up {listing(_given_up(first), 6) or 'nothing that a listed GPU uses'}"
     if not first.fits:
         return f"Nothing fits: the closest is to {_changes(advice, first)}, which makes {size} and {cost}."
     start = "To fit, " if advice.max_size is not None and advice.binary.size > advice.max_size else "The advice: "
@@ -124,6 +123,8 @@ def _compiler_seconds(answer: Answer, option: Option) -> float | None:
 
 def _notes(answer: Answer) -> Iterator[str]:
     advice = answer.advice
+    if not advice.binary.kernels_by_targets:
+        yield "It has no kernels, so no GPU runs any of it, and there are no targets to choose among."
     if answer.variant:
         yield f"It starts from the variant {code(answer.variant)}, which has the most targets."
     if advice.sampled_share < 1:
