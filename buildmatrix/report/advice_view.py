@@ -82,7 +82,8 @@ def _given_up(option: Option) -> list[str]:
 def advice_sentence(advice: Advice) -> str:
     """Return the first option in one sentence."""
     if advice.unserved:
-        return f"It has no working code for {listing(advice.unserved)}, so build for that once, and ask again."
+        gpus = listing(advice.unserved)
+        return f"For {gpus} it has no code, or stubs in place of some kernels, so build for that once, and ask again."
     first = advice.options[0]
     size = f"about {strong(format_bytes(first.size))}"
     cost = f"gives up {listing(_given_up(first), 6) or 'nothing that a listed GPU uses'}"
@@ -97,15 +98,17 @@ def _lines(advice: Advice, option: Option) -> dict[str, str]:
     targets, nvcc = option.archs.targets, _nvcc_flags(advice, option)
     link = ["-s"] if option.packing.strip else []
     setup, cmake, recipe = [], [], []
-    if _torch_can_say(targets):
+    is_for_torch = _torch_can_say(targets) and not any(target.suffix == "f" for target in targets)
+    if is_for_torch:
         setup.append(f'os.environ["TORCH_CUDA_ARCH_LIST"] = "{torch_list(targets)}"')
-    if own := [*([] if _torch_can_say(targets) else gencode_flags(targets)), *nvcc]:
+    if own := [*([] if is_for_torch else gencode_flags(targets)), *nvcc]:
         setup.append(f'extra_compile_args["nvcc"] += {json.dumps(own)}')
+    is_for_cmake = not any(target.suffix for target in targets)  # only its newest versions know the suffixes
     if targets:
-        cmake.append(f'set(CMAKE_CUDA_ARCHITECTURES "{cmake_list(targets)}")')
+        cmake.append(f'set(CMAKE_CUDA_ARCHITECTURES "{cmake_list(targets) if is_for_cmake else "OFF"}")')
         recipe += ["[matrix]", f'archs = "{_spelled(targets)}"']
-    if nvcc:
-        cmake.append(f'string(APPEND CMAKE_CUDA_FLAGS " {" ".join(nvcc)}")')
+    if own := [*([] if is_for_cmake else gencode_flags(targets)), *nvcc]:
+        cmake.append(f'string(APPEND CMAKE_CUDA_FLAGS " {" ".join(own)}")')
     if link:
         setup.append('extra_link_args += ["-s"]')
         cmake.append("add_link_options(-s)")
@@ -127,6 +130,8 @@ def _notes(answer: Answer) -> Iterator[str]:
         yield "It has no kernels, so no GPU runs any of it, and there are no targets to choose among."
     if answer.variant:
         yield f"It starts from the variant {code(answer.variant)}, which has the most targets."
+    if advice.has_several_lists:
+        yield "Its libraries have different lists. The sizes hold if each keeps only its own targets of an option's."
     if advice.sampled_share < 1:
         yield f"Compression was tried on a sample: {format_percent(round(advice.sampled_share, 3))} of the device code."
     if not advice.knows_packings:

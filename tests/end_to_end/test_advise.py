@@ -107,6 +107,17 @@ def test_no_option_leaves_a_stub_and_a_lost_path_is_said(build):
     assert (unserved.code, unserved.json["options"], "V100" in unserved.json["advice"]) == (1, [], True)
 
 
+def test_targets_of_a_few_files_do_not_become_the_list(nvcc, build, tmp_path):
+    hopper = nvcc(tmp_path, {"hopper.cu": SOURCES["one.cu"]}, "-gencode=arch=compute_90a,code=sm_90a", output="h.o")
+    file = build("7.5;8.0;9.0+PTX", hopper, sources={"k.cu": "__global__ void plain(int* x) { *x = 1; }"})
+    assert advised(file, "A100,H100").json["options"][0]["archs"] == "8.0;9.0+PTX"
+
+
+def test_ptx_is_not_moved_to_a_target_that_takes_other_paths(build):
+    file = build("8.0;9.0+PTX", sources={"k.cu": GUARDED})
+    assert {option["archs"] for option in advised(file, "A100").json["options"]} == {"8.0"}
+
+
 def test_a_run_past_its_limit_is_advised_and_its_folder_can_be_asked(project):
     tables = f'[matrix]\narchs = "{WIDE}"\n[gate]\ngpus = ["A100"]\nmax_size = "70 kB"'
     result = project.write({"kernel.cu": SOURCES["one.cu"]}).recipe(CUDA_COMMAND, tables)("run")

@@ -12,6 +12,7 @@ from buildmatrix.matrix.archs import Target, Targets, in_order, target_named
 from buildmatrix.matrix.gpus import capability_of, chosen_target, runs_on
 
 _TELLING_PATHS = ("tensor_core", "async_copy")
+_LIKE_IN_SIZE = 1.25  # the most that the same source differs between two generations' machine code, as a rule
 
 
 @dataclass
@@ -44,56 +45,72 @@ class Lists:
             for targets, names in file.kernels_by_targets.items()
         ]
         self._present = {target for _, targets, _ in self._groups for target in targets}
-        self.current = self._main_targets()
-        # A project builds these for a few files, as with sm_90a. They stay for as long as a listed GPU loads them.
-        self._special = {
-            target
-            for _, targets, _ in self._groups
-            for capability in self._gpus.values()
-            if (target := chosen_target(targets, capability)) and target not in self.current
-        }
+        self.current = tuple(sorted({t for file in self._files for t in _main_targets(file)} or self._present))
+        self._special = self._present - set(self.current)  # a project builds these for a few files, as with sm_90a
+        self._lists_in_use = {tuple(t for t in had if t in self.current) for _, had, _ in self._groups}
+        self._can_move_ptx_to = cache(self._is_like_the_ptx)
         self._losses = cache(self._losses_of)
 
-    def _main_targets(self) -> Targets:
-        """Return the list that the build was given: the targets that at least half of a file's kernels have."""
-        found: set[Target] = set()
-        for file in self._files:
-            counts: Counter[str] = Counter()
-            for targets, names in file.kernels_by_targets.items():
-                counts.update(dict.fromkeys(targets.split(), len(names)))
-            total = sum(map(len, file.kernels_by_targets.values()))
-            found.update(target_named(name) for name, count in counts.items() if 2 * count >= total)
-        return tuple(sorted(found or self._present))
+    @property
+    def differ_by_file(self) -> bool:
+        """Return whether the libraries were built for different lists."""
+        return len({frozenset(_main_targets(file)) for file in self._files}) > 1
 
-    def harmless(self) -> Iterator[ArchList]:
-        """Yield each list that leaves no listed GPU a stub or a missing kernel where it has a real one today."""
-        for targets in dict.fromkeys([*self._candidates(), self.current]):
-            if found := self._judged(targets):
-                yield found
+    def harmless(self) -> list[ArchList]:
+        """Return each list that leaves no listed GPU a stub or a missing kernel where it has a real one today."""
+        found = [judged for targets in self._candidates() if (judged := self._judged(targets))]
+        return found or [ArchList(self.current, in_order(map(str, self._present)))]
 
     def _candidates(self) -> Iterator[Targets]:
-        machine_code = [target for target in self.current if not target.is_ptx]
         usable = [
             target
-            for target in machine_code
-            if any(runs_on(target._replace(is_ptx=True), c) for c in self._gpus.values())
+            for target in self.current
+            if not target.is_ptx and any(runs_on(_ptx_of(target), capability) for capability in self._gpus.values())
         ]
-        has_ptx = any(target.is_ptx for target in self._present)
-        for count in range(1, min(len(usable), 2 * len(self._gpus)) + 1):
+        for count in range(1, len(usable) + 1):
             for kept in combinations(usable, count):
-                forward = [target._replace(is_ptx=True) for target in kept if has_ptx and not target.suffix]
+                forward = [_ptx_of(target) for target in kept if not target.suffix and self._can_move_ptx_to(target)]
                 for targets in (kept, *((*kept, ptx) for ptx in forward)):
                     if self._has_no_idle_target(targets):
                         yield targets
 
+    def _is_like_the_ptx(self, machine_code: Target) -> bool:
+        """Return whether PTX for a target would be like the PTX that is there, so that its size is known.
+
+        It is not if the source takes other paths for the two, which their machine code shows.
+        """
+        if _ptx_of(machine_code) in self._present:
+            return True
+        if not any(target.is_ptx for target in self._present):
+            return False
+        twin = self._stand_in_size(_ptx_of(machine_code))._replace(is_ptx=False)
+        pairs = [
+            (kernel, other)
+            for file in self._files
+            for name, kernel in _kernels_for(file, machine_code).items()
+            if (other := file.targets[str(twin)].kernels.get(name) if str(twin) in file.targets else None)
+        ]
+        sizes = sorted(sum(kernel.size for kernel in side) for side in zip(*pairs, strict=True))
+        takes_one_path = all(_paths(kernel) == _paths(other) for kernel, other in pairs)
+        return bool(pairs) and takes_one_path and sizes[1] <= _LIKE_IN_SIZE * sizes[0]
+
     def _has_no_idle_target(self, targets: Targets) -> bool:
-        """Return whether every GPU has a target, and each one that is machine code is used or comes with the PTX."""
-        loaded = {chosen_target(targets, capability) for capability in self._gpus.values()}
-        used = {target._replace(is_ptx=False) for target in loaded if target}
-        return None not in loaded and all(target in used for target in targets if not target.is_ptx)
+        """Return whether a listed GPU loads each target that is machine code, or its PTX."""
+        kept = [self._kept(had, targets) for had in self._lists_in_use]
+        loaded = {chosen_target(own, capability) for own in kept for capability in self._gpus.values()}
+        return all(target in loaded or _ptx_of(target) in loaded for target in targets if not target.is_ptx)
+
+    def _special_with(self, targets: Targets) -> list[Target]:
+        """Return the special targets that stay: all but those that go with a generation which the list drops."""
+        dropped = {t.number // 10 for t in self.current} - {t.number // 10 for t in targets}
+        return [
+            target
+            for target in sorted(self._special)
+            if target.number // 10 not in dropped or any(runs_on(target, gpu) for gpu in self._gpus.values())
+        ]
 
     def _judged(self, targets: Targets) -> ArchList | None:
-        sources = [str(self._stand_in_size(target)) for target in (*targets, *sorted(self._special))]
+        sources = [str(self._stand_in_size(target)) for target in (*targets, *self._special_with(targets))]
         found = ArchList(targets, sources, is_estimated=not self._present.issuperset(targets))
         for gpu, capability in self._gpus.items():
             for number, (_, had, _) in enumerate(self._groups):
@@ -148,6 +165,33 @@ class Lists:
         twins = {str(t): str(t._replace(is_ptx=False)) for t in targets if t.is_ptx}
         borrowed = {ptx: file.targets[twin] for ptx, twin in twins.items() if twin in file.targets}
         return replace(file, kernels_by_targets=groups, targets=file.targets | borrowed)
+
+
+def _main_targets(file: Binary) -> set[Target]:
+    """Return the list that a library's build was given.
+
+    That is each target that all of its kernels have, and each plain one that most have of those with any plain one.
+    """
+    groups = [
+        (set(map(target_named, targets.split())), len(names)) for targets, names in file.kernels_by_targets.items()
+    ]
+    counts: Counter[Target] = Counter()
+    ordinary = 0
+    for targets, count in groups:
+        plain = [target for target in targets if not target.suffix]
+        counts.update(dict.fromkeys(plain, count))
+        ordinary += count * bool(plain)
+    in_all = set.intersection(*(targets for targets, _ in groups))
+    return in_all | {target for target, count in counts.items() if 2 * count >= ordinary}
+
+
+def _ptx_of(target: Target) -> Target:
+    return target._replace(is_ptx=True)
+
+
+def _paths(kernel: Kernel) -> tuple[bool | None, ...]:
+    """Return what tells one path through a kernel's source from another."""
+    return kernel.is_stub, *(bool(getattr(kernel.instructions, kind, 0)) for kind in _TELLING_PATHS)
 
 
 def _kernels_for(file: Binary, target: Target) -> dict[str, Kernel]:

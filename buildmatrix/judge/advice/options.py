@@ -45,6 +45,7 @@ class Advice:
     unserved: list[str]  # GPUs that the build has no real code for, so that no list can be vouched for
     sampled_share: float
     knows_packings: bool
+    has_several_lists: bool
 
     @property
     def fits(self) -> bool:
@@ -81,7 +82,8 @@ def advise(artifacts: list[Binary], gpus: list[str], max_size: int | None, repac
             )
             for option in _a_few(ranked, sizing, max_size)
         ]
-    return Advice(binary, gpus, max_size, options, lists.current, unserved, sizing.sampled_share, sizing.knows_packings)
+    known = sizing.sampled_share, sizing.knows_packings, lists.differ_by_file
+    return Advice(binary, gpus, max_size, options, lists.current, unserved, *known)
 
 
 def _every_option(binary: Binary, gpus: list[str], lists: Lists, sizing: Sizing) -> Iterator[Option]:
