@@ -115,7 +115,7 @@ def test_targets_of_a_few_files_do_not_become_the_list(nvcc, build, tmp_path):
 
 def test_ptx_is_not_moved_to_a_target_that_takes_other_paths(build):
     file = build("8.0;9.0+PTX", sources={"k.cu": GUARDED})
-    assert {option["archs"] for option in advised(file, "A100").json["options"]} == {"8.0"}
+    assert {option["archs"] for option in advised(file, "A100").json["options"]} == {"8.0;9.0+PTX", "8.0"}
 
 
 def test_a_run_past_its_limit_is_advised_and_its_folder_can_be_asked(project):

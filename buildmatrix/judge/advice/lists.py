@@ -67,12 +67,17 @@ class Lists:
             for target in self.current
             if not target.is_ptx and any(runs_on(_ptx_of(target), capability) for capability in self._gpus.values())
         ]
+        # Where the PTX can't move to a kept target it may stay where it is, with the machine code that comes with it.
+        newest = max((target for target in self.current if target.is_ptx and not target.suffix), default=None)
+        carried = [target for target in self.current if newest and _ptx_of(target) == newest]
         for count in range(1, len(usable) + 1):
             for kept in combinations(usable, count):
                 forward = [_ptx_of(target) for target in kept if not target.suffix and self._can_move_ptx_to(target)]
                 for targets in (kept, *((*kept, ptx) for ptx in forward)):
                     if self._has_no_idle_target(targets):
                         yield targets
+                if not forward and carried and self._has_no_idle_target(kept):
+                    yield (*kept, *(target for target in carried if target not in kept))
 
     def _is_like_the_ptx(self, machine_code: Target) -> bool:
         """Return whether PTX for a target would be like the PTX that is there, so that its size is known.

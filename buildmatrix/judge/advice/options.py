@@ -127,7 +127,7 @@ def _cost(option: Option, strips_anyway: bool) -> tuple[int, ...]:
 
 
 def _a_few(ranked: list[Option], sizing: Sizing, max_size: int | None) -> list[Option]:
-    """Return the cheapest option that fits, then smaller ones. If none fits, the smallest, then cheaper ones."""
+    """Return the cheapest option that fits, or else the smallest, and then some of other sizes."""
 
     def weighed(option: Option) -> Option:
         return replace(option, size=sizing.best(option.archs.sources, option.packing))
@@ -142,9 +142,10 @@ def _a_few(ranked: list[Option], sizing: Sizing, max_size: int | None) -> list[O
     tried = map(weighed, [*near[:_MOST_WEIGHED_EXACTLY], *sure[:1], *steps[-1:]])
     first = next((option for option in tried if option.size <= limit), None)
     chosen = [first or weighed(steps[-1])]
-    for option in steps if first else steps[::-1]:
-        gap = 1 - option.size / chosen[-1].size
-        if len(chosen) < _MOST_OPTIONS and (gap if first else -gap) >= _WORTH_ANOTHER_OPTION:
-            is_the_first = (option.archs, option.packing) == (chosen[0].archs, chosen[0].packing)
-            chosen += [] if is_the_first else [weighed(option)]
+    at = next(i for i, step in enumerate(steps) if (step.archs, step.packing) == (chosen[0].archs, chosen[0].packing))
+    # What more could be saved, and then what could be kept under a higher limit.
+    for option in [*steps[at + 1 :], *reversed(steps[:at])]:
+        is_apart = all(abs(option.size / other.size - 1) >= _WORTH_ANOTHER_OPTION for other in chosen)
+        if is_apart and len(chosen) < _MOST_OPTIONS:
+            chosen.append(weighed(option))
     return chosen
