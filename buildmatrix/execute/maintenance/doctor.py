@@ -62,7 +62,7 @@ def abilities() -> list[Ability]:
             "GPU benchmarks",
             bool(cuda.usable),
             "; ".join(filter(None, [*gpus, cuda.problem])) or "no GPU",
-            "Use a machine where nvidia-smi lists a GPU, and CUDA starts. Builds, sizes, kernels and host benchmarks need none.",
+            "Use a machine where nvidia-smi lists a GPU, and CUDA starts. Builds and host benchmarks need none.",
         ),
         Ability("gate and bisect", bool(shutil.which("git")), shutil.which("git") or "no git", "Install git."),
         Ability(
