@@ -12,7 +12,7 @@ from buildmatrix.binary.names import may_be_unstable, stable_name
 _COMMENT = re.compile(r"//.*")
 _LINE_INFO = re.compile(r"\.(?:loc|file)\b(?<![^\s]\.loc)(?<![^\s]\.file).*\n?")
 _VERSION = re.compile(r"^[ \t]*\.version\b.*", re.MULTILINE)
-_DEBUG_LABEL = re.compile(r"\n\$L__(?:tmp|func_begin|func_end)\d+:")
+_DEBUG_LABEL = re.compile(r"\$L__(?:tmp|func_begin|func_end)\d+:")
 _DEBUG_SECTION = re.compile(r"\.section\s+\.debug")
 _DEBUG_TARGET = re.compile(r"\.target[^\n]*\bdebug\b")
 _HEADER_CHARACTERS = 4096
@@ -52,7 +52,7 @@ def read_ptx(data: bytes) -> Module:
         debug_ranges.append((section.start(), len(text)))
         text = text[: section.start()]
     # Comments, line information and the version say nothing about what runs.
-    text = _DEBUG_LABEL.sub("\n", _COMMENT.sub("", _LINE_INFO.sub("", text) if debug_ranges else text))
+    text = _DEBUG_LABEL.sub("", _COMMENT.sub("", _LINE_INFO.sub("", text) if debug_ranges else text))
     bodies = {}
     outside = []  # the text between the kernels
     position = 0
@@ -136,12 +136,19 @@ def _stable_text(text: str, declared: str | None = None) -> str:
             text = numbered.sub(start, text)
     if may_be_unstable(declared):
         text = _SYMBOL.sub(lambda symbol: stable_name(symbol[0]), text)
-    if not text.isascii() or "\r" in text:
+    return _with_single_spaces(text)
+
+
+def _with_single_spaces(text: str) -> str:
+    """Return `" ".join(text.split())`, without making millions of words of a long text."""
+    if len(text) < _LONGEST_STUB or not text.isascii():
         return " ".join(text.split())
-    text = text.replace("\n", " ").replace("\t", " ")  # to the same end, without making millions of words
-    while len(closer := text.replace("  ", " ")) < len(text):
-        text = closer
-    return text.strip()
+    import numpy  # a command that reads only headers does not wait for it
+
+    characters = numpy.maximum(numpy.frombuffer(f" {text}".encode(), "u1"), ord(" "))
+    is_space = characters == ord(" ")
+    kept: str = characters[1:][~(is_space[1:] & is_space[:-1])].tobytes().decode()
+    return kept.rstrip()
 
 
 def _stable_variable(name: str, value: str) -> bytes:
