@@ -12,6 +12,7 @@ from buildmatrix.binary.cubin import read_cubin
 from buildmatrix.binary.facts import (
     DEBUG_INFO,
     Binary,
+    Depth,
     Module,
     TargetCode,
     add_kernel,
@@ -28,12 +29,12 @@ Ranges = list[tuple[int, int]]  # each a start and an end
 _SAMPLE_BYTES = 1 << 18
 
 
-def read_device_code(file: IO[bytes], loaded: Ranges, relocatable: Ranges, binary: Binary, kernels: bool) -> list[Span]:
-    """Fill in the targets of `binary`, and return the spans of its images. Without `kernels`, no image is unpacked.
+def read_device_code(file: IO[bytes], loaded: Ranges, relocatable: Ranges, binary: Binary, depth: Depth) -> list[Span]:
+    """Fill in the targets of `binary`, and return the spans of its images.
 
     `loaded` has the fatbins that the driver loads, and `relocatable` those that they were linked from.
     """
-    reader = _Reader(file, binary, kernels)
+    reader = _Reader(file, binary, depth)
     targets_by_fatbin = [reader.take(images, is_for_linking=False) for images in _fatbins(file, loaded)]
     objects = list(_fatbins(file, relocatable))
     # Where no linked code fits a GPU, the driver compiles and links the objects again. That takes the PTX of them all.
@@ -81,10 +82,10 @@ def _span_of(image: fatbin.Image, is_for_linking: bool) -> Span:
 
 
 class _Reader:
-    def __init__(self, file: IO[bytes], binary: Binary, kernels: bool) -> None:
+    def __init__(self, file: IO[bytes], binary: Binary, depth: Depth) -> None:
         self._file = file
         self._binary = binary
-        self._reads_kernels = kernels
+        self._depth = depth
         self.spans: list[Span] = []
         self.symbols: dict[str, set[str]] = defaultdict(set)  # by target
 
@@ -99,9 +100,9 @@ class _Reader:
                 code.is_zstd |= image.is_zstd
                 if _is_ptx(image):
                     self._binary.needs.cuda = newest([self._binary.needs.cuda, toolkit_of_isa(image.isa)])
-            if image.target and self._reads_kernels:
+            if image.target and self._depth is not Depth.HEADERS:
                 content = fatbin.unpack(self._file, image)
-                module = read_ptx(content) if _is_ptx(image) else read_cubin(content, image.capability)
+                module = read_ptx(content, self._depth) if _is_ptx(image) else read_cubin(content, image.capability)
                 note_origin(self._binary, module)
                 code.unpacked_bytes += len(content)
                 for symbol, kernel in module.kernels.items():

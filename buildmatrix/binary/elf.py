@@ -10,7 +10,7 @@ from elftools.construct.core import ConstructError
 from elftools.elf.elffile import ELFFile
 
 from buildmatrix.binary.device_code import read_device_code
-from buildmatrix.binary.facts import DEBUG_INFO, Binary, UnreadableError, version_key
+from buildmatrix.binary.facts import DEBUG_INFO, Binary, Depth, UnreadableError, version_key
 from buildmatrix.binary.fatbin import embedded, read_exactly
 from buildmatrix.binary.loading import flushes_to_zero, has_executable_stack
 from buildmatrix.binary.spans import OTHER, Span
@@ -36,7 +36,7 @@ _UNDEFINED = 0  # SHN_UNDEF
 _ABSOLUTE = 0xFFF1  # SHN_ABS, where a version script's own names go
 
 
-def read_elf(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
+def read_elf(file: IO[bytes], binary: Binary, depth: Depth) -> list[Span]:
     """Fill in `binary` from an ELF file, and return the spans of its sections and its device code."""
     try:
         elf = ELFFile(file)
@@ -71,7 +71,7 @@ def read_elf(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
         device = [span for s in arrays for span in embedded(file, s["sh_offset"], s["sh_offset"] + s["sh_size"])]
         for start, end in device:
             spans = [piece for span in spans for piece in _around(span, start, end)]
-    return spans + read_device_code(file, device, relocatable, binary, kernels)
+    return spans + read_device_code(file, device, relocatable, binary, depth)
 
 
 def _around(span: Span, start: int, end: int) -> list[Span]:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from operator import attrgetter
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -20,6 +21,14 @@ _own_identity = attrgetter(*(name for name in IDENTITY_FIELDS if name != "data")
 FOR_LINKING = "device code for linking"
 DEBUG_INFO = "debug info"
 _COPIED_FROM_NVIDIA = re.compile(r"lib(cu|nv|nccl|npp)\w*[-.][0-9a-f]{8}\.so")  # as auditwheel renames them
+
+
+class Depth(IntEnum):
+    """How much of a file's device code is read."""
+
+    HEADERS = 0  # no image is unpacked
+    KERNELS = 1  # but long PTX is taken as it stands, so it cannot be compared with another build's
+    IDENTITIES = 2
 
 
 class UnreadableError(Exception):

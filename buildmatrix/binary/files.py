@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from buildmatrix.binary import loose, native, wheels
-from buildmatrix.binary.facts import Binary, Traits, UnknownFormatError, UnreadableError
+from buildmatrix.binary.facts import Binary, Depth, Traits, UnknownFormatError, UnreadableError
 from buildmatrix.errors import InputError
 
 
@@ -16,17 +16,17 @@ def is_binary(path: Path) -> bool:
     return start.startswith((*native.MAGICS, native.THIN_ARCHIVE, wheels.MAGIC)) or loose.is_loose(start)
 
 
-def read_binary(path: Path, kernels: bool = True, name: str | None = None) -> Binary:
-    """Return what a built file holds, or raise InputError. Without `kernels`, only headers are read."""
+def read_binary(path: Path, depth: Depth = Depth.IDENTITIES, name: str | None = None) -> Binary:
+    """Return what a built file holds, or raise InputError."""
     if not path.is_file():
         fault = "is not a file" if path.exists() else "no such file"
         raise InputError(f"{path}: {fault}. Name a library or a wheel.")
     binary = Binary(name or path.name, path.stat().st_size, traits=Traits())
     with unreadable_as_input_error(path), path.open("rb") as file:
         if file.read(len(wheels.MAGIC)) == wheels.MAGIC:
-            wheels.read_wheel(file, binary, kernels)
+            wheels.read_wheel(file, binary, depth)
         else:
-            native.read_code(file, binary, kernels)
+            native.read_code(file, binary, depth)
     return binary
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildmatrix.binary.facts import Binary
+from buildmatrix.binary.facts import Binary, Depth
 from buildmatrix.binary.files import read_binary
 from buildmatrix.binary.prediction import predicted_size
 
@@ -26,7 +26,7 @@ def inspect_file(path: Path, gpus: list[str], lists_kernels: bool, keep: str | N
     """Read a file as deeply as the questions need, and predict its size if `keep` is given."""
     # A GPU's cover is judged kernel by kernel.
     reads_kernels = lists_kernels or bool(gpus) or (path.is_file() and path.stat().st_size <= _QUICK_TO_READ_WHOLE)
-    binary = read_binary(path, kernels=reads_kernels)
+    binary = read_binary(path, Depth.KERNELS if reads_kernels else Depth.HEADERS)
     if keep is None:
         return Inspection(binary, gpus, lists_kernels, reads_kernels)
     size, notes = predicted_size(path, binary, keep)

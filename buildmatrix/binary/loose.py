@@ -5,7 +5,7 @@ import struct
 
 from buildmatrix.binary.cubin import read_cubin
 from buildmatrix.binary.device_code import note_origin
-from buildmatrix.binary.facts import DEBUG_INFO, Binary, TargetCode, add_kernel, device_part
+from buildmatrix.binary.facts import DEBUG_INFO, Binary, Depth, TargetCode, add_kernel, device_part
 from buildmatrix.binary.names import stable_name
 from buildmatrix.binary.ptx import read_ptx
 from buildmatrix.binary.spans import Span
@@ -26,14 +26,14 @@ def is_loose(start: bytes) -> bool:
     return _is_cubin(start) or bool(_PTX_START.match(start))
 
 
-def read_loose(content: bytes, binary: Binary, kernels: bool) -> list[Span]:
-    """Fill in `binary` from a cubin or PTX, and return its spans. Without `kernels`, only its target is read."""
+def read_loose(content: bytes, binary: Binary, depth: Depth) -> list[Span]:
+    """Fill in `binary` from a cubin or PTX, and return its spans."""
     ptx = _PTX_START.match(content)
     target = f"compute_{ptx[1].decode()}" if ptx else _target_of_cubin(content)
     binary.is_loose = True
     whole = Span(0, len(content), device_part(target), target)
     code = binary.targets[target] = TargetCode(bytes=len(content))
-    if not kernels:
+    if depth is Depth.HEADERS:
         return [whole]
     module = read_ptx(content) if ptx else read_cubin(content, target_named(target).number)
     note_origin(binary, module)

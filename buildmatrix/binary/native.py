@@ -6,7 +6,7 @@ from typing import IO
 
 from buildmatrix.binary import elf, fatbin, loose
 from buildmatrix.binary.device_code import read_device_code
-from buildmatrix.binary.facts import Binary, Traits, UnreadableError, absorb, add_part
+from buildmatrix.binary.facts import Binary, Depth, Traits, UnreadableError, absorb, add_part
 from buildmatrix.binary.spans import Span, tiled
 
 _ARCHIVE = b"!<arch>\n"
@@ -20,27 +20,27 @@ _MEMBER_SIZE = slice(48, 58)
 _MEMBER_HEADER_END = b"`\n"
 
 
-def read_code(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
+def read_code(file: IO[bytes], binary: Binary, depth: Depth) -> list[Span]:
     """Fill in `binary` and its parts from native or loose device code, and return spans that cover each byte once."""
     file.seek(0)
     if loose.is_loose(start := file.read(loose.START_BYTES)):
-        spans = loose.read_loose(start + file.read(), binary, kernels)
+        spans = loose.read_loose(start + file.read(), binary, depth)
     else:
-        spans = _read_native(file, binary, kernels)
+        spans = _read_native(file, binary, depth)
     for span in spans:
         add_part(binary, span.part, span.size)
     return spans
 
 
-def _read_native(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
+def _read_native(file: IO[bytes], binary: Binary, depth: Depth) -> list[Span]:
     file.seek(0)
     magic = file.read(_LONGEST_MAGIC)
     if magic.startswith(elf.MAGIC):
-        spans = elf.read_elf(file, binary, kernels)
+        spans = elf.read_elf(file, binary, depth)
     elif magic.startswith(fatbin.MAGIC):
-        spans = read_device_code(file, [(0, binary.size)], [], binary, kernels)
+        spans = read_device_code(file, [(0, binary.size)], [], binary, depth)
     elif magic == _ARCHIVE:
-        spans = list(_read_archive(file, binary, kernels))
+        spans = list(_read_archive(file, binary, depth))
     elif magic == THIN_ARCHIVE:
         raise UnreadableError("it is a thin archive, which only names its objects. Measure those, or a full archive")
     else:
@@ -48,7 +48,7 @@ def _read_native(file: IO[bytes], binary: Binary, kernels: bool) -> list[Span]:
     return list(tiled(spans, binary.size))
 
 
-def _read_archive(file: IO[bytes], archive: Binary, kernels: bool) -> Iterator[Span]:
+def _read_archive(file: IO[bytes], archive: Binary, depth: Depth) -> Iterator[Span]:
     position = len(_ARCHIVE)
     while position < archive.size:
         header = fatbin.read_exactly(file, position, _MEMBER_HEADER)
@@ -61,7 +61,7 @@ def _read_archive(file: IO[bytes], archive: Binary, kernels: bool) -> Iterator[S
         content = fatbin.read_exactly(file, start, size)
         if content.startswith(elf.MAGIC):
             member = Binary("", size, traits=Traits())
-            for span in _read_native(io.BytesIO(content), member, kernels):
+            for span in _read_native(io.BytesIO(content), member, depth):
                 image = span.image and span.image._replace(offset=start + span.image.offset)
                 yield span._replace(offset=start + span.offset, image=image)
             absorb(archive, member)

@@ -5,7 +5,7 @@ import zlib
 from itertools import chain
 from pathlib import Path
 
-from buildmatrix.binary.facts import Binary, device_part, linking_part
+from buildmatrix.binary.facts import Binary, Depth, device_part, linking_part
 from buildmatrix.binary.wheels import deflated_size, members_of, pieces
 from buildmatrix.errors import InputError
 from buildmatrix.matrix.archs import in_order, parse_archs, target_named
@@ -54,7 +54,7 @@ def _wheel_size_without(path: Path, targets: set[str]) -> int:
     """
     size = path.stat().st_size
     with path.open("rb") as file:
-        for info, content, _, spans in members_of(file, kernels=False):
+        for info, content, _, spans in members_of(file, Depth.HEADERS):
             kept = [span for span in spans if span.target not in targets]
             if len(kept) < len(spans):
                 is_stored = info.compress_type == zipfile.ZIP_STORED

@@ -4,7 +4,7 @@ import re
 
 from buildmatrix.binary.cubin import is_unnamed, stable_data
 from buildmatrix.binary.digests import digest
-from buildmatrix.binary.facts import Instructions, Kernel, Module
+from buildmatrix.binary.facts import Depth, Instructions, Kernel, Module
 from buildmatrix.binary.names import may_be_unstable, stable_name
 
 # A module may be hundreds of megabytes. So each pattern that is run over all of it starts with plain text, which `re`
@@ -44,7 +44,7 @@ _CUDA_MAJOR_OF_ISA = {7: 11, 8: 12, 9: 13}
 _CUDA_MINOR_OF_ISA = {(8, 7): 8, (8, 8): 9}
 
 
-def read_ptx(data: bytes) -> Module:
+def read_ptx(data: bytes, depth: Depth = Depth.IDENTITIES) -> Module:
     """Return what an unpacked PTX module holds."""
     text = data.rstrip(b"\0").decode("latin-1")
     debug_ranges = [line.span() for line in _LINE_INFO.finditer(text)] if ".file" in text else []
@@ -70,7 +70,10 @@ def read_ptx(data: bytes) -> Module:
         _stable_variable(name, value) for name, value in _VARIABLE.findall(module) if value and "__cudart_" not in name
     )
     shared_data = digest([_stable_text(_VARIABLE.sub("", module)).encode(), *variables])
-    kernels = {name: _kernel(_stable_body(name, body, module), shared_data) for name, body in bodies.items()}
+    kernels = {}
+    for name, body in bodies.items():
+        as_it_stands = depth is Depth.KERNELS and len(body) > _LONGEST_STUB
+        kernels[name] = _kernel(body if as_it_stands else _stable_body(name, body, module), shared_data)
     return Module(kernels, debug_ranges, bool(_DEBUG_TARGET.search(module, 0, _HEADER_CHARACTERS)))
 
 

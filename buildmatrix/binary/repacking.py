@@ -19,7 +19,7 @@ import zstandard
 
 from buildmatrix.binary import fatbin, native, wheels
 from buildmatrix.binary.cubin import read_cubin
-from buildmatrix.binary.facts import DEBUG_INFO, Binary, Traits, Weights
+from buildmatrix.binary.facts import DEBUG_INFO, Binary, Depth, Traits, Weights
 from buildmatrix.binary.files import unreadable_as_input_error
 from buildmatrix.binary.ptx import read_ptx
 from buildmatrix.binary.spans import Span
@@ -129,10 +129,10 @@ class Repacked:
 def _code_in(path: Path) -> Iterator[Iterator[_Code]]:
     with unreadable_as_input_error(path), path.open("rb") as file:
         if file.read(len(wheels.MAGIC)) == wheels.MAGIC:
-            members = (m for m in wheels.members_of(file, kernels=False) if m.spans and m.binary.follows_the_build)
+            members = (m for m in wheels.members_of(file, Depth.HEADERS) if m.spans and m.binary.follows_the_build)
             yield (_Code(m.content, m.spans, m.info.compress_type != zipfile.ZIP_STORED) for m in members)
         else:
-            spans = native.read_code(file, Binary("", path.stat().st_size, traits=Traits()), kernels=False)
+            spans = native.read_code(file, Binary("", path.stat().st_size, traits=Traits()), Depth.HEADERS)
             yield iter([_Code(file, spans, is_deflated=False)])
 
 
@@ -191,7 +191,7 @@ def _part_of(whole: bytes, share: float) -> bytes:
 
 def _without_line_info(image: fatbin.Image, content: bytes) -> bytes:
     is_ptx = str(image.target).startswith("compute")
-    module = read_ptx(content) if is_ptx else read_cubin(content, image.capability)
+    module = read_ptx(content, Depth.KERNELS) if is_ptx else read_cubin(content, image.capability)
     if module.has_device_debug or not module.debug_ranges:
         return content  # without -G it would be other code altogether
     ends = [0, *chain.from_iterable(sorted(module.debug_ranges)), len(content)]

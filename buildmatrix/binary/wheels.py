@@ -11,7 +11,7 @@ from pathlib import PurePosixPath
 from typing import IO, NamedTuple
 
 from buildmatrix.binary import loose, native
-from buildmatrix.binary.facts import Binary, Traits, UnreadableError, absorb_all, add_part
+from buildmatrix.binary.facts import Binary, Depth, Traits, UnreadableError, absorb_all, add_part
 from buildmatrix.binary.spans import OTHER, Span
 
 MAGIC = b"PK\x03\x04"
@@ -32,7 +32,7 @@ class Member(NamedTuple):
     spans: list[Span]
 
 
-def members_of(file: IO[bytes], kernels: bool) -> Iterator[Member]:
+def members_of(file: IO[bytes], depth: Depth) -> Iterator[Member]:
     """Yield each member of a wheel, unpacked in turn."""
     try:
         with zipfile.ZipFile(file) as wheel:
@@ -43,12 +43,12 @@ def members_of(file: IO[bytes], kernels: bool) -> Iterator[Member]:
                 raise UnreadableError("it is a zip file, but not a wheel")
             for info in wheel.infolist():
                 with wheel.open(info) as packed, tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY) as unpacked:
-                    yield _member(info, packed, unpacked, kernels)
+                    yield _member(info, packed, unpacked, depth)
     except _DAMAGE as error:
         raise UnreadableError(f"the wheel is cut or corrupt ({error})") from None
 
 
-def _member(info: zipfile.ZipInfo, packed: IO[bytes], unpacked: IO[bytes], kernels: bool) -> Member:
+def _member(info: zipfile.ZipInfo, packed: IO[bytes], unpacked: IO[bytes], depth: Depth) -> Member:
     binary = Binary(info.filename, info.file_size, traits=Traits())
     start = packed.read(loose.START_BYTES)
     if not (start.startswith(native.MAGICS) or loose.is_loose(start)):
@@ -56,15 +56,15 @@ def _member(info: zipfile.ZipInfo, packed: IO[bytes], unpacked: IO[bytes], kerne
     unpacked.write(start)
     shutil.copyfileobj(packed, unpacked, _CHUNK)
     try:
-        return Member(info, unpacked, binary, native.read_code(unpacked, binary, kernels))
+        return Member(info, unpacked, binary, native.read_code(unpacked, binary, depth))
     except UnreadableError as error:
         raise type(error)(f"{info.filename}: {error}") from None
 
 
-def read_wheel(file: IO[bytes], wheel: Binary, kernels: bool) -> None:
+def read_wheel(file: IO[bytes], wheel: Binary, depth: Depth) -> None:
     """Fill in `wheel`, with each of its files that holds code."""
     wheel.unpacked_size = 0
-    for member in members_of(file, kernels):
+    for member in members_of(file, depth):
         wheel.unpacked_size += member.info.file_size
         wheel.packed_sizes[member.info.filename] = member.info.compress_size
         if member.spans:
