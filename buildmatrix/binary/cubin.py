@@ -6,8 +6,8 @@ import struct
 from typing import NamedTuple
 
 from buildmatrix.binary.digests import digest
-from buildmatrix.binary.facts import Kernel, Module, UnreadableError
-from buildmatrix.binary.machine_code import read_instructions
+from buildmatrix.binary.facts import Depth, Kernel, Module, UnreadableError
+from buildmatrix.binary.machine_code import Reading, read_instructions
 from buildmatrix.binary.names import stable_name
 
 _MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
@@ -42,6 +42,7 @@ _RELEASE = re.compile(rb"release (\d+\.\d+)")
 # Every cubin has a table of frames, so that is no sign of a flag.
 _DEBUG_SECTION = re.compile(r"(\.nv\.merc)?(\.rela?)?\.(nv_)?debug_(?!frame)")
 _BYTES_ABOUT_A_SECTION = 140
+_LARGEST_STUB = 2048  # bytes
 _PRINTERS = {"vprintf", "__assertfail"}
 _SHARED_DATA = re.compile(r"\.nv\.(constant\d+|global\.init)")
 _SOURCE_PATH = re.compile(rb"[^\0]*/([^/\0]+\.(?:cuh?|h|hpp|hxx|inl|cc|cpp)\0*)")
@@ -75,20 +76,21 @@ def stable_data(symbol: str, content: bytes) -> bytes:
     return content
 
 
-def read_cubin(data: bytes, capability: int) -> Module:
+def read_cubin(data: bytes, capability: int, depth: Depth = Depth.IDENTITIES) -> Module:
     """Return what an unpacked cubin for this compute capability holds."""
     try:
-        return _Cubin(data, capability).module()
+        return _Cubin(data, capability, depth).module()
     except (struct.error, IndexError, KeyError, ValueError, OverflowError) as error:
         raise UnreadableError(f"its device code is corrupt: a cubin cannot be read ({error})") from None
 
 
 class _Cubin:
-    def __init__(self, data: bytes, capability: int) -> None:
+    def __init__(self, data: bytes, capability: int, depth: Depth) -> None:
         if not data.startswith(_MAGIC):
             raise ValueError("not a 64-bit ELF image")
         self._data = data
         self._capability = capability
+        self._depth = depth
         self._callable: set[str] = set()  # the functions outside their own sections that its kernels could call
         self._view = memoryview(data)
         table, count, names = _SECTION_TABLE.unpack_from(data, _SECTION_TABLE_OFFSET)
@@ -175,7 +177,10 @@ class _Cubin:
             stack = attributes.get(_FRAME_SIZE, 0)
         instructions = self._slice(text.offset, text.size)
         calls_only_print = bool(self._callable) and self._callable <= _PRINTERS
-        reading = read_instructions(instructions, self._capability, calls_only_print)
+        if self._depth is Depth.KERNELS and text.size > _LARGEST_STUB:
+            instructions, reading = instructions[:0], Reading(is_stub=False, instructions=None)
+        else:
+            reading = read_instructions(instructions, self._capability, calls_only_print)
         return Kernel(
             code=digest([instructions, self._content(f".nv.constant2.{symbol}")]),
             data=shared_data,

@@ -102,7 +102,11 @@ class _Reader:
                     self._binary.needs.cuda = newest([self._binary.needs.cuda, toolkit_of_isa(image.isa)])
             if image.target and self._depth is not Depth.HEADERS:
                 content = fatbin.unpack(self._file, image)
-                module = read_ptx(content, self._depth) if _is_ptx(image) else read_cubin(content, image.capability)
+                module = (
+                    read_ptx(content, self._depth)
+                    if _is_ptx(image)
+                    else read_cubin(content, image.capability, self._depth)
+                )
                 note_origin(self._binary, module)
                 code.unpacked_bytes += len(content)
                 for symbol, kernel in module.kernels.items():

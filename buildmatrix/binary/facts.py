@@ -27,7 +27,7 @@ class Depth(IntEnum):
     """How much of a file's device code is read."""
 
     HEADERS = 0  # no image is unpacked
-    KERNELS = 1  # but long PTX is taken as it stands, so it cannot be compared with another build's
+    KERNELS = 1  # but not the code of long ones, which then cannot be compared with another build's
     IDENTITIES = 2
 
 

@@ -191,7 +191,7 @@ def _part_of(whole: bytes, share: float) -> bytes:
 
 def _without_line_info(image: fatbin.Image, content: bytes) -> bytes:
     is_ptx = str(image.target).startswith("compute")
-    module = read_ptx(content, Depth.KERNELS) if is_ptx else read_cubin(content, image.capability)
+    module = read_ptx(content, Depth.KERNELS) if is_ptx else read_cubin(content, image.capability, Depth.KERNELS)
     if module.has_device_debug or not module.debug_ranges:
         return content  # without -G it would be other code altogether
     ends = [0, *chain.from_iterable(sorted(module.debug_ranges)), len(content)]

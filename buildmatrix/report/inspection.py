@@ -98,7 +98,6 @@ def _kernels_json(binary: Binary) -> list[dict[str, Any]]:
                 "shared": kernel.shared,
                 "max_threads": kernel.max_threads,
                 "is_stub": kernel.is_stub,
-                "instructions": kernel.instructions and kernel.instructions._asdict(),
             }
     return list(kernels.values())
 
