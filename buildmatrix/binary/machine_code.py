@@ -40,6 +40,7 @@ class _Kind(IntEnum):
     CALL = 8
     TRAP = 9
     EXIT = 10
+    OWN_CALL = 11  # of a function in the kernel's own section, or through a pointer
 
 
 _MEMORY_OPCODES = range(0x160, _OPCODES)
@@ -54,7 +55,8 @@ _OPCODES_OF_KINDS = {
     _Kind.VECTOR_STORE: (0x17F,),
     _Kind.LOCAL_MEMORY: (0x183, 0x187),  # LDL, STL
     _Kind.OTHER_WORK: (0x15D,),  # NANOSLEEP
-    _Kind.CALL: (0x143, 0x144),
+    _Kind.CALL: (0x143,),
+    _Kind.OWN_CALL: (0x144,),
     _Kind.TRAP: (0x15C,),
     _Kind.EXIT: (0x14D,),
 }
@@ -83,7 +85,8 @@ def read_instructions(text: memoryview, capability: int, calls_only_print: bool)
     counts = numpy.bincount(kinds, minlength=len(_Kind)).tolist()
     work = counts[_Kind.TENSOR_CORE : _Kind.VECTOR_STORE + 1] + counts[_Kind.OTHER_WORK : _Kind.OTHER_WORK + 1]
     always_traps = counts[_Kind.TRAP] and not counts[_Kind.EXIT]
-    is_stub = not any(work) and bool(not counts[_Kind.CALL] or calls_only_print or always_traps)
+    may_call_work = counts[_Kind.OWN_CALL] or (counts[_Kind.CALL] and not calls_only_print)
+    is_stub = not any(work) and bool(always_traps or not may_call_work)
     return Reading(is_stub, Instructions(*counts[_Kind.FP64 : _Kind.LOCAL_MEMORY + 1]))
 
 

@@ -34,6 +34,8 @@ __global__ void stage(float* x) {
   __shared__ float s;
 #if __CUDA_ARCH__ >= 860
   __pipeline_memcpy_async(&s, x, 4); __pipeline_commit(); __pipeline_wait_prior(0);
+#else
+  s = x[0];
 #endif
   x[1] = s;
 }
