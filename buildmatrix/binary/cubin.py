@@ -181,6 +181,8 @@ class _Cubin:
             instructions, reading = instructions[:0], Reading(is_stub=False, instructions=None)
         else:
             reading = read_instructions(instructions, self._capability, calls_only_print)
+        if self._depth is Depth.INSTRUCTIONS:
+            instructions = instructions[:_LARGEST_STUB]
         return Kernel(
             code=digest([instructions, self._content(f".nv.constant2.{symbol}")]),
             data=shared_data,

@@ -28,7 +28,8 @@ class Depth(IntEnum):
 
     HEADERS = 0  # no image is unpacked
     KERNELS = 1  # but not the code of long ones, which then cannot be compared with another build's
-    IDENTITIES = 2
+    INSTRUCTIONS = 2  # but only the start of a long kernel tells it from another of its name
+    IDENTITIES = 3
 
 
 class UnreadableError(Exception):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from buildmatrix.binary.facts import Binary, combined
+from buildmatrix.binary.facts import Binary, Depth, combined
 from buildmatrix.binary.files import read_binary
 from buildmatrix.binary.repacking import Repacked
 from buildmatrix.errors import InputError
@@ -37,7 +37,7 @@ def answer_for(path: Path, gpus: list[str], max_size: int | None) -> Answer:
         return _of_a_run(path, gpus, max_size)
     if not gpus and path.is_file():
         raise InputError(f"{path}: {_NEEDS_GPUS}.")
-    binary = read_binary(path)
+    binary = read_binary(path, Depth.INSTRUCTIONS)
     repacked = Repacked(path, binary, _BYTES_TO_COMPRESS)
     binary.weights = repacked.weights
     return Answer(advise([binary], gpus, max_size, repacked), binary.name)
