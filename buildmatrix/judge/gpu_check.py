@@ -78,14 +78,17 @@ def _instrument(comparison: Comparison, name: str, test: str, metric: str, may_s
     return Check(name, abs(measured / truth - 1) <= tolerance, found)
 
 
+def _tally(verdicts: Counter[Verdict]) -> str:
+    return ", ".join(f"{count} {verdict.replace('_', ' ')}" for verdict, count in verdicts.items()) or _NOT_MEASURED
+
+
 def _twins(comparison: Comparison) -> Check:
     deltas = [d for d in comparison.deltas if d.metric in CALL_TIMES and d.name.startswith("test_gpu.py")]
     verdicts = Counter(delta.verdict for delta in deltas)
-    found = ", ".join(f"{count} {verdict.replace('_', ' ')}" for verdict, count in verdicts.items())
     # An undecided pair shows a noisy machine, which is no fault of the timer's.
     was_compared = verdicts[Verdict.SAME] or verdicts[Verdict.INCONCLUSIVE]
     passed = bool(was_compared) and not (verdicts[Verdict.WORSE] or verdicts[Verdict.BETTER])
-    return Check("identical variants are called the same", passed, found or _NOT_MEASURED)
+    return Check("identical variants are called the same", passed, _tally(verdicts))
 
 
 def _call_that_synchronises(comparison: Comparison) -> Check:
@@ -135,6 +138,5 @@ def _clocks(comparison: Comparison) -> Check:
 
 def _answers(comparison: Comparison) -> Check:
     verdicts = Counter(d.verdict for d in comparison.deltas if d.metric == "answer" and d.name.startswith("test_gpu"))
-    found = ", ".join(f"{count} {verdict.replace('_', ' ')}" for verdict, count in verdicts.items())
     passed = bool(verdicts[Verdict.SAME]) and not verdicts[Verdict.CHANGED]
-    return Check("identical variants give the same answers", passed, found or _NOT_MEASURED)
+    return Check("identical variants give the same answers", passed, _tally(verdicts))
