@@ -96,6 +96,11 @@ def _margin(size: float, threshold: float, floor: float) -> float:
     return max(size * threshold, min(floor, size * _LARGEST_FLOOR))
 
 
+def has_outgrown(old: Binary, new: Binary, budget: float) -> bool:
+    """Return whether a file grew by more than a budget, and by enough bytes to count."""
+    return new.size - old.size > _margin(old.size, budget, _floor(old, new))
+
+
 def _judged(delta: Delta, budgets: list[Budget], floor: float) -> Delta:
     if not delta.has_both_sides:
         return delta._replace(verdict=Verdict.ADDED if delta.base is None else Verdict.MISSING, basis=Basis.MEASURED)

@@ -7,11 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from buildmatrix.atomic import write_atomically
-from buildmatrix.binary.names import brief
-from buildmatrix.judge.bisect.culprits import Bisection, Commit, Culprit, Step
-from buildmatrix.judge.causes import gains_of
+from buildmatrix.judge.bisect.culprits import Bisection, Culprit, Step
 from buildmatrix.judge.conditions import machine_of
-from buildmatrix.judge.delta import TOTAL, Delta
 from buildmatrix.report import phrases
 from buildmatrix.report.document import (
     Block,
@@ -25,13 +22,11 @@ from buildmatrix.report.document import (
     folded,
     listing,
 )
+from buildmatrix.report.evidence import SHORT_HASH, change_table, commit_phrase, explanations, subject_of
 from buildmatrix.report.markdown import to_markdown
 from buildmatrix.report.publish import Report
-from buildmatrix.units import format_seconds
 
 _FULL_HASH = 40
-_SHORT_HASH = 12
-_DAY = len("YYYY-MM-DD")
 
 
 def write_bisection(result: Bisection, folder: Path) -> None:
@@ -89,10 +84,6 @@ def _pairs_json(step: Step) -> Iterator[dict[str, Any]]:
         }
 
 
-def _commit(commit: Commit) -> str:
-    return f"{code(commit.hash[:_SHORT_HASH])} ({commit.date[:_DAY]}, {code(commit.subject)})"
-
-
 def _name(culprit: Culprit) -> str:
     if culprit.parent is None:
         names = listing([code(name) for name in [culprit.setting, *culprit.together_with]], 8)
@@ -101,35 +92,15 @@ def _name(culprit: Culprit) -> str:
         together = " together" if culprit.together_with else ""
         return f"{removing}{names}{together}{needs}"
     if len(culprit.candidates) == 1:
-        return _commit(culprit.candidates[0])
-    span = code(f"{culprit.parent.hash[:_SHORT_HASH]}..{culprit.candidates[-1].hash[:_SHORT_HASH]}")
+        return commit_phrase(culprit.candidates[0])
+    span = code(f"{culprit.parent.hash[:SHORT_HASH]}..{culprit.candidates[-1].hash[:SHORT_HASH]}")
     return f"one of the {len(culprit.candidates)} commits in {span}"
-
-
-def _subject(delta: Delta) -> str:
-    metric = phrases.label(delta.metric)
-    return metric if delta.name == TOTAL else f"{metric} of {code(delta.name.partition('::')[2] or delta.name)}"
-
-
-def _table(deltas: list[Delta]) -> Table:
-    rows = [
-        [_subject(d), code(d.variant), phrases.before_and_after(d), phrases.change(d), phrases.interval(d)]
-        for d in deltas
-    ]
-    return Table(["Metric", "Variant", "Before → after", "Change", "Interval"], rows)
 
 
 def _explanations(culprit: Culprit) -> Iterator[str]:
     if len(culprit.candidates) > 1:
-        yield f"All but the last cannot be measured: {listing([_commit(c) for c in culprit.candidates], 12)}."
-    for pair in culprit.pairs:
-        if pair.flags and culprit.parent:
-            yield f"The compiler commands {phrases.flag_list(pair.flags)}."
-        if kernels := list(dict.fromkeys(code(brief(change.name)) for change in pair.kernels)):
-            yield f"Kernels that changed: {listing(kernels)}."
-        for delta in pair.of("runtime"):
-            for gain in gains_of(culprit.step.comparison.run, pair.base.entry, pair.head.entry, delta.name)[:2]:
-                yield f"{code(brief(gain.name))} gained {format_seconds(gain.head - gain.base)} a call."
+        yield f"All but the last cannot be measured: {listing([commit_phrase(c) for c in culprit.candidates], 12)}."
+    yield from explanations(culprit.step.comparison.run, culprit.pairs, with_flags=culprit.parent is not None)
 
 
 def bisection_blocks(result: Bisection) -> list[Block]:
@@ -139,7 +110,7 @@ def bisection_blocks(result: Bisection) -> list[Block]:
     for culprit in result.culprits:
         by_step.setdefault(culprit.step.folder, culprit)
     culprits = list(by_step.values())
-    first, last = (code(end[:_SHORT_HASH] if len(end) == _FULL_HASH else end) for end in result.ends)
+    first, last = (code(end[:SHORT_HASH] if len(end) == _FULL_HASH else end) for end in result.ends)
     if result.failure:
         lead = f"No search was possible between {first} and {last}: {result.failure}"
     elif not result.moved:
@@ -149,11 +120,11 @@ def bisection_blocks(result: Bisection) -> list[Block]:
             f"{counted(len(culprits), 'cause')}, confirmed with fresh processes" if culprits else "no cause confirmed"
         )
         lead = (
-            f"Between {first} and {last}, {listing(list(dict.fromkeys(map(_subject, result.moved))))} moved: {found}."
+            f"Between {first} and {last}, {listing(list(dict.fromkeys(map(subject_of, result.moved))))} moved: {found}."
         )
     summary = [
         f"{_name(c)}: "
-        + listing(list({_subject(d): f"{_subject(d)} {phrases.change(d) or d.head}" for d in c.deltas}.values()))
+        + listing(list({subject_of(d): f"{subject_of(d)} {phrases.change(d) or d.head}" for d in c.deltas}.values()))
         for c in culprits
     ]
     blocks: list[Block] = [
@@ -164,7 +135,7 @@ def bisection_blocks(result: Bisection) -> list[Block]:
     for culprit in culprits:
         blocks += [
             Heading(_name(culprit)),
-            _table(culprit.deltas),
+            change_table(culprit.deltas),
             Bullets(list(dict.fromkeys(_explanations(culprit)))),
         ]
     run = result.steps[0].comparison.run
@@ -176,7 +147,7 @@ def bisection_blocks(result: Bisection) -> list[Block]:
         where = f", on {machines[0].cpu} with {gpu}"
     return [
         *blocks,
-        *folded("The two ends", [_table(result.moved)]),
+        *folded("The two ends", [change_table(result.moved)]),
         *folded("Stepped over", [Table(["What", "Why"], [[code(name), why] for name, why in result.skipped.items()])]),
         Paragraph(f"It took {how}{where}. To repeat it:"),
         Verbatim(result.command),

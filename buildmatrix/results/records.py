@@ -93,6 +93,12 @@ class Manifest(Record):
     notes: list[str] = []
 
 
+class StoredLock(Record):
+    """The exact packages of one tool."""
+
+    packages: list[dict[str, Any]]
+
+
 class Command(BaseModel):
     """One call of a compiler."""
 

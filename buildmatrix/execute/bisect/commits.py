@@ -3,34 +3,20 @@
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from buildmatrix.errors import InputError
-from buildmatrix.execute import git
+from buildmatrix.execute.bisect.ancestry import branches_merged, describe, line_of_descent
 from buildmatrix.execute.bisect.steps import Point, Stepper, record_ends
-from buildmatrix.execute.experiments.commit_recipe import recipe_at, repository_for, require_comparable
+from buildmatrix.execute.experiments.commit_recipe import is_committed, recipe_at, repository_for, require_comparable
 from buildmatrix.execute.experiments.experiment import entries_of
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.progress import say
-from buildmatrix.judge.bisect.culprits import Bisection, Commit, Culprit
+from buildmatrix.judge.bisect.culprits import Bisection, Culprit
 from buildmatrix.judge.bisect.searches import Signal, find_suspects, is_worth_following
 from buildmatrix.judge.pairing import pair_entries
 from buildmatrix.matrix.plan import Host, Plan, make_plan
 from buildmatrix.matrix.recipe_file import RecipeFile
-
-
-def line_of_descent(repository: Path, good: str, bad: str) -> list[str]:
-    """List the commits from good to bad, each a parent of the next, along first parents wherever they lead there."""
-    listed = git.git(repository, "rev-list", "--ancestry-path", "--parents", f"{good}..{bad}") or ""
-    parents = {commit: rest for commit, *rest in map(str.split, listed.splitlines())}
-    if bad not in parents:
-        advice = "Run `git fetch --unshallow`." if git.is_shallow(repository) else "--good must be the older one."
-        raise InputError(f"{good[:12]} is not an ancestor of {bad[:12]} in this clone. {advice}")
-    line = [bad]
-    while line[-1] != good:
-        line.append(next(parent for parent in parents[line[-1]] if parent in parents or parent == good))
-    return line[::-1]
 
 
 class CommitSearch:
@@ -41,9 +27,7 @@ class CommitSearch:
         require_comparable(plan.file)
         self._repository = repository_for(plan.file)
         self._points: dict[str, Point] = {}
-        # A recipe that was edited for this hunt is meant for every commit.
-        changes = git.git(self._repository, "status", "--porcelain", "--", str(plan.file.path.resolve()))
-        self._uses_own_recipes = changes == ""
+        self._uses_own_recipes = is_committed(plan.file)  # one that was edited for this hunt is meant for every commit
 
     def run(self, line: list[str]) -> None:
         """Search a line of descent, and add the culprits to the result."""
@@ -86,17 +70,15 @@ class CommitSearch:
             yield from inside
             explained = {Signal(d.variant, d.metric, d.name) for culprit in inside for d in culprit.deltas}
             if rest := confirmed - explained:
-                described = [self._describe(commit) for commit in candidates]
-                yield replace(reading.culprit(rest), parent=self._describe(before), candidates=described)
+                described = [describe(self._repository, commit) for commit in candidates]
+                yield replace(reading.culprit(rest), parent=describe(self._repository, before), candidates=described)
 
     def _search_merged(self, parent: str, merge: str, signals: frozenset[Signal]) -> Iterator[Culprit]:
         """Search the branches that a merge brings in. The merge is blamed only for what they do not show."""
-        for tip in (git.git(self._repository, "rev-parse", f"{merge}^@") or "").split():
-            fork = git.git(self._repository, "merge-base", parent, tip)
-            if fork and fork != tip:
-                moved = self._stepper.measure("ends", [self._point(fork), self._point(tip)], signals).moved()
-                if moved:
-                    yield from self._search(line_of_descent(self._repository, fork, tip), frozenset(moved))
+        for fork, tip in branches_merged(self._repository, parent, merge):
+            moved = self._stepper.measure("ends", [self._point(fork), self._point(tip)], signals).moved()
+            if moved:
+                yield from self._search(line_of_descent(self._repository, fork, tip), frozenset(moved))
 
     def _point(self, commit: str) -> Point:
         if commit not in self._points:
@@ -117,8 +99,3 @@ class CommitSearch:
         source, variants = self._workspace.snapshot(file), {variant.id: variant for variant in then.buildable}
         chosen = {variant.id for variant in self._plan.buildable}
         return {ours: make_job(file, variants[theirs], source) for theirs, ours in pairs if ours in chosen}
-
-    def _describe(self, commit: str) -> Commit:
-        shown = git.git(self._repository, "log", "-1", "--no-show-signature", "--format=%cI %s", commit) or ""
-        date, _, subject = shown.partition(" ")
-        return Commit(commit, date, subject)

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from buildmatrix.command_line import command_line
 from buildmatrix.execute import git
-from buildmatrix.execute.bisect.commits import CommitSearch, line_of_descent
+from buildmatrix.execute.bisect.ancestry import line_of_descent
+from buildmatrix.execute.bisect.commits import CommitSearch
 from buildmatrix.execute.bisect.settings import SettingSearch, named_variant
 from buildmatrix.execute.bisect.steps import Stepper
 from buildmatrix.execute.experiments.commit_recipe import repository_for

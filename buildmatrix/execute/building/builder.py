@@ -131,7 +131,7 @@ class Builder:
 
     def _prepare(self, job: Job) -> str:
         """Install the job's tools, and return their identity. A failed install is not tried again for each variant."""
-        tools = job.tools_key
+        tools = key_of(job.tools_key, job.locks)
         if tools in self._unavailable:
             raise ToolchainError(self._unavailable[tools])
         try:

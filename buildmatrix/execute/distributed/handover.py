@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -21,13 +21,14 @@ from buildmatrix.execute.job import Job, Prebuilt, with_overrides
 from buildmatrix.execute.requirements import is_direct
 from buildmatrix.execute.source import Snapshot
 from buildmatrix.execute.timing.suite import Layout, Suite
-from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of, trust
+from buildmatrix.execute.toolchains.conda import CondaPackages
 from buildmatrix.execute.toolchains.errors import ToolchainError
+from buildmatrix.execute.toolchains.job_locks import locks_of
 from buildmatrix.execute.toolchains.pip import PipPackages
 from buildmatrix.matrix.recipe import Bench, Environment, FlagSet
 from buildmatrix.matrix.variant import Variant
 from buildmatrix.results.folder import HANDOVER, RunFolder, read_record
-from buildmatrix.results.records import Build, Record
+from buildmatrix.results.records import Build, Record, StoredLock
 from buildmatrix.worker.spec import BuildSpec
 
 INDEX_VARIABLES = {"index_url": "PIP_INDEX_URL", "extra_index_url": "PIP_EXTRA_INDEX_URL"}
@@ -54,12 +55,6 @@ class StoredJob(Record):
     wheels: list[str]  # of requirements named by path or URL, under wheels/
 
 
-class StoredLock(Record):
-    """The exact packages of one tool, as a file under handover/locks/ holds them."""
-
-    packages: list[dict[str, Any]]
-
-
 class Handover:
     """Writes and reads the handover/ folder of a run."""
 
@@ -84,15 +79,11 @@ class Handover:
             self._folder.write_text(self._folder.job_file(key), _stored(job, *locked[job.tools_key]).model_dump_json())
 
     def _write_locks(self, job: Job) -> tuple[dict[str, str], list[str]]:
-        if not job.spec.managed:
+        if not (locks := locks_of(job, self._cache)):
             return {}, []
-        trust(job.environment.ca_bundle)
-        conda, wheels = CondaPackages(self._cache), Path(tempfile.mkdtemp(dir=self._scratch))
-        pip = PipPackages(self._cache, conda, job)
+        wheels = Path(tempfile.mkdtemp(dir=self._scratch))
         try:
-            locks = {name: conda.lock(tool) for name, tool in tools_of(job).items()}
-            locks["pip"] = [asdict(package) for package in pip.lock()]
-            pip.fetch_direct(wheels)
+            PipPackages(self._cache, CondaPackages(self._cache), job).fetch_direct(wheels)
         except ToolchainError:
             return {}, []  # the build meets the same error, and records it
         names = {name: f"{key_of(packages)}.json" for name, packages in locks.items()}

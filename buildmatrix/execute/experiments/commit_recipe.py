@@ -43,6 +43,11 @@ def repository_for(file: RecipeFile) -> Path:
     return repository
 
 
+def is_committed(file: RecipeFile) -> bool:
+    """Return whether a recipe is as the checked-out commit has it."""
+    return git.git(repository_for(file), "status", "--porcelain", "--", str(file.path.resolve())) == ""
+
+
 def require_comparable(file: RecipeFile) -> None:
     """Refuse a recipe with which every commit would be built from the checkout's files."""
     repository = repository_for(file)

@@ -56,7 +56,7 @@ class Change:
     @property
     def _have_the_same_packages(self) -> bool:
         old, new = (job.environment.model_copy(update={"pip": _packages(job)}) for job in (self.base, self.head))
-        return old == new
+        return old == new and self.base.locks == self.head.locks
 
     def is_beside_the_build(self, base_home: Path) -> bool:
         """Return whether head's build would be the base's, given that it `may_be_beside_the_build`."""

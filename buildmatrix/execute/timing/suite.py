@@ -12,6 +12,7 @@ from pathlib import Path
 
 from buildmatrix.errors import InputError
 from buildmatrix.execute.git import git
+from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.requirements import local_requirement
 from buildmatrix.execute.timing.pytest_settings import file_patterns, find_settings, settings_for_timing
 from buildmatrix.execute.timing.shared_files import Sharing
@@ -71,14 +72,18 @@ class Suite:
 
     def benchmark_names(self) -> list[str]:
         """Return the test functions that ask for `benchmark`, from the suite's text alone and so without parameters."""
+        return list(self.benchmark_digests())
+
+    def benchmark_digests(self) -> dict[str, str]:
+        """Return a digest of each benchmark's marks and body, which stays when it is renamed or moved."""
         folder = Path(self.name).parent if self.name in self.files else Path(self.name)
-        names: list[str] = []
+        digests: dict[str, str] = {}
         for name, content in self.files.items():
             path = Path(name)
             if path.suffix == ".py" and path.is_relative_to(folder) and not self.settings.command:
                 with suppress(SyntaxError, ValueError):
-                    names += _benchmarks_in(ast.parse(content).body, str(path.relative_to(folder)))
-        return names
+                    digests.update(_benchmarks_in(ast.parse(content).body, str(path.relative_to(folder))))
+        return digests
 
     def request(self) -> StoreSuite:
         """Return the request that hands this suite to a variant's agent."""
@@ -94,14 +99,14 @@ class Suite:
         )
 
 
-def _benchmarks_in(statements: list[ast.stmt], place: str) -> Iterator[str]:
+def _benchmarks_in(statements: list[ast.stmt], place: str) -> Iterator[tuple[str, str]]:
     for node in statements:
         if isinstance(node, ast.ClassDef):
             yield from _benchmarks_in(node.body, f"{place}::{node.name}")
         elif isinstance(node, ast.FunctionDef) and node.name.startswith("test"):
             is_reference = any("reference" in ast.unparse(mark) for mark in node.decorator_list)
             if not is_reference and any(argument.arg == "benchmark" for argument in node.args.args):
-                yield f"{place}::{node.name}"
+                yield f"{place}::{node.name}", key_of(*map(ast.unparse, [*node.decorator_list, *node.body]))
 
 
 def suite_of(file: RecipeFile) -> Suite | None:

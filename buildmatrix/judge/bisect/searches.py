@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise, takewhile
 from typing import NamedTuple, TypeVar
 
 from buildmatrix.judge.delta import Delta, Verdict
@@ -52,16 +52,25 @@ def is_worth_following(delta: Delta, threshold: float) -> bool:
 Split = Callable[[int, int, int, frozenset[Signal]], tuple[frozenset[Signal], frozenset[Signal]] | None]
 
 
-def find_suspects(count: int, signals: frozenset[Signal], split: Split) -> Iterator[Suspect]:
+def find_suspects(
+    count: int,
+    signals: frozenset[Signal],
+    split: Split,
+    likely: int | None = None,
+    has_time: Callable[[], bool] = lambda: True,
+) -> Iterator[Suspect]:
     """Yield the suspects, following every half that moved in a line of `count` commits whose ends are known to differ.
 
     `split(before, middle, after, signals)` gives what moved in each half, or None if the middle is unusable.
+    The commit `likely` is tried first. Once time is up, each range that is left is a suspect as it stands.
     """
     unusable: set[int] = set()
     ranges = [(0, count - 1, signals)]
     while ranges:
         before, after, moved = ranges.pop()
-        for middle in _middle_first(before, after, unusable):
+        first = [likely] if likely is not None and before < likely < after and likely not in unusable else []
+        middles = chain(first, _middle_first(before, after, unusable))
+        for middle in takewhile(lambda _: has_time(), middles):
             if (halves := split(before, middle, after, moved)) is None:
                 unusable.add(middle)
                 continue

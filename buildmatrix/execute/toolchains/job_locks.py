@@ -1,0 +1,23 @@
+"""The exact packages of all a job's tools, with which it can be built alike elsewhere or later."""
+
+from dataclasses import asdict
+
+from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.job import Job
+from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of, trust
+from buildmatrix.execute.toolchains.errors import ToolchainError
+from buildmatrix.execute.toolchains.pip import PipPackages
+from buildmatrix.execute.toolchains.stored_locks import Packages
+
+
+def locks_of(job: Job, cache: Cache) -> dict[str, Packages]:
+    """Return the packages of each tool, and under "pip" the Python ones. A job with system tools has none."""
+    if not job.spec.managed:
+        return {}
+    trust(job.environment.ca_bundle)
+    conda = CondaPackages(cache)
+    try:
+        locks = {name: conda.lock(tool) for name, tool in tools_of(job).items()}
+        return locks | {"pip": [asdict(package) for package in PipPackages(cache, conda, job).lock()]}
+    except ToolchainError:
+        return {}  # the build meets the same error, and records it

@@ -1,0 +1,50 @@
+"""Decides whether a night without a signal still takes the reference's place.
+
+It does when the reference would otherwise hide something: a gain that could be lost again unseen, or a variant or
+benchmark that it does not have.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.delta import Delta, Verdict
+from buildmatrix.judge.tracking.regressions import failed_variants
+from buildmatrix.metrics import METRICS, Fails
+from buildmatrix.results.nights import Night, TrackedVariant
+
+
+def improvements_in(comparison: Comparison) -> list[Delta]:
+    """Return what got better by more than its budget."""
+    return [delta for delta in _watched(comparison) if delta.verdict is Verdict.BETTER]
+
+
+def reasons_to_move(comparison: Comparison, variants: list[TrackedVariant], reference: Night) -> Iterator[str]:
+    """Yield each way in which the reference no longer serves, as a clause."""
+    before = {variant.id: variant for variant in reference.variants}
+    working = [variant for variant in variants if variant.size is not None and not variant.has_failed]
+    if any(variant.was is None for variant in working):
+        yield "a variant is new"
+    if any(variant.status == "unsupported" and variant.has_failed for variant in variants):
+        yield "a variant is no longer supported"
+    # A build that ran out of time or lost its network may well work tomorrow.
+    unlucky = {pair.head.entry.id for pair in comparison.pairs if pair.base.build and not pair.base.build.is_final}
+    unlucky -= {pair.head.entry.id for pair in comparison.pairs if pair.base.build and pair.base.build.tool_missing}
+    paired = {variant.id for variant in working if variant.was} - unlucky
+    if any(d.variant in paired and d.base is None and d.head is not None for d in _watched(comparison)):
+        yield "the reference cannot give a result that this commit gives"
+    if any(_has_other_tools(variant, before) for variant in working):
+        yield "the tools changed"
+    if any(v.was in before and before[v.was].is_over_max_size and not v.is_over_max_size for v in working if v.was):
+        yield "a size is within max_size again"
+
+
+def _has_other_tools(variant: TrackedVariant, before: Mapping[str, TrackedVariant]) -> bool:
+    then = before.get(variant.was or "")
+    return then is not None and (then.tools, then.locks) != (variant.tools, variant.locks)
+
+
+def _watched(comparison: Comparison) -> Iterator[Delta]:
+    failed = failed_variants(comparison)
+    for delta in comparison.deltas:
+        if delta.variant not in failed and (delta.budget is not None or METRICS[delta.metric].fails is Fails.ALWAYS):
+            yield delta

@@ -1,0 +1,46 @@
+"""Sees what a change of tools did when the old tools cannot be installed again.
+
+Size and GPU cover are exact and the same on any machine, so the reference's record can stand for its old build.
+Times cannot be compared in this way.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from buildmatrix.binary.coverage import RANK, cover_of
+from buildmatrix.judge.budgets import budget_for
+from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.delta import TOTAL, Delta, Verdict
+from buildmatrix.judge.sizes import has_outgrown
+from buildmatrix.judge.tracking.regressions import Regression
+from buildmatrix.results.nights import TrackedVariant
+from buildmatrix.results.records import Budget, Build
+
+
+def rebuilt_otherwise(comparison: Comparison, then: Mapping[str, TrackedVariant]) -> dict[str, Build]:
+    """Return the reference's builds whose tools are not those in its record. `then` has that, by tonight's ids."""
+    builds = {pair.head.entry.id: pair.base.good_build for pair in comparison.pairs}
+    return {
+        variant: build
+        for variant, build in builds.items()
+        if build and variant in then and then[variant].size and then[variant].tools != build.tools
+    }
+
+
+def done_by_tools(variant: str, then: TrackedVariant, now: Build, budgets: list[Budget]) -> Iterator[Regression]:
+    """Yield what is worse in a new build of one commit than in the record of its old one."""
+    size, aliases = now.binary.size, [artifact.name for artifact in now.artifacts if len(now.artifacts) == 1]
+    budget = budget_for(budgets, "size", TOTAL, variant, aliases)
+    old = replace(now.binary, size=then.size or 0, parts=then.size_parts)
+    if then.size and budget is not None and has_outgrown(old, now.binary, budget):
+        yield Regression(Delta(variant, "size", TOTAL, then.size, size, Verdict.WORSE, size / then.size, budget=budget))
+    for gpu, before in then.cover.items():
+        after = cover_of(now.binary, gpu).level
+        if before in RANK and RANK[after] < RANK[before]:
+            yield Regression(Delta(variant, "coverage", gpu, before, after, Verdict.WORSE))
+
+
+def tool_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """Return each tool or package whose version differs, as "gcc 12.2 → 13.1"."""
+    names = sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+    return [f"{name} {old.get(name, 'none')} → {new.get(name, 'none')}" for name in names]

@@ -1,0 +1,39 @@
+"""The words for a signal, which a night's report and the page share."""
+
+from buildmatrix.judge.delta import TOTAL
+from buildmatrix.judge.tracking.regressions import HAZARD
+from buildmatrix.metrics import METRICS, Scope, Unit
+from buildmatrix.report import phrases
+from buildmatrix.report.document import code
+from buildmatrix.report.evidence import SHORT_HASH, commit_phrase, subject_of
+from buildmatrix.results.nights import Cause, Change, RaisedSignal
+from buildmatrix.units import format_ratio
+
+
+def what_changed(change: Change) -> str:
+    """Return a change in a few words, without its variant."""
+    if change.metric == HAZARD:
+        return f"new hazard {code(change.name)}"
+    subject = subject_of(change)
+    if change.head is None:
+        is_a_variant = METRICS[change.metric].scope is Scope.BUILD and change.name == TOTAL
+        return "the variant is gone" if is_a_variant else f"{subject} is gone"
+    before, after = (phrases.amount(change.metric, value) for value in (change.base, change.head))
+    if change.base is None or change.base == change.head:
+        return f"{subject} is {after}"
+    if METRICS[change.metric].unit is Unit.TEXT:
+        return f"{subject} changed" if change.metric == "answer" else f"{subject}: {before} → {after}"
+    return f"{subject}{f' {format_ratio(change.ratio)}' if change.ratio else ''} ({before} → {after})"
+
+
+def where_from(signal: RaisedSignal) -> str:
+    """Return a signal's cause, as a sentence without its full stop."""
+    span = code(f"{signal.good[:SHORT_HASH]}..{signal.bad[:SHORT_HASH]}")
+    commit = commit_phrase(signal.commit) if signal.commit else None
+    return {
+        Cause.COMMIT: f"Commit {commit}",
+        Cause.CREEP: f"Creep over {span}, where no one commit is shown to be over the budget",
+        Cause.RANGE: f"Somewhere in {span}",
+        Cause.TOOLS: f"The tools, as changed by {commit}" if commit else "The tools, with the source unchanged",
+        Cause.LIMIT: f"Over a limit at {code(signal.bad[:SHORT_HASH])}, with no earlier commit known to be within it",
+    }[signal.cause]

@@ -1,0 +1,60 @@
+"""A history's folder. A file in it is written once, whole, under a name that no other night can choose."""
+
+from pathlib import Path
+
+from buildmatrix.atomic import write_atomically
+from buildmatrix.errors import InputError
+from buildmatrix.results.folder import read_record
+from buildmatrix.results.nights import Night
+from buildmatrix.results.records import StoredLock
+
+# The page is large, and is made anew from the records each night.
+_IGNORED_BY_GIT = "index.html\n.*.part\n"
+
+
+def report_file(night: Night) -> str:
+    """Return the path of a night's report, relative to the history."""
+    return f"reports/{night.id}.md"
+
+
+class History:
+    """The nights of one branch of one project."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.page = path / "index.html"
+        self._nights = path / "nights"
+
+    def prepare(self) -> None:
+        """Make the folder, or raise InputError if something else is there."""
+        if self.page.exists() and not self._nights.is_dir():
+            raise InputError(f"{self.page} is not a history's page, and would be lost. Give --history another folder.")
+        try:
+            self._nights.mkdir(parents=True, exist_ok=True)
+            if not (self.path / ".gitignore").exists():
+                write_atomically(self.path / ".gitignore", _IGNORED_BY_GIT)
+        except OSError as error:
+            raise InputError(f"{self.path}: {error.strerror}. Give --history a folder that can be written.") from None
+
+    def read(self) -> list[Night]:
+        """Return every night, from the oldest commit to the newest."""
+        nights = [read_record(path, Night) for path in self._nights.glob("[0-9]*.json")]
+        return sorted({night.id: night for night in nights}.values(), key=lambda night: night.place)
+
+    def add(self, night: Night, report: str) -> None:
+        """Store a night. Its record is written last, so a night that is killed is simply not there."""
+        if night.has_report:
+            write_atomically(self.path / report_file(night), report)
+        write_atomically(self._nights / f"{night.id}.json", night.model_dump_json(exclude_none=True))
+
+    def add_lock(self, key: str, lock: StoredLock) -> None:
+        """Store a tool's packages under their digest, unless an earlier night did."""
+        if not self._lock_file(key).exists():
+            write_atomically(self._lock_file(key), lock.model_dump_json())
+
+    def lock(self, key: str) -> StoredLock | None:
+        """Return a tool's packages, or None if their file was deleted."""
+        return read_record(self._lock_file(key), StoredLock) if self._lock_file(key).exists() else None
+
+    def _lock_file(self, key: str) -> Path:
+        return self.path / "locks" / f"{key}.json"

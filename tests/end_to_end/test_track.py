@@ -1,0 +1,211 @@
+"""`track` on real repositories, with real compilers."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+from projects import CUDA_COMMAND, KERNEL, LOAD, WORK, buildmatrix, eventually
+
+SYSTEM = '[environment]\ntools = "system"\n'
+# A slower machine makes every call take longer, on both sides of a night.
+SUITE = (
+    LOAD
+    + """
+def test_spin(benchmark):
+    calls = range(int(os.environ.get("MACHINE_SLOWNESS", "1")))
+    benchmark(lambda: [library.spin() for _ in calls])
+"""
+)
+
+
+def sized(kilobytes, rounds=1):
+    return {"work.cpp": f"#define ROUNDS {rounds}\n{WORK}\nchar table[{kilobytes}000] = {{1}};\n"}
+
+
+@pytest.fixture
+def history(tmp_path):
+    return tmp_path / "history"
+
+
+@pytest.fixture
+def track(project, history):
+    return lambda *arguments, **env: project("track", "--history", history, *arguments, **env)
+
+
+def raised(result):
+    return [(s["metric"], s["name"], s["cause"], s["commit"]) for s in result.json["signals"]]
+
+
+def report_of(result, history):
+    return (history / result.json["nights"][-1]["report"]).read_text()
+
+
+def records(history):
+    return {path: path.read_bytes() for path in history.glob("*/*")}
+
+
+def test_a_slowdown_and_a_creep_are_each_raised_once_through_a_broken_commit_and_a_new_machine(project, track, history):
+    project.host(SYSTEM + '[gate]\nruntime = "30%"\nsize = "5%"\nbuild_time = "1000%"\n', suite=SUITE)
+    first = project.write(sized(1000)).commit()
+    assert track().code == 0
+
+    project.write(sized(1030)).commit("Grow a little")
+    project.write({"work.cpp": "not C++"}).commit("Break it")
+    broken = track()
+    assert (broken.code, raised(broken)) == (3, [])
+    assert "broken variant" in report_of(broken, history)
+
+    project.write(sized(1030)).commit("Mend it")
+    slow = project.write(sized(1030, rounds=3)).commit("Go <b>slower</b>")
+    project.write({"README.md": "Words."}).commit()
+    night = track(MACHINE_SLOWNESS="4")
+    assert (night.code, raised(night)) == (1, [("runtime", "test_work.py::test_spin", "commit", slow)])
+    assert night.json["signals"][0]["ratio"] == pytest.approx(3, rel=0.4)
+    assert "`Go <b>slower</b>`" in report_of(night, history)
+
+    # The slowdown moved the reference, and the benchmark has a new name. The first 3% must still count.
+    before = records(history)
+    project.write(sized(1060, rounds=3) | {"suite/test_work.py": SUITE.replace("test_spin", "test_turn")}).commit()
+    night = track(MACHINE_SLOWNESS="4")
+    assert (night.code, raised(night)) == (1, [("size", "total", "creep", None)])
+    assert night.json["signals"][0]["good"] == first
+
+    project.write({"README.md": "More words."}).commit()
+    quiet = track()
+    assert (quiet.code, raised(quiet)) == (0, [])
+    assert before.items() <= records(history).items()
+    page = (history / "index.html").read_text()
+    data = json.loads(page.partition('type="application/json">')[2].partition("</script>")[0])
+    (line,) = [line for line in data["variants"][0]["times"] if line["metric"] == "runtime"]
+    assert (line["name"], line["breaks"]) == ("test_work.py::test_turn", [])
+
+
+@pytest.mark.untimed
+class TestWithoutASuite:
+    RULES = SYSTEM + '[gate]\nbuild_time = "1000%"\n'
+
+    @pytest.fixture
+    def first(self, project):
+        return project.host(self.RULES).write(sized(100)).commit()
+
+    def test_a_repeated_night_adds_nothing_and_raises_nothing_again(self, project, track, history, first):
+        track()
+        project.write(sized(200)).commit()
+        assert track().code == 1
+        before = records(history)
+        (history / "index.html").unlink()
+        again = track()
+        assert (again.code, raised(again), records(history)) == (0, [], before)
+        assert (history / "index.html").is_file()
+
+    def test_a_killed_night_is_not_there_and_the_next_raises_its_signal(self, project, track, history, first, tmp_path):
+        track()
+        before, started = records(history), tmp_path / "started"
+        waiting = f"touch {started}; while test -e {tmp_path}/hold; do sleep 0.1; done; "
+        project.host(self.RULES, command=waiting + "$CXX -fPIC -shared work.cpp -o libwork.so")
+        grown = project.write(sized(200)).commit()
+        (tmp_path / "hold").touch()
+        command = [sys.executable, "-m", "buildmatrix", "track", "--history", history, "--out", tmp_path / "killed"]
+        with subprocess.Popen(command, cwd=project.path, start_new_session=True) as process:
+            eventually(started.exists)
+            os.killpg(process.pid, signal.SIGKILL)
+        (tmp_path / "hold").unlink()
+        assert records(history) == before
+        assert raised(track()) == [("size", "total", "commit", grown)]
+
+    def test_filling_backwards_raises_what_is_new_and_no_more(self, project, track, history, first):
+        early = project.write(sized(150)).commit()
+        project.git("tag", "v2")
+        late = project.write(sized(200)).commit()
+        project.write({"README.md": "Words."}).commit()
+        assert raised(track("--commit", "HEAD", "--commit", "v2")) == [("size", "total", "commit", late)]
+        filled = track("--commit", late, "--commit", "v2", "--commit", first)
+        assert raised(filled) == [("size", "total", "commit", early)]
+        assert [night["commit"] for night in filled.json["nights"]] == [first, early, late]
+
+    def test_a_gain_moves_the_reference_so_that_its_loss_is_a_signal(self, project, track, first):
+        track()
+        project.write(sized(50)).commit()
+        assert track().code == 0
+        back = project.write(sized(100)).commit()
+        assert raised(track()) == [("size", "total", "commit", back)]
+
+    def test_a_culprit_inside_a_merge_is_found_and_the_time_limit_leaves_a_range(self, project, track, history, first):
+        track()
+        shutil.copytree(history, history.with_name("hurried"))
+        project.git("switch", "--quiet", "--create", "topic")
+        project.write({"a.txt": "a"}).commit()
+        grown = project.write(sized(200)).commit()
+        project.write({"b.txt": "b"}).commit()
+        project.git("switch", "--quiet", "main")
+        project.write({"c.txt": "c"}).commit()
+        project.git("merge", "--quiet", "--no-ff", "--message", "Merge", "topic")
+        assert raised(track()) == [("size", "total", "commit", grown)]
+        hurried = project("track", "--history", history.with_name("hurried"), "--bisect-time", "0.000001 s")
+        assert (hurried.code, raised(hurried)) == (1, [("size", "total", "range", None)])
+
+    def test_a_renamed_variant_is_followed_and_a_dropped_one_is_raised(self, project, track):
+        def flags(**sets):
+            tables = "".join(f'[matrix.flags.{name}]\ncxx = ["{flag}"]\n' for name, flag in sets.items())
+            return project.host(self.RULES + tables).commit()
+
+        flags(one="-DONE", two="-DTWO")
+        track()
+        flags(one="-DONE", second="-DTWO")
+        assert track().json["signals"] == []
+        dropped = flags(one="-DONE")
+        (found,) = track().json["signals"]
+        assert (found["variant"], found["head"], found["commit"]) == ("two", None, dropped)
+
+    def test_max_size_is_raised_once(self, project, track, first):
+        track()
+        project.host(self.RULES + 'max_size = "50 kB"\n').write(sized(100)).commit()
+        assert raised(track()) == [("size", "total", "limit", None)]
+        project.write(sized(101)).commit()
+        assert track().code == 0
+
+    def test_a_lost_gpu_and_a_hazard_are_signals(self, project, track, history):
+        def recipe(archs, flag):
+            matrix = f'[matrix.archs]\nships = "{archs}"\n'
+            project.recipe(
+                f"{CUDA_COMMAND} {flag}",
+                self.RULES + 'size = "900%"\ngpus = ["T4"]\nfail_on = ["line_info"]\n' + matrix,
+            )
+            return project.write({"kernel.cu": KERNEL}).commit()
+
+        recipe("7.5 8.0", "")
+        track()
+        lost = recipe("8.0", "")
+        lines = recipe("8.0", "-lineinfo")
+        night = track()
+        assert raised(night) == [("coverage", "T4", "commit", lost), ("hazard", "line_info", "commit", lines)]
+        assert "-lineinfo" in report_of(night, history)
+
+    def test_one_source_with_another_compiler_is_put_down_to_the_tools(self, project, track, history, first, tmp_path):
+        track()
+        wrapper = tmp_path / "bin/g++"
+        wrapper.parent.mkdir()
+        (tmp_path / "extra.h").write_text("__attribute__((weak)) char runtime[90000] = {1};\n")
+        real = shutil.which("g++")
+        wrapper.write_text(
+            f'#!/bin/sh\ncase "$1" in -dump*version|--version) echo 99.1.0; exit;; esac\n'
+            f'exec {real} -include {tmp_path}/extra.h "$@"\n'
+        )
+        wrapper.chmod(0o755)
+        project.commit("Nothing")
+        path = f"{wrapper.parent}:{os.environ['PATH']}"
+        night = track(PATH=path)
+        assert (night.code, raised(night)) == (1, [("size", "total", "tools", None)])
+        assert "99.1.0" in report_of(night, history)
+        assert track(PATH=path).code == 0
+
+    def test_a_folder_with_other_things_is_refused(self, project, history, first):
+        history.mkdir()
+        (history / "index.html").write_text("Mine.")
+        refused = buildmatrix("track", "--history", history, cwd=project.path)
+        assert (refused.code, (history / "index.html").read_text()) == (2, "Mine.")
+        assert "index.html" in refused.err
