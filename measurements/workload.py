@@ -118,7 +118,7 @@ def new_project(folder, benchmarks=BODIES, suite=SUITE, recipe_text=None):
     return commit(folder, "Start")
 
 
-def buildmatrix(folder, *arguments, python=sys.executable, cache=None):
+def buildmatrix(folder, *arguments, python=sys.executable, cache=None, codes=(0, 1)):
     """Return a command's JSON. `python` is the one that system tools find.
 
     By default each project has a cache of its own, so that parallel ones do not wait for each other.
@@ -127,7 +127,7 @@ def buildmatrix(folder, *arguments, python=sys.executable, cache=None):
     env = {**os.environ, "PATH": path, "BUILDMATRIX_CACHE": str(cache or folder.parent / "cache")}
     command = [sys.executable, "-m", "buildmatrix", *arguments, "--backend", "local", "--format", "json"]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-    if done.returncode not in (0, 1):
+    if done.returncode not in codes:
         raise SystemExit(done.stderr)
     return json.loads(done.stdout)
 

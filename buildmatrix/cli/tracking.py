@@ -46,7 +46,11 @@ def track(
             history.add(result.night, to_comment(night_blocks(result)))
         results.append(result)
     write_page(history)
-    options.emit(style, lambda: [block for one in results for block in night_blocks(one)], lambda: nights_json(results))
+    blocks = [block for result in results for block in night_blocks(result)]
+    if style == "markdown":
+        click.echo(to_comment(blocks), nl=False)  # it is filed as an issue, which has a comment's limit
+    else:
+        options.emit(style, lambda: blocks, lambda: nights_json(results))
     click.echo(f"\nThe page is {history.page}", err=True)
     codes = [result.exit_code for result in results]
     return Exit.OVER_BUDGET if Exit.OVER_BUDGET in codes else max(codes)

@@ -14,6 +14,7 @@ def test_the_example_workflows_pass_actionlint(install, project):
     project.write(
         {".github/workflows/matrix.yml": matrix, ".github/actionlint.yaml": "self-hosted-runner: {labels: [gpu]}"}
     )
+    project.write({".github/workflows/nightly.yml": (ROOT / "docs/examples/nightly-workflow.yml").read_text()})
     tools = install("actionlint", "shellcheck")
     subprocess.run([tools / "actionlint", "-shellcheck", tools / "shellcheck"], cwd=project.path, check=True)
     subprocess.run([tools / "shellcheck", *ROOT.glob("action/*.sh"), *(ROOT / ".ci").iterdir()], check=True)

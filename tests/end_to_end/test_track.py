@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from projects import CUDA_COMMAND, KERNEL, LOAD, WORK, buildmatrix, eventually
+from projects import CUDA_COMMAND, KERNEL, LOAD, WORK, buildmatrix, eventually, in_process
 
 SYSTEM = '[environment]\ntools = "system"\n'
 # A slower machine makes every call take longer, on both sides of a night.
@@ -84,9 +84,37 @@ def test_a_slowdown_and_a_creep_are_each_raised_once_through_a_broken_commit_and
     assert (line["name"], line["breaks"]) == ("test_work.py::test_turn", [])
 
 
+def test_the_reference_is_built_with_its_own_locks_so_a_slower_package_is_put_down_to_the_tools(
+    project, track, history
+):
+    def locked_to(version):
+        suite = """
+        import time, six
+        def test_wait(benchmark):
+            benchmark(time.sleep, 0.001 if six.__version__ == "1.16.0" else 0.005)
+        """
+        project.host(f'[environment]\npip = ["six=={version}"]\n[gate]\nbuild_time = "1000%"\n', suite=suite)
+
+    # Git does not see the recipe, so that the two commits are alike in all but what their packages resolve to.
+    locked_to("1.16.0")
+    project.write({".gitignore": "buildmatrix.toml"}).commit()
+    assert track().code == 0
+    locked_to("1.17.0")
+    project.commit("Nothing")
+    night = track()
+    assert raised(night) == [("runtime", "test_work.py::test_wait", "tools", None)]
+    assert "six 1.16.0 → 1.17.0" in report_of(night, history)
+
+
 @pytest.mark.untimed
 class TestWithoutASuite:
     RULES = SYSTEM + '[gate]\nbuild_time = "1000%"\n'
+
+    @pytest.fixture
+    def track(self, project, history):
+        return lambda *arguments: in_process(
+            "track", "--history", history, "--format", "json", *arguments, cwd=project.path
+        )
 
     @pytest.fixture
     def first(self, project):
@@ -185,23 +213,16 @@ class TestWithoutASuite:
         assert raised(night) == [("coverage", "T4", "commit", lost), ("hazard", "line_info", "commit", lines)]
         assert "-lineinfo" in report_of(night, history)
 
-    def test_one_source_with_another_compiler_is_put_down_to_the_tools(self, project, track, history, first, tmp_path):
+    def test_one_source_with_another_compiler_is_put_down_to_the_tools(self, project, track, history, install):
+        source = WORK + "char table[__GNUC__ == 11 ? 200000 : 100000] = {1};"
+        project.host(self.RULES).write({"work.cpp": source}).commit()
         track()
-        wrapper = tmp_path / "bin/g++"
-        wrapper.parent.mkdir()
-        (tmp_path / "extra.h").write_text("__attribute__((weak)) char runtime[90000] = {1};\n")
-        real = shutil.which("g++")
-        wrapper.write_text(
-            f'#!/bin/sh\ncase "$1" in -dump*version|--version) echo 99.1.0; exit;; esac\n'
-            f'exec {real} -include {tmp_path}/extra.h "$@"\n'
-        )
-        wrapper.chmod(0o755)
         project.commit("Nothing")
-        path = f"{wrapper.parent}:{os.environ['PATH']}"
-        night = track(PATH=path)
+        path = f"{install('gxx=11')}:{os.environ['PATH']}"
+        night = project("track", "--history", history, PATH=path)
         assert (night.code, raised(night)) == (1, [("size", "total", "tools", None)])
-        assert "99.1.0" in report_of(night, history)
-        assert track(PATH=path).code == 0
+        assert "→ gcc 11." in report_of(night, history)
+        assert project("track", "--history", history, PATH=path).code == 0
 
     def test_a_folder_with_other_things_is_refused(self, project, history, first):
         history.mkdir()

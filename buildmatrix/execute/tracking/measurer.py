@@ -66,6 +66,7 @@ class Measurer:
         self._workspace, self._checkout, self._locks, self._command = workspace, checkout, locks, command
         self._uses_own_recipes = is_committed(checkout)
         self._numbers = itertools.count(1)
+        self._former_ids: dict[str, str] = {}  # by a digest of the variant's settings
         self.tonight = Point(commit)
         tracked = self._recipe(workspace, self.tonight)
         self._plan = make_plan(tracked.file, THIS_MACHINE)
@@ -160,9 +161,8 @@ class Measurer:
         own_ids = {ours: theirs for theirs, ours in pairs}
         # One at a time, the same matrix has other variants around another baseline. That takes none away from users.
         if file.recipe.matrix != self._plan.file.recipe.matrix:
-            taken = {entry.id for entry in tonight}
-            gone = [variant.id for variant in plan.buildable if variant.id not in own_ids.values()]
-            own_ids |= {f"{theirs}-former" if theirs in taken else theirs: theirs for theirs in gone}
+            gone = [entries[variant.id] for variant in plan.buildable if variant.id not in own_ids.values()]
+            own_ids |= {self._id_of_former(entry, own_ids): entry.id for entry in gone}
         buildable = {variant.id: variant for variant in plan.buildable}
         jobs = {
             ours: replace(make_job(file, buildable[theirs], source), locks=point.old_locks.get(ours, {}))
@@ -171,6 +171,13 @@ class Measurer:
         }
         renamed = [entries[theirs].model_copy(update={"key": ours, "id": ours}) for ours, theirs in own_ids.items()]
         return Side(renamed, jobs, own_ids)
+
+    def _id_of_former(self, entry: Entry, taken: Collection[str]) -> str:
+        """Return one id for a variant that the tracked commit lacks, whatever each commit before calls it."""
+        is_free = all(variant.id != entry.id for variant in self._plan.variants) and entry.id not in taken
+        own = entry.id if is_free else f"{entry.id}-former"
+        known = self._former_ids.setdefault(key_of(entry.settings), own)
+        return own if known in taken else known
 
     def _recipe(self, workspace: Workspace, point: Point) -> CommitRecipe:
         try:

@@ -29,7 +29,7 @@ from buildmatrix.judge.tracking.regressions import (
     was_too_big_already,
 )
 from buildmatrix.judge.tracking.renames import renamed_benchmarks
-from buildmatrix.judge.tracking.tool_changes import done_by_tools, rebuilt_otherwise, tool_differences
+from buildmatrix.judge.tracking.tool_changes import done_by_tools, rebuilt, tool_differences
 from buildmatrix.judge.tracking.tracked import Trace, Tracked
 from buildmatrix.matrix.recipe_file import RecipeFile
 from buildmatrix.results.history import History
@@ -154,12 +154,17 @@ class Tracker:
         recorded = {variant.id: variant for variant in reference.variants}
         then = {ours: recorded[theirs] for ours, theirs in tonight.former_ids.items() if theirs in recorded}
         commit, traces = reference.commit.hash, []
-        for variant, build in rebuilt_otherwise(tonight.comparison, then).items():
-            tools = tool_differences(then[variant].tools, build.tools)
-            note = f"The reference's tools are not here ({', '.join(tools)}), so their effect on times is not measured."
-            self._notes += [] if note in self._notes else [note]
-            found = done_by_tools(variant, then[variant], build, self._measurer.budgets)
-            traces += [Trace(regression, Cause.TOOLS, commit, commit, tools=tools) for regression in found]
+        for variant, build in rebuilt(tonight.comparison, then).items():
+            found = list(done_by_tools(variant, then[variant], build, self._measurer.budgets))
+            if tools := tool_differences(then[variant].tools, build.tools):
+                traces += [Trace(regression, Cause.TOOLS, commit, commit, tools=tools) for regression in found]
+                self._notes.append(f"The tools changed ({', '.join(tools)}). What that did to times is not measured.")
+            elif found:
+                metrics = " and ".join(dict.fromkeys(regression.delta.metric for regression in found))
+                self._notes.append(
+                    f"Built again with tools of the same versions, the reference is worse in {metrics} than its "
+                    f"record, in {variant}. The machine or an edited recipe did that, so it is no signal."
+                )
         for delta in filter(was_too_big_already, tonight.comparison.violations):
             if not (delta.variant in then and then[delta.variant].is_over_max_size):
                 traces.append(Trace(Regression(delta), Cause.LIMIT, self._commit, self._commit))

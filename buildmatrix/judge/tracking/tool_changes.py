@@ -17,14 +17,10 @@ from buildmatrix.results.nights import TrackedVariant
 from buildmatrix.results.records import Budget, Build
 
 
-def rebuilt_otherwise(comparison: Comparison, then: Mapping[str, TrackedVariant]) -> dict[str, Build]:
-    """Return the reference's builds whose tools are not those in its record. `then` has that, by tonight's ids."""
+def rebuilt(comparison: Comparison, then: Mapping[str, TrackedVariant]) -> dict[str, Build]:
+    """Return tonight's builds of the reference that its record has too. `then` is that record, by tonight's ids."""
     builds = {pair.head.entry.id: pair.base.good_build for pair in comparison.pairs}
-    return {
-        variant: build
-        for variant, build in builds.items()
-        if build and variant in then and then[variant].size and then[variant].tools != build.tools
-    }
+    return {variant: build for variant, build in builds.items() if build and variant in then and then[variant].size}
 
 
 def done_by_tools(variant: str, then: TrackedVariant, now: Build, budgets: list[Budget]) -> Iterator[Regression]:

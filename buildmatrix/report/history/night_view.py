@@ -64,7 +64,7 @@ def night_blocks(result: Tracked) -> list[Block]:
         blocks += [Heading("Better", 2), _bullets(gains)]
     if result.reference and (unchecked := _unchecked(result.comparison)):
         blocks += [Heading("Not checked", 2), _bullets(unchecked)]
-    if notes := [*result.notes, *result.comparison.warnings]:
+    if notes := list(dict.fromkeys([*result.notes, *result.comparison.warnings])):
         blocks += [Heading("Notes", 2), _bullets(notes)]
     return blocks
 
