@@ -51,9 +51,8 @@ def run_nights(write_night, keep):
                 print(f"night {number}: {signal['metric']} of {signal['name']}, {signal['ratio']:.3f}x: {where}")
             if night["failed"] or night["unchecked"]:
                 print(f"night {number}: broken {night['failed']}, {night['unchecked']} not checked", flush=True)
-        print(
-            f"{signals} signals; {undecided} working nights left something undecided; {time.monotonic() - started:.0f} s"
-        )
+        seconds = time.monotonic() - started
+        print(f"{signals} signals; {undecided} working nights left something undecided; {seconds:.0f} s")
         if keep:
             shutil.copytree(history, keep)
 

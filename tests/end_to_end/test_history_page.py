@@ -86,7 +86,7 @@ def test_a_signals_mark_opens_its_report(visit, ordinary):
 def test_the_filters_choose_a_variant_and_a_benchmark(visit, ordinary):
     page = visit(ordinary)
     page.get_by_label("Variant").select_option(label="cuda13-1")
-    assert page.locator("#size figcaption").all_inner_texts() == ["cuda13-1"]
+    assert page.locator("#size figcaption").all_inner_texts() == ["cuda13-1: 10.01 MB, +0.1% since its first night"]
     page.get_by_label("Benchmark").fill("OP_1")
     assert page.locator("#runtime figcaption").all_inner_texts() == ["test_ops.py::test_op_1[4096]"]
     assert page.locator("#runtime .legend").inner_text() == "cuda13-1"

@@ -40,10 +40,18 @@ function hover(index, ...lines) {
 
 function marks(variants, isAbout) {
   const numbers = new Set(variants.map((variant) => variant.number));
+  const signals = DATA.signals.filter((signal) => numbers.has(signal.variant) && isAbout(signal));
   return {
-    signals: DATA.signals.filter((signal) => numbers.has(signal.variant) && isAbout(signal)),
+    signals: signals.filter((signal, index) => signal.night !== signals[index - 1]?.night), // one for each report
     broken: [...new Set(variants.flatMap((variant) => variant.broken))],
   };
+}
+
+// A chart that starts at zero hides a creep of a few percent, so its title tells it.
+function growth(sizes) {
+  const percent = 100 * (sizes.at(-1) / sizes[0] - 1);
+  const change = `, ${percent < 0 ? "−" : "+"}${Math.abs(percent).toFixed(1)}% since its first night`;
+  return amount(sizes.at(-1), BYTES) + (sizes.length > 1 ? change : "");
 }
 
 function sizeChart(variant) {
@@ -64,7 +72,8 @@ function sizeChart(variant) {
     return { traces, yaxis: { ticksuffix: ` ${unit.name}`, rangemode: "tozero" } };
   };
   const legend = parts.map(([name, , colour]) => [name, colour]).reverse();
-  return { title: variant.name, legend, figure, ...marks([variant], (signal) => signal.metric === "size") };
+  const title = `${variant.name}: ${growth(variant.size.filter(Boolean))}`;
+  return { title, legend, figure, ...marks([variant], (signal) => signal.metric === "size") };
 }
 
 // Returns a line's points in stretches, each of which is one chain of ratios.
