@@ -170,6 +170,11 @@ class Binary:
     weights: Weights | None = None  # only where advice may be asked for
 
     @property
+    def has_line_info(self) -> bool:
+        """Return whether any of its files was built with -lineinfo."""
+        return any(file.traits and file.traits.has_line_info for file in self.each_file)
+
+    @property
     def each_file(self) -> list["Binary"]:
         """Return the files with code that this stands for, which is itself unless it is a wheel or a build."""
         return self.files or [self]

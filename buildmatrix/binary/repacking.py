@@ -70,7 +70,7 @@ class Repacked:
 
     def __init__(self, path: Path, binary: Binary, budget: int) -> None:
         self.weights = Weights()
-        self._has_line_info = any(file.traits and file.traits.has_line_info for file in binary.each_file)
+        self._has_line_info = binary.has_line_info
         self._whole: list[tuple[bool, list[tuple[str, Forms]]]] = []  # each file's images, unless they were sampled
         unpacked = sum(code.unpacked_bytes for file in binary.each_file for code in file.targets.values())
         self.weights.sampled_share = min(1, budget / max(unpacked, 1))

@@ -56,12 +56,8 @@ def _changes(advice: Advice, option: Option) -> str:
     if flags := _nvcc_flags(advice, option):
         steps.append(f"add {code(' '.join(flags))}")
     if option.packing.strip:
-        steps.append("strip it" + (f", without {code('-lineinfo')}" if _has_line_info(advice.binary) else ""))
+        steps.append("strip it" + (f", without {code('-lineinfo')}" if advice.binary.has_line_info else ""))
     return listing(steps) or "ship it as it is"
-
-
-def _has_line_info(binary: Binary) -> bool:
-    return any(file.traits and file.traits.has_line_info for file in binary.each_file)
 
 
 def _given_up(option: Option) -> list[str]:
