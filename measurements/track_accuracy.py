@@ -1,7 +1,6 @@
 """`track` over 30 nights: with a slowdown, a creep, a broken commit and a slower machine; and quiet ones under load."""
 
 import argparse
-import os
 import shutil
 import tempfile
 import time
@@ -13,11 +12,9 @@ NIGHTS = 30
 BENCHMARKS = ["integer_chain", "sorting", "allocation"]
 SLOWDOWN, BROKEN, SLOWER_MACHINE = 9, 21, 15
 CREEP = range(5, 15)  # each of these nights adds 0.3%, and the slowdown moves the reference in the middle of them
-# A machine at half the speed is played by making each call twice, on both sides.
-SUITE = workload.SUITE.replace(
-    "assert benchmark(getattr(library, name)) == 1",
-    'calls = [getattr(library, name)] * int(os.environ["SLOWNESS"])\n    benchmark(lambda: [call() for call in calls])',
-)
+# A machine at half the speed is played by making each call twice, on both sides. A file outside the project says when.
+SLOWED_CALL = """calls = [getattr(library, name)] * (2 if os.path.exists("SLOW_MACHINE") else 1)
+    benchmark(lambda: [call() for call in calls])"""
 
 
 def write_eventful_night(project, number):
@@ -26,18 +23,20 @@ def write_eventful_night(project, number):
     padding = 2_000_000 + 6_000 * sum(night <= number for night in CREEP)
     with (project / "work.cpp").open("a") as source:
         source.write(f"char table[{padding}] = {{1}};\n")
-    os.environ["SLOWNESS"] = "2" if number > SLOWER_MACHINE else "1"
+    if number > SLOWER_MACHINE:
+        project.with_name("slow-machine").touch()
 
 
 def write_quiet_night(project, number):
     workload.write_source(project, number)
-    os.environ["SLOWNESS"] = "1"
 
 
 def run_nights(write_night, keep):
     with tempfile.TemporaryDirectory() as folder:
         project, history = Path(folder, "project"), Path(folder, "history")
-        workload.new_project(project, BENCHMARKS, SUITE, workload.recipe(time_budget=120))
+        call = SLOWED_CALL.replace("SLOW_MACHINE", str(project.with_name("slow-machine")))
+        suite = workload.SUITE.replace("assert benchmark(getattr(library, name)) == 1", call)
+        workload.new_project(project, BENCHMARKS, suite, workload.recipe(time_budget=120))
         commits, signals, undecided, started = {}, 0, 0, time.monotonic()
         for number in range(1, NIGHTS + 1):
             write_night(project, number)

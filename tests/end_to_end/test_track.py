@@ -10,13 +10,15 @@ import sys
 import pytest
 from projects import CUDA_COMMAND, KERNEL, LOAD, WORK, buildmatrix, eventually, in_process
 
+from buildmatrix.results.history import History
+
 SYSTEM = '[environment]\ntools = "system"\n'
 # A slower machine makes every call take longer, on both sides of a night.
 SUITE = (
     LOAD
     + """
 def test_spin(benchmark):
-    calls = range(int(os.environ.get("MACHINE_SLOWNESS", "1")))
+    calls = range(8 if os.path.exists("SLOW_MACHINE") else 1)
     benchmark(lambda: [library.spin() for _ in calls])
 """
 )
@@ -33,7 +35,7 @@ def history(tmp_path):
 
 @pytest.fixture
 def track(project, history):
-    return lambda *arguments, **env: project("track", "--history", history, *arguments, **env)
+    return lambda: project("track", "--history", history)
 
 
 def raised(result):
@@ -49,7 +51,9 @@ def records(history):
 
 
 def test_a_slowdown_and_a_creep_are_each_raised_once_through_a_broken_commit_and_a_new_machine(project, track, history):
-    project.host(SYSTEM + '[gate]\nruntime = "30%"\nsize = "5%"\nbuild_time = "1000%"\n', suite=SUITE)
+    slow_machine = history.with_name("slow-machine")
+    suite = SUITE.replace("SLOW_MACHINE", str(slow_machine))
+    project.host(SYSTEM + '[gate]\nruntime = "30%"\nsize = "5%"\nbuild_time = "1000%"\n', suite=suite)
     first = project.write(sized(1000)).commit()
     assert track().code == 0
 
@@ -62,15 +66,19 @@ def test_a_slowdown_and_a_creep_are_each_raised_once_through_a_broken_commit_and
     project.write(sized(1030)).commit("Mend it")
     slow = project.write(sized(1030, rounds=3)).commit("Go <b>slower</b>")
     project.write({"README.md": "Words."}).commit()
-    night = track(MACHINE_SLOWNESS="4")
+    slow_machine.touch()
+    night = track()
     assert (night.code, raised(night)) == (1, [("runtime", "test_work.py::test_spin", "commit", slow)])
     assert night.json["signals"][0]["ratio"] == pytest.approx(3, rel=0.4)
+    first_night, *_ = History(history).read()
+    (on_the_old_machine,) = first_night.variants[0].readings["runtime"].values()
+    assert night.json["signals"][0]["base"] > 2 * on_the_old_machine.value
     assert "`Go <b>slower</b>`" in report_of(night, history)
 
     # The slowdown moved the reference, and the benchmark has a new name. The first 3% must still count.
     before = records(history)
-    project.write(sized(1060, rounds=3) | {"suite/test_work.py": SUITE.replace("test_spin", "test_turn")}).commit()
-    night = track(MACHINE_SLOWNESS="4")
+    project.write(sized(1060, rounds=3) | {"suite/test_work.py": suite.replace("test_spin", "test_turn")}).commit()
+    night = track()
     assert (night.code, raised(night)) == (1, [("size", "total", "creep", None)])
     assert night.json["signals"][0]["good"] == first
 
@@ -82,6 +90,12 @@ def test_a_slowdown_and_a_creep_are_each_raised_once_through_a_broken_commit_and
     data = json.loads(page.partition('type="application/json">')[2].partition("</script>")[0])
     (line,) = [line for line in data["variants"][0]["times"] if line["metric"] == "runtime"]
     assert (line["name"], line["breaks"]) == ("test_work.py::test_turn", [])
+
+
+def test_a_first_night_says_which_benchmarks_gave_no_time(project, track):
+    project.host(SYSTEM, suite="def test_lost(benchmark):\n    raise KeyError('x')\n").commit()
+    (night,) = track().json["nights"]
+    assert night["unchecked"] == 1 and "test_lost" in night["notes"][0] and "KeyError" in night["notes"][0]
 
 
 def test_the_reference_is_built_with_its_own_locks_so_a_slower_package_is_put_down_to_the_tools(

@@ -17,7 +17,7 @@ from buildmatrix.judge.bisect.searches import Signal
 from buildmatrix.judge.conditions import machine_of
 from buildmatrix.judge.delta import TOTAL
 from buildmatrix.judge.tracking import drift
-from buildmatrix.judge.tracking.readings import change_of, tracked_variant
+from buildmatrix.judge.tracking.readings import change_of, tests_without_a_time, tracked_variant
 from buildmatrix.judge.tracking.reference import improvements_in, reasons_to_move
 from buildmatrix.judge.tracking.regressions import (
     Regression,
@@ -78,7 +78,9 @@ class Tracker:
         found = regressions_in(alone.comparison).values()
         traces = self._not_raised_before([Trace(one, Cause.LIMIT, self._commit, self._commit) for one in found])
         night = self._night(alone, traces)
-        night.is_reference, night.unchecked = _has_a_working_variant(night), 0
+        untimed = list(tests_without_a_time(alone.comparison))
+        self._notes += untimed
+        night.is_reference, night.unchecked = _has_a_working_variant(night), len(untimed)
         return Tracked(night, None, alone.comparison, traces, self._notes)
 
     def _night_beside(self, reference: Night) -> Tracked:

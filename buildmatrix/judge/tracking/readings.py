@@ -1,6 +1,9 @@
 """Boils a night's comparison down to what a history keeps of each variant."""
 
+from collections.abc import Iterator
+
 from buildmatrix.binary.coverage import cover_of, gpus_to_watch
+from buildmatrix.judge.cells import describe_problem
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta
 from buildmatrix.judge.outcomes import Outcome
@@ -37,6 +40,13 @@ def tracked_variant(comparison: Comparison, outcome: Outcome, was: str | None, l
         if found := {test: _reading(value, deltas.get((metric, test))) for test, value in values.items() if value}:
             record.readings[metric] = found
     return record
+
+
+def tests_without_a_time(comparison: Comparison) -> Iterator[str]:
+    """Yield a sentence for each test that failed or was skipped, in a commit that was measured alone."""
+    for key in comparison.outcomes:
+        for test, cell in comparison.measurements.problems(key).items():
+            yield f"{test} has no result in {key}: {describe_problem(cell).rstrip('.')}."
 
 
 def change_of(delta: Delta) -> Change:
