@@ -24,6 +24,7 @@ class History:
         self.path = path
         self.page = path / "index.html"
         self._nights = path / "nights"
+        self._already_read: dict[Path, Night] = {}
 
     def prepare(self) -> None:
         """Make the folder, or raise InputError if something else is there."""
@@ -38,8 +39,10 @@ class History:
 
     def read(self) -> list[Night]:
         """Return every night, from the oldest commit to the newest."""
-        nights = [read_record(path, Night) for path in self._nights.glob("[0-9]*.json")]
-        return sorted({night.id: night for night in nights}.values(), key=lambda night: night.place)
+        for path in sorted(set(self._nights.glob("[0-9]*.json")) - self._already_read.keys()):
+            self._already_read[path] = read_record(path, Night)
+        by_id = {night.id: night for night in self._already_read.values()}  # a file may have been copied
+        return sorted(by_id.values(), key=lambda night: night.place)
 
     def add(self, night: Night, report: str) -> None:
         """Store a night. Its record is written last, so a night that is killed is simply not there."""

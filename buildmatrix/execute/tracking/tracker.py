@@ -18,7 +18,7 @@ from buildmatrix.judge.conditions import machine_of
 from buildmatrix.judge.delta import TOTAL
 from buildmatrix.judge.tracking import drift
 from buildmatrix.judge.tracking.readings import change_of, tests_without_a_time, tracked_variant
-from buildmatrix.judge.tracking.reference import improvements_in, reasons_to_move
+from buildmatrix.judge.tracking.reference import has_a_working_variant, improvements_in, reasons_to_move
 from buildmatrix.judge.tracking.regressions import (
     Regression,
     Regressions,
@@ -80,7 +80,7 @@ class Tracker:
         night = self._night(alone, traces)
         untimed = list(tests_without_a_time(alone.comparison))
         self._notes += untimed
-        night.is_reference, night.unchecked = _has_a_working_variant(night), len(untimed)
+        night.is_reference, night.unchecked = has_a_working_variant(alone.comparison), len(untimed)
         return Tracked(night, None, alone.comparison, traces, self._notes)
 
     def _night_beside(self, reference: Night) -> Tracked:
@@ -88,21 +88,18 @@ class Tracker:
         start, tonight = self._beside(reference, None)
         comparison = tonight.comparison
         traces = self._traced(start, tonight, regressions_in(comparison))
-        traces += self._traces_from_record(reference, tonight)
+        can_be_reference = has_a_working_variant(comparison)
+        if can_be_reference:  # or else every night would raise these, until one could
+            traces += self._traces_from_record(reference, tonight)
 
         renames = renamed_benchmarks(reference.benchmarks, self._measurer.benchmarks)
         owed = drift.under_tonights_names(reference.drift, tonight.former_ids, renames)
         rechecks = []
         for since, watched in drift.due_for_a_recheck(owed, comparison, _signals_of(traces)).items():
-            if origin := self._night_named(since):
-                say(f"Looking for creep since {origin.commit.hash[:12]}.")
-                start, again = self._beside(origin, watched)
-                rechecks.append(drift.Recheck(since, watched, again.comparison))
-                found, raised = regressions_in(again.comparison), _signals_of(traces)
-                new = {
-                    signal: one for signal, one in found.items() if is_among(signal, watched) and signal not in raised
-                }
-                traces += self._traced(start, again, new)
+            if origin := next((night for night in self._nights if night.id == since), None):
+                recheck, crept = self._recheck(origin, watched, _signals_of(traces))
+                rechecks.append(recheck)
+                traces += crept
 
         news = self._not_raised_before(traces)
         night = self._night(tonight, news)
@@ -114,7 +111,7 @@ class Tracker:
         reasons += reasons_to_move(comparison, night.variants, reference)
         if any(item.ratio is None and item.since == recheck.since for item in owed for recheck in rechecks):
             reasons.append("what the reference could not measure has now been compared")
-        if reasons and _has_a_working_variant(night):
+        if reasons and can_be_reference:
             settled = _signals_of(traces) | {signal_of(delta) for delta in improvements}
             night.is_reference = True
             night.drift = drift.carried_over(owed, comparison, reference.id, rechecks, settled)
@@ -122,8 +119,13 @@ class Tracker:
         self._note_the_limits_of_the_search()
         return Tracked(night, reference, comparison, news, self._notes)
 
-    def _night_named(self, night_id: str) -> Night | None:
-        return next((night for night in self._nights if night.id == night_id), None)
+    def _recheck(self, origin: Night, watched: set[Signal], raised: set[Signal]) -> tuple[drift.Recheck, list[Trace]]:
+        """Measure some things beside an earlier reference, and trace those that have crept over their budget since."""
+        say(f"Looking for creep since {origin.commit.hash[:12]}.")
+        start, again = self._beside(origin, watched)
+        found = regressions_in(again.comparison)
+        new = {signal: found[signal] for signal in found if is_among(signal, watched) and signal not in raised}
+        return drift.Recheck(origin.id, watched, again.comparison), self._traced(start, again, new)
 
     def _beside(self, night: Night, watched: set[Signal] | None) -> tuple[Point, Measurement]:
         """Measure tonight's commit beside an earlier night's, which is built with its own tools if that can be done."""
@@ -227,7 +229,3 @@ def _raised(trace: Trace) -> RaisedSignal:
 
 def _signals_of(traces: list[Trace]) -> set[Signal]:
     return {signal_of(trace.regression.delta) for trace in traces}
-
-
-def _has_a_working_variant(night: Night) -> bool:
-    return any(variant.size is not None and not variant.has_failed for variant in night.variants)

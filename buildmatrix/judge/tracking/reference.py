@@ -13,6 +13,12 @@ from buildmatrix.metrics import METRICS, Fails
 from buildmatrix.results.nights import Night, TrackedVariant
 
 
+def has_a_working_variant(comparison: Comparison) -> bool:
+    """Return whether head could serve as a reference at all."""
+    heads = [outcome for outcome in comparison.outcomes.values() if outcome.entry.side == "head"]
+    return any(outcome.good_build and outcome not in comparison.failures for outcome in heads)
+
+
 def improvements_in(comparison: Comparison) -> list[Delta]:
     """Return what got better by more than its budget."""
     return [delta for delta in _watched(comparison) if delta.verdict is Verdict.BETTER]

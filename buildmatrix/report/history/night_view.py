@@ -73,7 +73,8 @@ def _lead(result: Tracked) -> str:
     night = result.night
     commit = commit_phrase(night.commit)
     if result.comparison is None:
-        return f"The history has {commit} already, with this recipe and these tools. Nothing was timed or added."
+        report = f" That night's report is {code(report_file(night))}." if night.has_report else ""
+        return f"The history has {commit} already, with this recipe and these tools. Nothing was added.{report}"
     machine = f" on {night.machine}" if night.machine else ""
     if result.reference:
         return f"{_verdict(night)} {commit} was measured beside {commit_phrase(result.reference.commit)}{machine}."
