@@ -149,7 +149,7 @@ def new_needs(base: Build, head: Build) -> list[str]:
         if before is None or version_key(version) > version_key(before):
             need = f"{_VERSION_OWNERS[family]} with {family}_{version}" + (f" (was {before})" if before else "")
             needer = next((file.name for file in head.binary.files if file.needs.versions.get(family) == version), None)
-            needs.append(f"{need} for {needer}" if needer else need)
+            needs.append(f"{need}, because of {needer}" if needer else need)
     if any(len(group) > 1 for group in alternatives_in(head.binary)):
         return needs  # which driver it takes depends on the library that is loaded
     before, after = _cuda_major(base), _cuda_major(head)
@@ -157,7 +157,7 @@ def new_needs(base: Build, head: Build) -> list[str]:
         driver = f" ({_OLDEST_DRIVER[after]} or newer)" if after in _OLDEST_DRIVER else ""
         needs.append(f"a CUDA {after} driver{driver}")
     elif new.cuda and old.cuda and version_key(new.cuda) > version_key(old.cuda):
-        needs.append(f"a CUDA {new.cuda} driver to compile its PTX (was {old.cuda})")
+        needs.append(f"a CUDA {new.cuda} driver (was {old.cuda}) if its GPU has to run the PTX")
     return needs
 
 

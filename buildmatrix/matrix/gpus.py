@@ -34,7 +34,7 @@ _NAMES = {
 _CAPABILITY_OF = {name: number for number, names in _NAMES.items() for name in names.split()}
 _BY_FOLDED_NAME = {name.lower(): number for name, number in _CAPABILITY_OF.items()}
 _DECORATION = re.compile(r"\b(nvidia|geforce|tesla|pcie|sxm\d?|nvl|hbm\w*|super|generation|\d+\s?gb)\b")
-_JETSON = frozenset({53, 62, 72, 87})
+_JETSON = frozenset({53, 62, 72, 87, 101})  # 10.1 is Thor, before CUDA 13.0 made it 11.0
 ONLY_BESIDE_ARM = _JETSON | {110, 121}
 USUAL_GPUS = tuple(names.split()[0] for names in _NAMES.values())
 
@@ -76,7 +76,7 @@ def runs_on(target: Target, capability: int) -> bool:
         return target.number == capability
     if target.is_ptx and not target.suffix:
         return target.number <= capability
-    if not target.is_ptx and (capability in _JETSON or target.number in _JETSON):
+    if capability in _JETSON or target.number in _JETSON:
         return target.number == capability
     same_major_version = target.number // 10 == capability // 10
     return same_major_version and target.number <= capability

@@ -8,7 +8,7 @@ from buildmatrix.binary.names import demangle, told_apart
 from buildmatrix.binary.occupancy import demand_of
 from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.hazards.hazard import Harm, Hazard
+from buildmatrix.judge.hazards.hazard import NEW_FILE, Harm, Hazard
 from buildmatrix.matrix.gpus import capability_of, describe
 from buildmatrix.report import phrases
 from buildmatrix.report.document import code, counted, listing, plain, strong
@@ -196,10 +196,12 @@ def _about_files(group: list[Hazard]) -> str:
         case HazardKind.NATIVE_CPU:
             flag = code(first.cause)
             return f"{files} is built with {flag}, so it may crash on a processor older than the build machine's"
+        case HazardKind.NEW_LIBRARY if first.cause == NEW_FILE:
+            return f"{files} is new, and needs {subjects} to load, which the base did not"
         case HazardKind.NEW_LIBRARY:
             return f"{files} now needs {subjects} to load"
         case HazardKind.EXPORTED_SYMBOLS:
-            symbols = f"{first.after} symbols in place of {first.before}"
+            symbols = f"{first.after} strong symbols in place of {first.before}"
             return f"{files} exports {symbols}, and those that it used to hide can clash with another library's"
         case HazardKind.DRIVER:
             each = "" if all(hazard.before == first.before for hazard in group) else f" for {_gpus([first])}"

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from buildmatrix.binary.coverage import Running
 from buildmatrix.hazard_kinds import HazardKind
 
+NEW_FILE = "new file"  # the cause of a hazard whose file the base does not have
+
 
 class Harm(NamedTuple):
     """What became of one kernel. `before` and `after` are the figure that the hazard is about."""

@@ -11,7 +11,7 @@ from buildmatrix.binary.facts import Binary, version_key
 from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.judge.artifacts import match_artifacts
 from buildmatrix.judge.flags import FlagChange
-from buildmatrix.judge.hazards.hazard import Hazard
+from buildmatrix.judge.hazards.hazard import NEW_FILE, Hazard
 from buildmatrix.judge.hazards.kernels import harms_between
 from buildmatrix.judge.hazards.of_files import gathered, host_hazards
 from buildmatrix.judge.hazards.wheels import out_of_reach
@@ -131,7 +131,7 @@ def _new_libraries(base: Build, head: Build, files: list[FilePair]) -> Iterator[
         had = (partner or base.binary).needs.libraries
         gained = [n for n in file.needs.libraries if n not in had and n not in own and not _COMES_WITH_LIBC.match(n)]
         if gained:
-            yield Hazard(HazardKind.NEW_LIBRARY, file.name, subjects=gained)
+            yield Hazard(HazardKind.NEW_LIBRARY, file.name, subjects=gained, cause=None if partner else NEW_FILE)
 
 
 def _stray_exports(files: list[FilePair], flags: list[FlagChange]) -> Iterator[Hazard]:

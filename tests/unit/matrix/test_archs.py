@@ -61,7 +61,8 @@ def test_unknown_gpu_gets_a_suggestion():
 @pytest.mark.parametrize(
     ("target", "runs", "does_not"),
     [("sm_80", [80, 86, 89], [75, 87, 90]), ("compute_80", [80, 87, 120], [75]), ("compute_90a", [90], [100, 120]),
-     ("sm_100f", [100, 103], [110, 120]), ("compute_100f", [103], [120]), ("sm_87", [87], [89])],
+     ("sm_100f", [100, 103], [110, 120]), ("compute_100f", [103], [120]), ("sm_87", [87], [89]),
+     ("sm_101", [101], [103]), ("compute_101f", [101], [103]), ("compute_101", [103, 120], [100])],
 )  # fmt: skip
 def test_what_runs_where(target, runs, does_not):
     assert [gpu for gpu in runs + does_not if runs_on(archs.target_named(target), gpu)] == runs
