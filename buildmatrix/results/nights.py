@@ -70,6 +70,7 @@ class Change(BaseModel):
     base: float | str | None = None
     head: float | str | None = None
     ratio: float | None = None
+    max_size: int | None = None  # set when it is exceeded
 
 
 class RaisedSignal(Change):
@@ -109,6 +110,7 @@ class Night(Record):
     variants: list[TrackedVariant]
     unchecked: int = 0  # the comparisons that were planned and not decided
     signals: list[RaisedSignal]
+    gaps: list[str] = Field(default_factory=list)  # a sentence for each thing that no later night will check either
     improvements: list[Change] = Field(default_factory=list)
     drift: list[Drift] = Field(default_factory=list)
 
@@ -125,4 +127,4 @@ class Night(Record):
     @property
     def has_report(self) -> bool:
         """Return whether the history keeps its report. That of a quiet night would say nothing."""
-        return bool(self.signals or self.failures or self.improvements)
+        return bool(self.signals or self.failures or self.improvements or self.gaps)

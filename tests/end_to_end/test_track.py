@@ -92,6 +92,20 @@ def test_a_slowdown_and_a_creep_are_each_raised_once_through_a_broken_commit_and
     assert (line["name"], line["breaks"]) == ("test_work.py::test_turn", [])
 
 
+def test_a_benchmark_that_comes_back_is_held_to_the_time_that_it_had(project, track):
+    command = "cp $BUILDMATRIX_ARTIFACTS/times.json $BUILDMATRIX_RESULTS"
+    project.host(f'{SYSTEM}[bench]\ncommand = "{command}"\n[gate]\nbuild_time = "1000%"\n')
+
+    def night(**times):
+        project.write({"times.json": json.dumps(times)}).commit()
+        return track()
+
+    night(x=1, y=1)
+    assert [(s["name"], s["head"]) for s in night(x=1).json["signals"]] == [("y", None)]
+    back = night(x=1, y=2)
+    assert (raised(back), back.json["nights"][0]["unchecked"]) == ([("runtime", "y", "range", None)], 0)
+
+
 def test_a_first_night_says_which_benchmarks_gave_no_time(project, track):
     project.host(SYSTEM, suite="def test_lost(benchmark):\n    raise KeyError('x')\n").commit()
     (night,) = track().json["nights"]
@@ -202,6 +216,31 @@ class TestWithoutASuite:
         dropped = flags(one="-DONE")
         (found,) = track().json["signals"]
         assert (found["variant"], found["head"], found["commit"]) == ("two", None, dropped)
+
+    def test_creep_beside_a_culprit_is_raised_too(self, project, track):
+        project.host(self.RULES).write(sized(1000)).commit()
+        track()
+        *_, jump = (project.write(sized(kilobytes)).commit() for kilobytes in (1015, 1030, 1200))
+        assert raised(track()) == [("size", "total", "commit", jump), ("size", "total", "creep", None)]
+
+    def test_a_reference_that_no_longer_builds_is_compared_by_its_record(self, project, track, tmp_path):
+        (tmp_path / "outside.h").touch()
+        source = f'#include "{tmp_path}/outside.h"\n{sized(100)["work.cpp"]}'
+        project.host(self.RULES).write({"work.cpp": source}).commit()
+        track()
+        (tmp_path / "outside.h").unlink()
+        project.write(sized(200)).commit()
+        assert raised(track()) == [("size", "total", "range", None)]
+
+    def test_a_shallow_clone_is_deepened_and_a_force_push_is_a_gap(self, project, track, history, first, tmp_path):
+        track()
+        grown = project.write(sized(200)).commit()
+        project.git("clone", "--quiet", "--depth=1", project.path.as_uri(), tmp_path / "clone")
+        night = in_process("track", "--history", history, "--format", "json", cwd=tmp_path / "clone")
+        assert raised(night) == [("size", "total", "commit", grown)]
+        project.git("checkout", "--quiet", "--orphan", "rewritten")
+        project.commit("Start again")
+        assert "force-push" in report_of(track(), history)
 
     def test_max_size_is_raised_once(self, project, track, first):
         track()

@@ -10,7 +10,10 @@ from buildmatrix.results.nights import Night
 
 def commits_to_track(repository: Path, refs: Sequence[str]) -> list[str]:
     """Return the commits that some names stand for, oldest first; with none, the one that is checked out."""
-    if git.is_shallow(repository) and not git.fetch(repository, "--unshallow"):
+    for remote in git.remotes_of(repository):
+        if git.is_shallow(repository):
+            git.fetch(repository, "--unshallow", remote, "HEAD")
+    if git.is_shallow(repository):
         raise InputError(
             f"{repository} is a shallow clone, which lacks the earlier commits to compare with. "
             "Run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`."
@@ -41,6 +44,12 @@ def previous_night(repository: Path, commit: str, nights: list[Night]) -> Night 
     if others and not was_compared:
         return others[-1]
     return usable[-1] if usable else None
+
+
+def has_lost_its_place(repository: Path, commit: str, nights: list[Night]) -> bool:
+    """Return whether a commit with no reference is also not one that fills the history backwards."""
+    references = [night.commit.hash for night in nights if night.is_reference]
+    return bool(references) and git.git(repository, "merge-base", "--is-ancestor", commit, references[-1]) is None
 
 
 def reference_after(previous: Night, nights: list[Night]) -> Night:

@@ -24,7 +24,7 @@ from buildmatrix.judge.bisect.searches import Signal
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.comparison import Comparison, compare
 from buildmatrix.judge.pairing import on_base_side, pair_entries
-from buildmatrix.judge.tracking.tool_changes import tool_differences
+from buildmatrix.judge.tracking.against_records import tool_differences
 from buildmatrix.matrix.plan import make_plan
 from buildmatrix.matrix.recipe_file import RecipeFile
 from buildmatrix.metrics import METRICS, Scope, build_costs

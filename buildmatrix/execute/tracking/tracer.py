@@ -1,6 +1,7 @@
 """Traces a night's regressions to a commit, to the tools, or else to a range of commits."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -9,8 +10,15 @@ from buildmatrix.errors import InputError
 from buildmatrix.execute.bisect.ancestry import branches_merged, describe, line_of_descent
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.tracking.measurer import Measurement, Measurer, Point
-from buildmatrix.judge.bisect.searches import Signal, find_suspects
-from buildmatrix.judge.tracking.regressions import Regressions, can_tell, leads_in, shown_in, signal_of
+from buildmatrix.judge.bisect.searches import Signal, Suspect, find_suspects, stretches_beside
+from buildmatrix.judge.tracking.regressions import (
+    Regressions,
+    can_tell,
+    leads_in,
+    searched_together,
+    shown_in,
+    signal_of,
+)
 from buildmatrix.judge.tracking.tracked import Trace
 from buildmatrix.results.nights import Cause, TrackedCommit
 
@@ -27,11 +35,15 @@ class Tracer:
 
     def trace(self, start: Point, ends: Measurement, regressions: Regressions) -> list[Trace]:
         """Return at least one trace for each regression that `ends` shows between `start` and tonight."""
+        self._deadline = time.monotonic() + self._seconds_left
+        traces = [trace for group in searched_together(regressions) for trace in self._trace_group(start, ends, group)]
+        self._seconds_left = self._deadline - time.monotonic()
+        return traces
+
+    def _trace_group(self, start: Point, ends: Measurement, regressions: Regressions) -> list[Trace]:
         end = self._measurer.tonight
         self._measured[start, end] = set(regressions), ends
-        self._deadline = time.monotonic() + self._seconds_left
         traces = list(self._search(start, end, regressions))
-        self._seconds_left = self._deadline - time.monotonic()
         traced = {signal_of(trace.regression.delta) for trace in traces}
         cause = Cause.RANGE if self.ran_out_of_time else Cause.CREEP
         whole = [regression for signal, regression in regressions.items() if signal not in traced]
@@ -55,17 +67,23 @@ class Tracer:
         # Nothing was over budget on the last night, so what follows it is the likeliest place.
         likely = line.index(Point(self._last_quiet)) if Point(self._last_quiet) in line else None
         suspects = list(find_suspects(len(line), frozenset(regressions), split, likely, self._has_time))
-        for suspect in sorted(suspects, key=lambda suspect: suspect.after):
-            if suspect.is_gradual:
-                continue
+        blamed: dict[Signal, list[Suspect]] = defaultdict(list)
+        for suspect in sorted((s for s in suspects if not s.is_gradual), key=lambda suspect: suspect.after):
             before, after = line[suspect.before], line[suspect.after]
             wanted = {signal: regressions[signal] for signal in regressions if signal in suspect.signals}
             for evidence, shown in self._proofs(before, after, wanted):
+                for signal in shown:
+                    blamed[signal].append(suspect)
                 if suspect.after - suspect.before == 1:
                     yield from self._blame(before, after, evidence, shown)
                 else:
-                    for one in shown.values():
-                        yield Trace(one, Cause.RANGE, before.commit, after.commit, evidence=evidence.comparison)
+                    yield from _over_a_range(Cause.RANGE, before, after, evidence, shown)
+        # A culprit does not excuse the creep before or after it.
+        for (first, last), signals in stretches_beside(blamed, len(line)).items():
+            wanted = {signal: regressions[signal] for signal in signals}
+            rest = self._measure(line[first], line[last], wanted) if self._has_time() else None
+            if rest:
+                yield from _over_a_range(Cause.CREEP, line[first], line[last], rest, shown_in(rest.comparison, wanted))
 
     def _line(self, start: Point, end: Point) -> list[Point]:
         """List the points from start to end. A change of tools is a step of its own, before the first commit."""
@@ -101,7 +119,7 @@ class Tracer:
             ends = self._measure(Point(fork), Point(tip), wanted) if self._has_time() else None
             if ends and (shown := shown_in(ends.comparison, wanted)):
                 found = self._search(Point(fork), Point(tip), shown)
-                yield from (trace for trace in found if trace.cause is not Cause.RANGE)
+                yield from (trace for trace in found if trace.commit)
 
     def _measure(self, before: Point, after: Point, wanted: Regressions, afresh: bool = False) -> Measurement | None:
         """Return two points compared, or None if one of them is too broken to tell."""
@@ -121,3 +139,7 @@ class Tracer:
     def _has_time(self) -> bool:
         self.ran_out_of_time |= time.monotonic() >= self._deadline
         return not self.ran_out_of_time
+
+
+def _over_a_range(cause: Cause, good: Point, bad: Point, evidence: Measurement, shown: Regressions) -> list[Trace]:
+    return [Trace(one, cause, good.commit, bad.commit, evidence=evidence.comparison) for one in shown.values()]

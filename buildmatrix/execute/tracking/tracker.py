@@ -9,7 +9,13 @@ from buildmatrix.execute.bisect.ancestry import describe
 from buildmatrix.execute.experiments.commit_recipe import repository_for
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.progress import say
-from buildmatrix.execute.tracking.ancestors import commits_between, depth_of, previous_night, reference_after
+from buildmatrix.execute.tracking.ancestors import (
+    commits_between,
+    depth_of,
+    has_lost_its_place,
+    previous_night,
+    reference_after,
+)
 from buildmatrix.execute.tracking.measurer import Measurement, Measurer, Point
 from buildmatrix.execute.tracking.tool_locks import ToolLocks
 from buildmatrix.execute.tracking.tracer import Tracer
@@ -17,8 +23,19 @@ from buildmatrix.judge.bisect.searches import Signal
 from buildmatrix.judge.conditions import machine_of
 from buildmatrix.judge.delta import TOTAL
 from buildmatrix.judge.tracking import drift
+from buildmatrix.judge.tracking.against_records import (
+    rebuilt,
+    tool_differences,
+    without_their_reference,
+    worse_than_recorded,
+)
 from buildmatrix.judge.tracking.readings import change_of, tests_without_a_time, tracked_variant
-from buildmatrix.judge.tracking.reference import has_a_working_variant, improvements_in, reasons_to_move
+from buildmatrix.judge.tracking.reference import (
+    has_a_working_variant,
+    improvements_in,
+    lost_comparisons,
+    reasons_to_move,
+)
 from buildmatrix.judge.tracking.regressions import (
     Regression,
     Regressions,
@@ -29,7 +46,6 @@ from buildmatrix.judge.tracking.regressions import (
     was_too_big_already,
 )
 from buildmatrix.judge.tracking.renames import renamed_benchmarks
-from buildmatrix.judge.tracking.tool_changes import done_by_tools, rebuilt, tool_differences
 from buildmatrix.judge.tracking.tracked import Trace, Tracked
 from buildmatrix.matrix.recipe_file import RecipeFile
 from buildmatrix.results.history import History
@@ -80,6 +96,10 @@ class Tracker:
         night = self._night(alone, traces)
         untimed = list(tests_without_a_time(alone.comparison))
         self._notes += untimed
+        if has_lost_its_place(self._repository, self._commit, self._nights):
+            night.gaps.append(
+                "No tracked commit leads to this one, as after a force-push, so it was compared with none of them."
+            )
         night.is_reference, night.unchecked = has_a_working_variant(alone.comparison), len(untimed)
         return Tracked(night, None, alone.comparison, traces, self._notes)
 
@@ -101,19 +121,24 @@ class Tracker:
                 rechecks.append(recheck)
                 traces += crept
 
+        comparison.account.unchecked = drift.still_unchecked(comparison, rechecks)
         news = self._not_raised_before(traces)
         night = self._night(tonight, news)
         night.reference = reference.id
         improvements = improvements_in(comparison)
         night.improvements = [change_of(delta) for delta in improvements]
-        reasons = ["it has a signal"] if traces else []
+        reasons = ["it has a signal" if news else "it has what was raised before"] if traces else []
         reasons += ["something got better"] if improvements else []
         reasons += reasons_to_move(comparison, night.variants, reference)
-        if any(item.ratio is None and item.since == recheck.since for item in owed for recheck in rechecks):
-            reasons.append("what the reference could not measure has now been compared")
+        if drift.fills_a_gap(owed, rechecks):
+            self._notes.append("What the reference has no result for was compared with an earlier reference.")
+            reasons.append("it has a result that the reference lacks")
         if reasons and can_be_reference:
-            settled = _signals_of(traces) | {signal_of(delta) for delta in improvements}
+            # A benchmark that is lost may come back, and is then held to the time that it had.
+            settled = _signals_of([trace for trace in traces if not trace.regression.is_lost_benchmark])
+            settled |= {signal_of(delta) for delta in improvements}
             night.is_reference = True
+            night.gaps = list(lost_comparisons(comparison.account.unchecked, night.variants, reference))
             night.drift = drift.carried_over(owed, comparison, reference.id, rechecks, settled)
             self._notes.append(f"This commit is the new reference, since {reasons[0]}.")
         self._note_the_limits_of_the_search()
@@ -154,12 +179,12 @@ class Tracker:
         return self._tracer.trace(start, ends, found) if found else []
 
     def _traces_from_record(self, reference: Night, tonight: Measurement) -> list[Trace]:
-        """Return what only the reference's record shows: the doing of tools that are gone, or of a lower max_size."""
+        """Return what only the reference's record shows: where it cannot be built as it was, or max_size is lower."""
         recorded = {variant.id: variant for variant in reference.variants}
         then = {ours: recorded[theirs] for ours, theirs in tonight.former_ids.items() if theirs in recorded}
         commit, traces = reference.commit.hash, []
         for variant, build in rebuilt(tonight.comparison, then).items():
-            found = list(done_by_tools(variant, then[variant], build, self._measurer.budgets))
+            found = list(worse_than_recorded(variant, then[variant], build, self._measurer.budgets))
             if tools := tool_differences(then[variant].tools, build.tools):
                 traces += [Trace(regression, Cause.TOOLS, commit, commit, tools=tools) for regression in found]
                 self._notes.append(f"The tools changed ({', '.join(tools)}). What that did to times is not measured.")
@@ -169,6 +194,10 @@ class Tracker:
                     f"Built again with tools of the same versions, the reference is worse in {metrics} than its "
                     f"record, in {variant}. The machine or an edited recipe did that, so it is no signal."
                 )
+        for variant, build in without_their_reference(tonight.comparison, then).items():
+            self._notes.append(f"So the size and GPU cover of {variant} were compared with the reference's record.")
+            worse = worse_than_recorded(variant, then[variant], build, self._measurer.budgets)
+            traces += [Trace(regression, Cause.RANGE, commit, self._commit) for regression in worse]
         for delta in filter(was_too_big_already, tonight.comparison.violations):
             if not (delta.variant in then and then[delta.variant].is_over_max_size):
                 traces.append(Trace(Regression(delta), Cause.LIMIT, self._commit, self._commit))
@@ -180,6 +209,7 @@ class Tracker:
         for trace in traces:
             signal = signal_of(trace.regression.delta)
             earlier = [s for night in self._nights for s in night.signals if (s.variant, s.metric, s.name) == signal]
+            earlier = [s for s in earlier if (s.head is None) == (trace.regression.delta.head is None)]  # lost, or not
             ours = commits_between(self._repository, trace.good, trace.bad)
             if any(ours & commits_between(self._repository, other.good, other.bad) for other in earlier):
                 self._notes.append(f"The {signal.metric} of {signal.name} in {signal.variant} was raised before.")

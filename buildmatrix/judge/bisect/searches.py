@@ -1,7 +1,8 @@
 """The searches behind `bisect`, as pure logic over a function that measures."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise, takewhile
 from typing import NamedTuple, TypeVar
@@ -90,6 +91,17 @@ def _middle_first(before: int, after: int, unusable: set[int]) -> Iterator[int]:
         if end - start < 2:
             return
         yield (start + end) // 2
+
+
+def stretches_beside(culprits: Mapping[Signal, list[Suspect]], count: int) -> dict[tuple[int, int], list[Signal]]:
+    """Return the ranges of several commits that lie before, between and after each signal's culprits, in order."""
+    stretches = defaultdict(list)
+    for signal, suspects in culprits.items():
+        edges = [0, *(edge for suspect in suspects for edge in (suspect.before, suspect.after)), count - 1]
+        for first, last in zip(edges[::2], edges[1::2], strict=True):
+            if last - first > 1:
+                stretches[first, last].append(signal)
+    return stretches
 
 
 def shows_effect(delta: Delta | None, whole: Delta) -> bool:

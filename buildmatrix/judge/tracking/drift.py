@@ -56,6 +56,21 @@ def due_for_a_recheck(owed: list[Drift], tonight: Comparison, raised: Collection
     return due
 
 
+def fills_a_gap(owed: list[Drift], rechecks: list[Recheck]) -> bool:
+    """Return whether something that the reference had no result for was measured beside an earlier one."""
+    watched = {(recheck.since, signal) for recheck in rechecks for signal in recheck.watched}
+    return any(item.ratio is None and (item.since, _signal(item)) in watched for item in owed)
+
+
+def still_unchecked(tonight: Comparison, rechecks: list[Recheck]) -> list[Delta]:
+    """Return tonight's unchecked comparisons, less those that an earlier reference answered."""
+    answered = {signal_of(delta) for recheck in rechecks for delta in recheck.comparison.deltas if delta.basis}
+    whole = [(r.comparison, signal.variant) for r in rechecks for signal in r.watched if not signal.metric]
+    replaced = {variant for _, variant in whole}
+    left = [d for d in tonight.account.unchecked if signal_of(d) not in answered and d.variant not in replaced]
+    return left + [d for recheck, variant in whole for d in recheck.account.unchecked if d.variant == variant]
+
+
 def carried_over(
     owed: list[Drift], tonight: Comparison, reference: str, rechecks: list[Recheck], settled: Collection[Signal]
 ) -> list[Drift]:

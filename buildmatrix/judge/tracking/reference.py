@@ -44,6 +44,21 @@ def reasons_to_move(comparison: Comparison, variants: list[TrackedVariant], refe
         yield "a size is within max_size again"
 
 
+def lost_comparisons(unchecked: list[Delta], variants: list[TrackedVariant], reference: Night) -> Iterator[str]:
+    """Yield a sentence for each variant with times that the reference once gave, and that no commit was held to."""
+    before = {variant.id: variant for variant in reference.variants}
+    without_a_base = {delta.variant for delta in unchecked if delta.base is None}
+    for variant in variants:
+        if variant.id in without_a_base and (then := before.get(variant.was or "")):
+            had, has = (record.readings.get("runtime", {}) for record in (then, variant))
+            if lost := [name for name, reading in has.items() if reading.ratio is None and name in had]:
+                more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
+                yield (
+                    f"The reference can no longer run {lost[0]}{more} in {variant.id}, so a slowdown since "
+                    f"{reference.commit.hash[:12]} would go unseen."
+                )
+
+
 def _has_other_tools(variant: TrackedVariant, before: Mapping[str, TrackedVariant]) -> bool:
     then = before.get(variant.was or "")
     return then is not None and (then.tools, then.locks) != (variant.tools, variant.locks)

@@ -1,11 +1,12 @@
 """Picks out what would fail a gate, in a form that can be looked for again between any two commits."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from buildmatrix.judge.bisect.searches import Signal, is_worth_following
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.delta import Delta, Verdict
+from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.hazards.hazard import Hazard
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.metrics import METRICS, Scope
@@ -24,6 +25,11 @@ class Regression:
     def is_loss(self) -> bool:
         """Return whether a variant, a file or a result is gone."""
         return self.delta.verdict is Verdict.MISSING
+
+    @property
+    def is_lost_benchmark(self) -> bool:
+        """Return whether a benchmark no longer gives a result."""
+        return self.is_loss and METRICS[self.delta.metric].scope is Scope.BENCHMARK
 
     @property
     def is_noisy(self) -> bool:
@@ -97,8 +103,19 @@ def leads_in(comparison: Comparison, wanted: Regressions) -> frozenset[Signal]:
     return frozenset(leaning | shown_in(comparison, wanted).keys())
 
 
+def searched_together(regressions: Regressions) -> list[Regressions]:
+    """Group regressions by what they need, since a commit with a broken suite or variant still serves for the rest."""
+    groups: dict[tuple[str, Scope], Regressions] = defaultdict(dict)
+    for signal, regression in regressions.items():
+        groups[signal.variant, METRICS[signal.metric].scope][signal] = regression
+    # Those that need no timing are the cheapest, so they go first.
+    return [groups[key] for key in sorted(groups, key=lambda key: key[1] is Scope.BENCHMARK)]
+
+
 def can_tell(comparison: Comparison, wanted: Regressions) -> bool:
     """Return whether both sides work well enough to show or rule out each of some regressions."""
+    if all(regression.delta.reason is Reason.VARIANT_GONE for regression in wanted.values()):
+        return True  # the recipes show that
     variants = {signal.variant for signal in wanted}
     outcomes = [outcome for outcome in comparison.outcomes.values() if outcome.entry.id in variants]
     if any(outcome.status not in ("ok", "incorrect") for outcome in outcomes) or failed_variants(comparison) & variants:
@@ -111,6 +128,6 @@ def can_tell(comparison: Comparison, wanted: Regressions) -> bool:
             return signal.variant not in at_base
         if METRICS[signal.metric].scope is Scope.BUILD or pair.runs_alike:
             return True
-        return signal in deltas and (deltas[signal].has_both_sides or deltas[signal].basis is not None)
+        return signal in deltas and deltas[signal].has_both_sides
 
     return all(regression.is_loss or is_judged(signal) for signal, regression in wanted.items())

@@ -24,9 +24,9 @@ class Item:
 
 @dataclass(frozen=True)
 class Event:
-    """Signals with one cause, or the variants that one night found broken or better."""
+    """Signals with one cause, or the variants that one night found broken or better, or what it could not compare."""
 
-    kind: Literal["signal", "broken", "better"]
+    kind: Literal["signal", "broken", "gap", "better"]
     night: Night
     title: str
     items: list[Item]
@@ -64,5 +64,7 @@ def _events_on(trends: Trends, index: int) -> Iterator[Event]:
     if newly := [variant for variant in night.failures if variant.id not in before]:
         items = [Item(f"{code(v.id)}: {v.reason or v.status}", trends.variant_of(index, v.id)) for v in newly]
         yield Event("broken", night, f"At {commit_phrase(night.commit)}", items)
+    if night.gaps:
+        yield Event("gap", night, f"At {commit_phrase(night.commit)}", [Item(gap, None) for gap in night.gaps])
     if night.improvements:
-        yield Event("better", night, f"By {commit_phrase(night.commit)}", [item(c) for c in night.improvements])
+        yield Event("better", night, f"Seen at {commit_phrase(night.commit)}", [item(c) for c in night.improvements])

@@ -42,7 +42,7 @@ def _night_json(result: Tracked) -> dict[str, Any]:
         "failed": [variant.id for variant in night.failures],
         "unchecked": night.unchecked,
         "report": report_file(night) if night.has_report else None,
-        "notes": result.notes,
+        "notes": [*night.gaps, *result.notes],
     }
 
 
@@ -62,9 +62,9 @@ def night_blocks(result: Tracked) -> list[Block]:
     if night.improvements:
         gains = [f"{code(change.variant)}: {what_changed(change)}" for change in night.improvements]
         blocks += [Heading("Better", 2), _bullets(gains)]
-    if result.reference and (unchecked := _unchecked(result.comparison)):
+    if unchecked := [*night.gaps, *(_unchecked(result.comparison) if result.reference else [])]:
         blocks += [Heading("Not checked", 2), _bullets(unchecked)]
-    if notes := list(dict.fromkeys([*result.notes, *result.comparison.warnings])):
+    if notes := list(dict.fromkeys([*result.comparison.warnings, *result.notes])):
         blocks += [Heading("Notes", 2), _bullets(notes)]
     return blocks
 
@@ -79,8 +79,8 @@ def _lead(result: Tracked) -> str:
     if result.reference:
         return f"{_verdict(night)} {commit} was measured beside {commit_phrase(result.reference.commit)}{machine}."
     verdict = f"{_verdict(night)} " if night.signals or night.failures else ""
-    role = " It is the first reference." if night.is_reference else ""
-    return f"{verdict}{commit} has no tracked commit before it, so it was measured alone{machine}.{role}"
+    role = " It is the reference for what follows." if night.is_reference else ""
+    return f"{verdict}{commit} has no reference before it, so it was measured alone{machine}.{role}"
 
 
 def _verdict(night: Night) -> str:

@@ -7,11 +7,16 @@ from buildmatrix.report import phrases
 from buildmatrix.report.document import code
 from buildmatrix.report.evidence import SHORT_HASH, commit_phrase, subject_of
 from buildmatrix.results.nights import Cause, Change, RaisedSignal
-from buildmatrix.units import format_ratio
+from buildmatrix.units import format_bytes, format_ratio
 
 
 def what_changed(change: Change) -> str:
     """Return a change in a few words, without its variant."""
+    limit = f", over its max_size of {format_bytes(change.max_size)}" if change.max_size else ""
+    return _before_and_after(change) + limit
+
+
+def _before_and_after(change: Change) -> str:
     if change.metric == HAZARD:
         return f"new hazard {code(change.name)}"
     subject = subject_of(change)

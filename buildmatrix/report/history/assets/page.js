@@ -89,7 +89,9 @@ function filterEvents(isBenchmarkWanted) {
   for (const event of events) {
     const items = [...event.querySelectorAll("[data-variant]")];
     for (const item of items) {
-      item.hidden = !(["", item.dataset.variant].includes(variantFilter.value) && isBenchmarkWanted(item.dataset.benchmark));
+      const { variant, benchmark } = item.dataset;
+      const isVariantWanted = !variant || !variantFilter.value || variant === variantFilter.value;
+      item.hidden = !(isVariantWanted && isBenchmarkWanted(benchmark));
     }
     event.hidden = items.every((item) => item.hidden);
   }

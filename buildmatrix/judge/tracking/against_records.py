@@ -1,6 +1,6 @@
-"""Sees what a change of tools did when the old tools cannot be installed again.
+"""Compares a build with a night's record, for when that night's build cannot be made again.
 
-Size and GPU cover are exact and the same on any machine, so the reference's record can stand for its old build.
+Size and GPU cover are exact and the same on any machine, so a record can stand for a build.
 Times cannot be compared in this way.
 """
 
@@ -23,8 +23,15 @@ def rebuilt(comparison: Comparison, then: Mapping[str, TrackedVariant]) -> dict[
     return {variant: build for variant, build in builds.items() if build and variant in then and then[variant].size}
 
 
-def done_by_tools(variant: str, then: TrackedVariant, now: Build, budgets: list[Budget]) -> Iterator[Regression]:
-    """Yield what is worse in a new build of one commit than in the record of its old one."""
+def without_their_reference(comparison: Comparison, then: Mapping[str, TrackedVariant]) -> dict[str, Build]:
+    """Return head's builds of the variants whose reference has a record, and no longer builds."""
+    orphans = [p for p in comparison.pairs if p.base.build and p.base.build.is_final and not p.base.good_build]
+    builds = {pair.head.entry.id: pair.head.good_build for pair in orphans if pair.head not in comparison.failures}
+    return {variant: build for variant, build in builds.items() if build and variant in then and then[variant].size}
+
+
+def worse_than_recorded(variant: str, then: TrackedVariant, now: Build, budgets: list[Budget]) -> Iterator[Regression]:
+    """Yield what is worse in a build than in an earlier night's record."""
     size, aliases = now.binary.size, [artifact.name for artifact in now.artifacts if len(now.artifacts) == 1]
     budget = budget_for(budgets, "size", TOTAL, variant, aliases)
     old = replace(now.binary, size=then.size or 0, parts=then.size_parts)
