@@ -36,3 +36,13 @@ def measure(run, key, cells, blocks=20, machine=MACHINE, **fields):
         for block in range(1, blocks + 1)
     ]
     return run
+
+
+def holds(read, stored):
+    """Whether nothing stored was lost or changed. Later releases may add fields."""
+    if isinstance(stored, dict):
+        return all(key in read and holds(read[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        added = read[len(stored) :]  # a kernel is an array, so its new fields come last
+        return len(read) >= len(stored) and not any(added) and all(map(holds, read, stored))
+    return read == stored

@@ -5,20 +5,11 @@ import shutil
 
 import pytest
 from projects import RELEASE, in_process
+from runs import holds
 
 from buildmatrix.results.folder import MANIFEST, RunFolder
 
 FOLDERS = sorted(manifest.parent for manifest in RELEASE.rglob(MANIFEST))
-
-
-def holds(read, stored):
-    """Whether nothing stored was lost or changed. Later releases may add fields."""
-    if isinstance(stored, dict):
-        return all(key in read and holds(read[key], value) for key, value in stored.items())
-    if isinstance(stored, list):
-        added = read[len(stored) :]  # a kernel is an array, so its new fields come last
-        return len(read) >= len(stored) and not any(added) and all(map(holds, read, stored))
-    return read == stored
 
 
 def test_a_run_a_gate_and_a_shard_are_among_them():

@@ -47,6 +47,14 @@ function marks(variants, isAbout) {
   };
 }
 
+// A part has one colour in every variant's chart.
+function colourOf(part) {
+  const isDeviceCode = part.startsWith(DEVICE_CODE);
+  const names = new Set(DATA.variants.flatMap((variant) => variant.parts.map(([name]) => name)));
+  const colours = isDeviceCode ? PALETTE : GREYS;
+  return colours[[...names].filter((name) => name.startsWith(DEVICE_CODE) === isDeviceCode).indexOf(part) % colours.length];
+}
+
 // A chart that starts at zero hides a creep of a few percent, so its title tells it.
 function growth(sizes) {
   const percent = 100 * (sizes.at(-1) / sizes[0] - 1);
@@ -57,8 +65,8 @@ function growth(sizes) {
 function sizeChart(variant) {
   const isDeviceCode = ([name]) => name.startsWith(DEVICE_CODE);
   const parts = [
-    ...variant.parts.filter((part) => !isDeviceCode(part)).map(([name, sizes], i) => [name, sizes, GREYS[i % GREYS.length]]),
-    ...variant.parts.filter(isDeviceCode).map(([name, sizes], i) => [name.slice(DEVICE_CODE.length), sizes, PALETTE[i % PALETTE.length]]),
+    ...variant.parts.filter((part) => !isDeviceCode(part)).map(([name, sizes]) => [name, sizes, colourOf(name)]),
+    ...variant.parts.filter(isDeviceCode).map(([name, sizes]) => [name.slice(DEVICE_CODE.length), sizes, colourOf(name)]),
   ].filter(([, sizes]) => sizes.some(Boolean));
   const figure = () => {
     const unit = unitFor(largest(variant.size), BYTES);
