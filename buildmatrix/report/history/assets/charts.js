@@ -35,7 +35,8 @@ function largest(values) {
 
 function hover(index, ...lines) {
   const night = DATA.nights[index];
-  return [`${night.commit}, ${night.day}`, night.subject.slice(0, 44), ...lines].map(asText).join("<br>");
+  night.heading ??= `${night.commit}, ${asText(night.day)}<br>${asText(night.subject.slice(0, 44))}`;
+  return [night.heading, ...lines.map(asText)].join("<br>");
 }
 
 function marks(variants, isAbout) {

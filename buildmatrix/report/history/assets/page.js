@@ -6,6 +6,7 @@ const PIXELS_PER_TICK = 120;
 const variantFilter = document.getElementById("variant");
 const benchmarkFilter = document.getElementById("benchmark");
 const waiting = new Map();
+let drawing = Promise.resolve();
 const observer = new IntersectionObserver(drawThoseInView, { rootMargin: "200px" });
 
 function element(tag, properties, ...children) {
@@ -57,13 +58,17 @@ async function draw(plot, chart) {
   });
 }
 
+// One chart at a time, with a pause between, so that the page answers while it draws.
 function drawThoseInView(entries) {
-  for (const { target, isIntersecting } of entries) {
-    if (isIntersecting && waiting.has(target)) {
-      draw(target, waiting.get(target));
-      waiting.delete(target);
-    }
+  for (const { target } of entries.filter((entry) => entry.isIntersecting && waiting.has(entry.target))) {
+    const chart = waiting.get(target);
+    waiting.delete(target);
+    drawing = drawing.then(nextFrame).then(() => target.isConnected && draw(target, chart)).catch(reportError);
   }
+}
+
+function nextFrame() {
+  return new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
 }
 
 function figureOf(chart) {
