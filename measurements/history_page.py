@@ -73,7 +73,8 @@ if __name__ == "__main__":
         cost = timed(sys.executable, "-c", WRITE_PAGE, history.path, repeats=3)
         print(f"page: {cost}; {history.page.stat().st_size / 1e6:.1f} MB", flush=True)
         with chromium() as browser:
-            print(f"open: {median(seconds_to_open(browser, history.page) for _ in range(3)):.2f} s", flush=True)
+            times = [seconds_to_open(browser, history.page) for _ in range(7)]
+            print(f"open: {median(times):.2f} s ({min(times):.2f} to {max(times):.2f})", flush=True)
         if arguments.asv:
             asv_project(Path(folder, "asv"), long_history(**shape))
             print(f"asv publish: {timed(arguments.asv, 'publish', '--no-pull', cwd=Path(folder, 'asv'))}")

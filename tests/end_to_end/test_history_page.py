@@ -29,6 +29,10 @@ def ordinary(tmp_path_factory):
     return page_of(tmp_path_factory.mktemp("history"), long_history(nights=90, variants=2, benchmarks=3))
 
 
+def is_its_own(request):
+    return request.is_navigation_request() or request.url.startswith("blob:")
+
+
 @pytest.fixture
 def visit(browser):
     """Opens a page with no network. The test fails if the page reports an error or asks for another file."""
@@ -39,7 +43,7 @@ def visit(browser):
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
+        page.on("request", lambda request: is_its_own(request) or faults.append(request.url))
         page.goto(path.as_uri())
         return page
 

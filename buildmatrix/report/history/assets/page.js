@@ -6,7 +6,7 @@ const PIXELS_PER_TICK = 120;
 const variantFilter = document.getElementById("variant");
 const benchmarkFilter = document.getElementById("benchmark");
 const waiting = new Map();
-let drawing = Promise.resolve();
+let drawing = PLOTLY_IS_LOADED;
 const observer = new IntersectionObserver(drawThoseInView, { rootMargin: "200px" });
 
 function element(tag, properties, ...children) {
