@@ -46,7 +46,7 @@ jobs:
             ${{ runner.temp }}/history
             ${{ runner.temp }}/report.md
           overwrite: true
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: ${{ runner.temp }}/history
 
@@ -107,4 +107,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

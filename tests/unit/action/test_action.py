@@ -9,7 +9,15 @@ import pytest
 from projects import ROOT
 
 LOGINS = {"workflow": "github-actions[bot]", "app": "gatekeeper[bot]", "personal": "ada", "nameless": None}
-FIRST_ON_NODE_24 = {"cache": 5, "checkout": 5, "download-artifact": 7, "setup-python": 6, "upload-artifact": 6}
+FIRST_ON_NODE_24 = {
+    "cache": 5,
+    "checkout": 5,
+    "download-artifact": 7,
+    "setup-python": 6,
+    "upload-artifact": 6,
+    "deploy-pages": 5,
+    "upload-pages-artifact": 5,
+}
 
 
 def user(login):
