@@ -13,7 +13,7 @@ from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.progress import say
 from buildmatrix.judge.bisect.culprits import Bisection, Culprit
-from buildmatrix.judge.bisect.searches import Signal, find_suspects, is_worth_following
+from buildmatrix.judge.bisect.searches import Signal, find_suspects, is_worth_following, signal_of
 from buildmatrix.judge.pairing import pair_entries
 from buildmatrix.matrix.plan import Host, Plan, make_plan
 from buildmatrix.matrix.recipe_file import RecipeFile
@@ -68,7 +68,7 @@ class CommitSearch:
                 continue
             inside = list(self._search_merged(before, candidates[0], confirmed)) if len(candidates) == 1 else []
             yield from inside
-            explained = {Signal(d.variant, d.metric, d.name) for culprit in inside for d in culprit.deltas}
+            explained = {signal_of(d) for culprit in inside for d in culprit.deltas}
             if rest := confirmed - explained:
                 described = [describe(self._repository, commit) for commit in candidates]
                 yield replace(reading.culprit(rest), parent=describe(self._repository, before), candidates=described)

@@ -11,7 +11,7 @@ from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.timing.suite import suite_of
 from buildmatrix.judge.bisect.culprits import Bisection, Culprit, Step
-from buildmatrix.judge.bisect.searches import Deltas, Signal, has_moved
+from buildmatrix.judge.bisect.searches import Deltas, Signal, has_moved, signal_of
 from buildmatrix.judge.budgets import budgets_of, threshold_for
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.delta import Verdict
@@ -116,7 +116,7 @@ class Stepper:
         return Reading(step, deltas, _faults(step, tests or set()))
 
     def _deltas(self, pairs: list[Pair], watched: Collection[Signal] | None) -> Deltas:
-        found = {Signal(delta.variant, delta.metric, delta.name): delta for pair in pairs for delta in pair.deltas}
+        found = {signal_of(delta): delta for pair in pairs for delta in pair.deltas}
         return {
             s: delta for s, delta in found.items() if (s.metric in self._metrics if watched is None else s in watched)
         }

@@ -10,14 +10,13 @@ from buildmatrix.errors import InputError
 from buildmatrix.execute.bisect.ancestry import branches_merged, describe, line_of_descent
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.tracking.measurer import Measurement, Measurer, Point
-from buildmatrix.judge.bisect.searches import Signal, Suspect, find_suspects, stretches_beside
+from buildmatrix.judge.bisect.searches import Signal, Suspect, find_suspects, signal_of, stretches_beside
 from buildmatrix.judge.tracking.regressions import (
     Regressions,
     can_tell,
     leads_in,
     searched_together,
     shown_in,
-    signal_of,
 )
 from buildmatrix.judge.tracking.tracked import Trace
 from buildmatrix.results.nights import Cause, TrackedCommit

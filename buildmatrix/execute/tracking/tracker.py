@@ -19,7 +19,7 @@ from buildmatrix.execute.tracking.ancestors import (
 from buildmatrix.execute.tracking.measurer import Measurement, Measurer, Point
 from buildmatrix.execute.tracking.tool_locks import ToolLocks
 from buildmatrix.execute.tracking.tracer import Tracer
-from buildmatrix.judge.bisect.searches import Signal
+from buildmatrix.judge.bisect.searches import Signal, signal_of
 from buildmatrix.judge.conditions import machine_of
 from buildmatrix.judge.delta import TOTAL
 from buildmatrix.judge.tracking import drift
@@ -42,7 +42,6 @@ from buildmatrix.judge.tracking.regressions import (
     is_among,
     regressions_in,
     shown_in,
-    signal_of,
     was_too_big_already,
 )
 from buildmatrix.judge.tracking.renames import renamed_benchmarks

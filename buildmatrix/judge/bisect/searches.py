@@ -36,6 +36,11 @@ class Suspect:
     is_gradual: bool = False
 
 
+def signal_of(delta: Delta) -> Signal:
+    """Return what a delta is about."""
+    return Signal(delta.variant, delta.metric, delta.name)
+
+
 def has_moved(delta: Delta) -> bool:
     """Return whether a metric that is bisected is shown to differ."""
     return METRICS[delta.metric].is_bisected and delta.verdict in (Verdict.WORSE, Verdict.BETTER, Verdict.CHANGED)

@@ -33,8 +33,8 @@ def reasons_to_move(comparison: Comparison, variants: list[TrackedVariant], refe
     if any(variant.status == "unsupported" and variant.has_failed for variant in variants):
         yield "a variant is no longer supported"
     # A build that ran out of time or lost its network may well work tomorrow.
-    unlucky = {pair.head.entry.id for pair in comparison.pairs if pair.base.build and not pair.base.build.is_final}
-    unlucky -= {pair.head.entry.id for pair in comparison.pairs if pair.base.build and pair.base.build.tool_missing}
+    bases = {pair.head.entry.id: pair.base.build for pair in comparison.pairs}
+    unlucky = {variant for variant, build in bases.items() if build and not (build.is_final or build.tool_missing)}
     paired = {variant.id for variant in working if variant.was} - unlucky
     if any(d.variant in paired and d.base is None and d.head is not None for d in _watched(comparison)):
         yield "the reference cannot give a result that this commit gives"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from buildmatrix.judge.bisect.searches import Signal, is_worth_following
+from buildmatrix.judge.bisect.searches import Signal, is_worth_following, signal_of
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.hazards.hazard import Hazard
@@ -39,11 +39,6 @@ class Regression:
 
 
 Regressions = dict[Signal, Regression]
-
-
-def signal_of(delta: Delta) -> Signal:
-    """Return what a delta is about."""
-    return Signal(delta.variant, delta.metric, delta.name)
 
 
 def all_of(variant: str) -> Signal:

@@ -9,7 +9,7 @@ from buildmatrix.judge.tracking.trends import Trends
 from buildmatrix.metrics import METRICS, Scope
 from buildmatrix.report.document import code, counted
 from buildmatrix.report.evidence import commit_phrase
-from buildmatrix.report.history.wording import what_changed, where_from
+from buildmatrix.report.history.wording import faults_of, what_changed, where_from
 from buildmatrix.results.nights import Change, Night
 
 
@@ -39,9 +39,7 @@ def events_of(trends: Trends) -> list[Event]:
 
 def state_of(night: Night) -> str:
     """Return how a night ended, in a few words."""
-    parts = [counted(len(night.signals), "signal")] if night.signals else []
-    parts += [counted(len(night.failures), "broken variant")] if night.failures else []
-    parts = parts or ["no signal" if night.reference else "nothing to compare it with"]
+    parts = faults_of(night) or ["no signal" if night.reference else "nothing to compare it with"]
     return ", ".join([*parts, *([f"{counted(night.unchecked, 'comparison')} not checked"] if night.unchecked else [])])
 
 

@@ -10,7 +10,7 @@ from buildmatrix.report import phrases
 from buildmatrix.report.document import Block, Bullets, Heading, Paragraph, Verbatim, code, counted, listing, strong
 from buildmatrix.report.evidence import SHORT_HASH, change_table, commit_phrase, explanations
 from buildmatrix.report.hazards import told
-from buildmatrix.report.history.wording import what_changed, where_from
+from buildmatrix.report.history.wording import faults_of, what_changed, where_from
 from buildmatrix.report.unchecked import unchecked_findings
 from buildmatrix.results.history import report_file
 from buildmatrix.results.nights import Night, RaisedSignal
@@ -84,8 +84,7 @@ def _lead(result: Tracked) -> str:
 
 
 def _verdict(night: Night) -> str:
-    parts = [counted(len(night.signals), "signal")] if night.signals else []
-    parts += [counted(len(night.failures), "broken variant")] if night.failures else []
+    parts = faults_of(night)
     if not parts and night.unchecked:
         return strong(f"No signal, with {counted(night.unchecked, 'comparison')} not checked.")
     return strong(f"{listing(parts)}." if parts else "No signal.")

@@ -4,10 +4,17 @@ from buildmatrix.judge.delta import TOTAL
 from buildmatrix.judge.tracking.regressions import HAZARD
 from buildmatrix.metrics import METRICS, Scope, Unit
 from buildmatrix.report import phrases
-from buildmatrix.report.document import code
+from buildmatrix.report.document import code, counted
 from buildmatrix.report.evidence import SHORT_HASH, commit_phrase, subject_of
-from buildmatrix.results.nights import Cause, Change, RaisedSignal
+from buildmatrix.results.nights import Cause, Change, Night, RaisedSignal
 from buildmatrix.units import format_bytes, format_ratio
+
+
+def faults_of(night: Night) -> list[str]:
+    """Return the counts of a night's signals and broken variants, where it has any."""
+    parts = [counted(len(night.signals), "signal")] if night.signals else []
+    parts += [counted(len(night.failures), "broken variant")] if night.failures else []
+    return parts
 
 
 def what_changed(change: Change) -> str:
