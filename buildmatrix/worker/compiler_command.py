@@ -93,7 +93,8 @@ def _forwarder(names: str, tool: Tool, takes: Takes = Takes.WORD) -> Option:
 # fmt: off
 _HOST_OPTIONS = [
     *_each(Takes.NOTHING, Kind.NO_LINK, "-c --compile", "-S --assemble"),
-    *_each(Takes.NOTHING, Kind.NO_OUTPUT, "-E --preprocess", "-M", "-MM", "--version", "-###", "-fsyntax-only"),
+    *_each(Takes.NOTHING, Kind.NO_OUTPUT, "-E --preprocess", "-M", "-MM", "--version", "-###", "-fsyntax-only",
+           "-dumpversion", "-dumpfullversion", "-dumpmachine", "-print-search-dirs", "--help"),
     *_each(Takes.NOTHING, Kind.OUTPUT, "-MD", "-MMD", "-MP"),
     *_each(Takes.WORD_OR_SUFFIX, Kind.OUTPUT, "-o --output", "-MF", "-MT", "-MQ", "-MJ"),
     *_each(Takes.WORD, Kind.OUTPUT, "-aux-info", "-dumpbase", "-dumpbase-ext", "-dumpdir", "--serialize-diagnostics"),

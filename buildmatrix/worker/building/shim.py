@@ -17,7 +17,7 @@ from ..compiler_command import Argument, Kind, Tool, escaped_for_nvcc, read, tar
 from . import shown_gpu, targets
 from .compiler_run import CompilerRun
 from .early_stop import is_certain_mismatch
-from .side_products import is_cmake_trial, is_feature_check
+from .side_products import is_a_question, is_cmake_trial, is_feature_check
 
 TYPE_CHECKING = False  # importing `typing` would slow every compile
 if TYPE_CHECKING:
@@ -200,7 +200,7 @@ def main() -> int:
         "seconds": 0.0, "peak_memory": 0, "exit_code": 0, "arch_seconds": {},
     }  # fmt: skip
     build_started = os.path.getmtime(os.path.join(tools, SETTINGS_FILE))
-    is_check = is_cmake_trial(sources, expanded) or is_feature_check(sources, build_started)
+    is_check = is_cmake_trial(sources, expanded) or is_feature_check(sources, build_started) or is_a_question(arguments)
     if role in settings["stubbed"] and not (is_check or _is_for_unwrapped_nvcc(sources)):
         from .stubs import StubbedCompile
 

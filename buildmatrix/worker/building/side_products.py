@@ -3,6 +3,8 @@
 import os
 import re
 
+from ..compiler_command import Argument, Kind, leaves, output_of, sources
+
 _CHECKS = r"detect|check|try|probe|conftest|flagcheck"
 _OTHERS = r"tests?|testing|gtest|unittests?|examples?|samples?|demos?|bench|benchmarks?"
 _CMAKE_TRIAL_SOURCES = ("CMakeFiles/CMake", "CompilerId", "CompilerABI")
@@ -20,12 +22,21 @@ def is_cmake_trial(sources: list[str], words: list[str]) -> bool:
     return has_trial_source or any("cmTC_" in word for word in words)
 
 
+def is_a_question(arguments: list[Argument]) -> bool:
+    """Return whether a command is run only for what it prints or how it exits, since it can leave no code."""
+    return (
+        any(leaf.kind is Kind.NO_OUTPUT for leaf in leaves(arguments))
+        or output_of(arguments) in ("-", os.devnull, "/dev/stdout")
+        or not all(map(os.path.exists, sources(arguments)))
+    )
+
+
 def is_feature_check(sources: list[str], build_started: float) -> bool:
     """Return whether a command compiles one small program, which the build wrote or has named as a check."""
     if len(sources) != 1 or not os.path.isfile(sources[0]) or os.path.getsize(sources[0]) > _FEATURE_CHECK_BYTES:
         return False
     is_new = os.path.getmtime(sources[0]) >= build_started
-    return has_main(sources[0]) and (is_new or _has_word(os.path.basename(sources[0]), _CHECKS))
+    return (is_new or _has_word(os.path.basename(sources[0]), _CHECKS)) and has_main(sources[0])
 
 
 def has_main(source: str) -> bool:

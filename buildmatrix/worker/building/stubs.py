@@ -132,7 +132,7 @@ class StubbedCompile:
                 return self._quietly([*command, *(front_end if self._is_nvcc else ["-fsyntax-only"])], seconds)
         if time.time() - (self._tools / "compile").stat().st_mtime < _HEADER_SECONDS:
             self.checked = "headers"
-            return self._quietly([*command, "-M"])
+            return self._quietly([*command, "-M", "-o", os.devnull])
         return 0
 
     @property
@@ -176,13 +176,11 @@ class StubbedCompile:
             return self._quietly(words)
 
     def _quietly(self, words: list[str], seconds: float | None = None) -> int:
-        """Run the real compiler, and show what it printed only if it failed."""
+        """Run the real compiler, and show its complaints only if it failed."""
         # timeout signals the compiler's whole process group.
         limit = ["timeout", "--signal=KILL", str(seconds)] if seconds else []
         started = time.monotonic()
-        done = subprocess.run(
-            [*limit, self._real, *words], env=unwrapped_environment(), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-        )
+        done = subprocess.run([*limit, self._real, *words], env=unwrapped_environment(), stderr=subprocess.PIPE)
         was_stopped = done.returncode and seconds and time.monotonic() - started >= seconds
         if was_stopped and not _ERROR.search(done.stderr):
             self.checked = "unfinished"
