@@ -7,6 +7,7 @@ class HazardKind(StrEnum):
     """The kinds, the gravest first, which is the order of a report."""
 
     STUB = auto()
+    LOST_KERNEL = auto()
     MISSING_LIBRARY = auto()
     PLATFORM_TAG = auto()
     DEVICE_DEBUG = auto()

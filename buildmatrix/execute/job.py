@@ -26,9 +26,9 @@ from buildmatrix.worker.spec import BuildSpec, Home
 
 # What differs between machines can be set without editing a shared recipe.
 _OVERRIDES = {"image": "BUILDMATRIX_IMAGE", "network": "BUILDMATRIX_NETWORK", "ca_bundle": "BUILDMATRIX_CA_BUNDLE"}
-_PLACEHOLDER = r"(?<!\$)\{(archs\w*)\}"
+PLACEHOLDER = r"(?<!\$)\{(archs\w*)\}"
 _QUOTED = r"'[^']*'" + r'|"(?:\\.|[^"\\])*"'
-_SHELL_PART = re.compile(rf"(?P<shell>\b(?:ba|da|z)?sh +-\w*c +)?(?P<quoted>{_QUOTED})|\\.|{_PLACEHOLDER}")
+_SHELL_PART = re.compile(rf"(?P<shell>\b(?:ba|da|z)?sh +-\w*c +)?(?P<quoted>{_QUOTED})|\\.|{PLACEHOLDER}")
 _SUBSTITUTION = re.compile(r"\$\([^()]*\)")
 _TAG_FOR_NO_RELEASE = "v0.0.0"
 
@@ -52,12 +52,20 @@ class Job:
     source: Snapshot
     locks: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # from a run folder, in place of the cache's
     prebuilt: Prebuilt | None = None
+    recipe: RecipeFile | None = None  # that it was made from; a job from a run folder has none
 
     @property
     def tools_key(self) -> str:
         """Return a key that is the same for jobs that need the same tools installed."""
         names = ("system", "compiler", "compiler_version", "stdlib", "uses_cuda", "cuda", "torch")
         return key_of(self.environment, [getattr(self.spec, name) for name in names], bool(self.spec.git_tag))
+
+    @property
+    def packages(self) -> str:
+        """Return a key for all that is installed for it, in which a local requirement counts by its content."""
+        keys = {copy.text: copy.key for copy in self.source.requirements.values()}
+        pip = [keys.get(text, text) for text in self.environment.pip]
+        return key_of(self.environment.model_copy(update={"pip": pip}), self.locks)
 
     @property
     def wants_device_code(self) -> bool:
@@ -87,7 +95,9 @@ class Job:
 
 @cache
 def _worker_digest() -> str:
-    return key_of([path.read_text() for path in sorted(bundle.WORKER.rglob("*")) if path.suffix in (".py", ".c")])
+    return key_of(
+        [path.read_text() for path in sorted(bundle.WORKER.rglob("*")) if path.suffix in (".py", ".c", ".cmake")]
+    )
 
 
 def resolved_environment(file: RecipeFile, source: Snapshot | None = None) -> Environment:
@@ -143,7 +153,7 @@ def make_spec(file: RecipeFile, variant: Variant, source_has_cuda: bool) -> Buil
     }
 
     def filled(text: str) -> str:
-        return re.sub(_PLACEHOLDER, lambda name: spelled.get(name[1], name[0]), text)
+        return re.sub(PLACEHOLDER, lambda name: spelled.get(name[1], name[0]), text)
 
     return BuildSpec(
         system="wheel" if wants_wheel else project.build,
@@ -203,4 +213,4 @@ def snapshot_of(file: RecipeFile, folder: Path) -> Snapshot:
 def make_job(file: RecipeFile, variant: Variant, source: Snapshot) -> Job:
     """Return the job that builds a variant from a snapshot."""
     spec = replace(make_spec(file, variant, source.has_cuda), git_tag=source.git_tag)
-    return Job(variant, spec, environment_of(file, variant, source), source)
+    return Job(variant, spec, environment_of(file, variant, source), source, recipe=file)

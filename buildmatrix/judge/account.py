@@ -13,6 +13,7 @@ from buildmatrix.judge.budgets import accepting, budget_for, with_a_budget
 from buildmatrix.judge.cells import WHOLE_SUITE, CellIndex
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.hazards.ruling import searches
+from buildmatrix.judge.own_settings import unseen_comparisons
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.metrics import METRICS
 from buildmatrix.results.folder import Run
@@ -55,6 +56,8 @@ def account_for(run: Run, index: CellIndex, pairs: list[Pair], unpaired: list[De
         if not pair.base.status == pair.head.status == "unsupported":
             answers += _answers(pair, plan)
             answers += searches(pair.base.good_build, pair.head.good_build, run.manifest, pair.head.entry.id)
+    working = {pair.head.entry.id for pair in pairs if pair.base.good_build and pair.head.good_build}
+    answers += unseen_comparisons(run.manifest, working)
     if not answers:
         variant = run.manifest.baseline or ""
         answers = [Delta(variant, "size", TOTAL, None, None, Verdict.NOT_MEASURED, reason=Reason.NOTHING_IN_COMMON)]
@@ -158,10 +161,10 @@ class _Plan:
             has_cost = self._manifest.kind == "gate" or any(build.wall is not None for build in builds)
             if has_cost and budget_for(self._manifest.budgets, metric, TOTAL, pair.head.entry.id) is not None:
                 yield metric, TOTAL
-        if is_built:
-            yield from (("coverage", delta.name) for delta in pair.of("coverage"))
-        elif pair.base.entry.targets or any(build.binary.kernels_by_targets for build in builds):
-            yield from (("coverage", gpu) for gpu in self._manifest.gpus or [TOTAL])
+        judged = [delta.name for delta in pair.of("coverage")]
+        yield from (("coverage", gpu) for gpu in judged)
+        if not is_built and (pair.base.entry.targets or any(build.binary.kernels_by_targets for build in builds)):
+            yield from (("coverage", gpu) for gpu in self._manifest.gpus or [TOTAL] if gpu not in judged)
 
     def _applies(self, metric: str, base: str, head: str, test: str) -> bool:
         """Return whether a test should have the metric."""

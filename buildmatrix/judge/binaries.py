@@ -10,6 +10,7 @@ from buildmatrix.binary.facts import Binary, Kernel, TargetCode, version_key
 from buildmatrix.binary.names import demangle
 from buildmatrix.judge.artifacts import match_artifacts
 from buildmatrix.judge.delta import Basis, Delta, Verdict, verdict_beyond
+from buildmatrix.judge.hazards.lost_kernels import kernels_in
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.results.records import Build
 
@@ -110,6 +111,8 @@ def coverage_deltas(base: Binary, head: Binary, gpus: list[str], variant: str) -
             # A new kernel for other GPUs takes nothing away from this one.
             lost = [name for name in lost if any(name in code.kernels for code in base.targets.values())]
             verdict = Verdict.WORSE if lost else verdict
+        elif old.level == "partial" and verdict is Verdict.BETTER and kernels_in(head).isdisjoint(old.uncovered):
+            verdict = Verdict.SAME  # it runs no more than before: the kernels that it lacked are gone for all
         elif (old.level, new.level) == ("native", "jit"):
             verdict = Verdict.CHANGED
         if verdict is Verdict.WORSE:

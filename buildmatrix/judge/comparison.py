@@ -18,6 +18,7 @@ from buildmatrix.judge.hazards.hazard import Hazard
 from buildmatrix.judge.hazards.of_files import host_hazards
 from buildmatrix.judge.hazards.ruling import ruled
 from buildmatrix.judge.outcomes import Outcome, measuring_programs_of, outcome_of
+from buildmatrix.judge.own_settings import is_beyond_these_tools
 from buildmatrix.judge.pairs import Pair, compare_builds, compare_results
 from buildmatrix.judge.sizes import size_deltas, with_total_excused
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
@@ -186,6 +187,9 @@ def _excuse_old_faults(comparison: Comparison) -> None:
         base, head = pair.base, pair.head
         if head.status == "unsupported" and base.status != "unsupported":
             comparison.failures.append(head)
+        elif is_beyond_these_tools(base, head):
+            comparison.failures.remove(head)
+            comparison.warnings.append(f"The project's own settings cannot be built here: {head.reason}")
         elif not base.good_build and head.good_build:
             comparison.warnings.append(
                 f"The base of {head.entry.label} has no working build, so nothing was compared: {base.reason}"

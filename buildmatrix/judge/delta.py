@@ -61,6 +61,8 @@ class Reason(StrEnum):
     ANSWER_UNREADABLE = auto()
     NO_ANSWER = auto()
     DIFFERENCE_UNKNOWN = auto()
+    LIST_SET_ELSEWHERE = auto()
+    OWN_SETTINGS_UNSEEN = auto()
 
 
 Side = Literal["base", "head", "both"]
@@ -92,6 +94,8 @@ _NOTES = {
     Reason.ANSWER_UNREADABLE: "the call returns something other than numbers, texts, arrays or containers of those",
     Reason.NO_ANSWER: "the call returns nothing that was recorded",
     Reason.DIFFERENCE_UNKNOWN: "the answers differ, and by how much was not measured",
+    Reason.LIST_SET_ELSEWHERE: "it sets a list of targets where no build reads it",
+    Reason.OWN_SETTINGS_UNSEEN: "the project's own settings could not be seen",
 }
 
 

@@ -65,6 +65,11 @@ def flags_in_use(commands: list[Command]) -> dict[str, list[str]]:
     }
 
 
+def meanings_by_file(commands: list[Command]) -> dict[str, set[Meaning]]:
+    """Return what the flags of each file mean, however they are spelled and grouped."""
+    return {file: {each for group in flags for each in group} for file, flags in _flags_by_file(commands).items()}
+
+
 def _only_in(flags: _Flags, others: _Flags) -> list[str]:
     """Return the flags that mean something which the others do not, however either groups its options."""
     known = {meaning for meanings in others for meaning in meanings}

@@ -11,6 +11,7 @@ from buildmatrix.judge.hazards.hazard import Hazard
 from buildmatrix.judge.hazards.of_changes import new_hazards
 from buildmatrix.judge.hazards.ruling import ruled
 from buildmatrix.judge.outcomes import Outcome
+from buildmatrix.judge.own_settings import lost_cover_without_a_build
 from buildmatrix.judge.sizes import size_deltas
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
 from buildmatrix.judge.timings.identical import identical_deltas, is_identical_pair
@@ -53,7 +54,7 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
     if not (old and new):
         before, after = (build.wall if build else None for build in (old, new))
         cost = Delta(variant, "build_time", TOTAL, before, after, Verdict.NOT_MEASURED, reason=Reason.NO_BUILD)
-        return Pair(base, head, [*sizes, cost])
+        return Pair(base, head, [*sizes, cost, *lost_cover_without_a_build(manifest, head)])
     builds = run.builds[base.entry.key], run.builds[head.entry.key]
     pair = Pair(
         base,

@@ -8,7 +8,7 @@ from buildmatrix.judge.comparison import Comparison, compare
 from buildmatrix.judge.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.results.folder import Run
-from buildmatrix.results.records import Budget
+from buildmatrix.results.records import Budget, Entry
 from buildmatrix.results.sides import read_side
 
 
@@ -30,8 +30,8 @@ def compare_sides(
 
 def joined(old: Run, new: Run, budgets: list[Budget], gpus: list[str], command: str) -> Run:
     """Return one run whose base is the head side of `old`, and whose head is the head side of `new`."""
-    base = [on_base_side(entry) for entry in old.manifest.entries if entry.side == "head"]
-    head = [entry for entry in new.manifest.entries if entry.side == "head"]
+    base = [on_base_side(entry) for entry in _recipes_variants(old)]
+    head = _recipes_variants(new)
     origin = replace(
         new.origin,
         metric_by_name=old.origin.metric_by_name | new.origin.metric_by_name,
@@ -49,6 +49,8 @@ def joined(old: Run, new: Run, budgets: list[Budget], gpus: list[str], command: 
         "accepted": [],
         "base_commit": None,
         "shards": None,
+        "settings_changes": [],
+        "unseen": [],
         "notes": origin.notes,
     }
     builds = {entry.key: old.builds.get(entry.id, [])[:1] for entry in base}
@@ -61,3 +63,7 @@ def joined(old: Run, new: Run, budgets: list[Budget], gpus: list[str], command: 
     ]
     processes += [process for process in new.processes if not process.variant.startswith("base/")]
     return Run(new.manifest.model_copy(update=changes), builds, processes, origin=origin)
+
+
+def _recipes_variants(run: Run) -> list[Entry]:
+    return [entry for entry in run.manifest.entries if entry.side == "head" and not entry.is_projects_own]

@@ -7,6 +7,7 @@ from buildmatrix.judge.bisect.culprits import Commit
 from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.delta import TOTAL, Delta
 from buildmatrix.judge.pairs import Pair
+from buildmatrix.matrix.archs import in_order
 from buildmatrix.report import phrases
 from buildmatrix.report.document import Table, code, listing
 from buildmatrix.results.folder import Run
@@ -40,6 +41,14 @@ def change_table(deltas: Sequence[Delta]) -> Table:
 def explanations(run: Run, pairs: Sequence[Pair], with_flags: bool = True) -> Iterator[str]:
     """Yield a sentence for each thing that differs between the builds of some pairs."""
     for pair in pairs:
+        if pair.base.good_build and pair.head.good_build:
+            old, new = pair.base.good_build, pair.head.good_build
+            if old.binary.targets.keys() != new.binary.targets.keys():
+                before, after = (listing(in_order(build.binary.targets), 20) or "none" for build in (old, new))
+                yield f"The targets were {before}, and are now {after}."
+            if old.build_type != new.build_type:
+                before, after = (code(build.build_type or "none") for build in (old, new))
+                yield f"CMake's build type goes from {before} to {after}."
         if pair.flags and with_flags:
             yield f"The compiler commands {phrases.flag_list(pair.flags)}."
         if kernels := list(dict.fromkeys(code(brief(change.name)) for change in pair.kernels)):

@@ -26,6 +26,7 @@ from buildmatrix.report.changes import change_findings
 from buildmatrix.report.document import code, counted, listing, strong
 from buildmatrix.report.gpu_findings import gpu_findings
 from buildmatrix.report.hazards import hazard_findings
+from buildmatrix.report.own_settings import own_settings_findings
 from buildmatrix.report.phrases import Finding, Weight, marked
 from buildmatrix.report.result_files import result_findings
 from buildmatrix.report.unchecked import unchecked_findings
@@ -57,8 +58,7 @@ def _why_missing(delta: Delta) -> str:
 
 def _files_without_cover(pair: Pair, gpu: str) -> str:
     """Return the words that name the files whose kernels a GPU cannot all run, if head has more than one."""
-    assert pair.head.good_build
-    groups = alternatives_in(pair.head.good_build.binary)
+    groups = alternatives_in(pair.head.good_build.binary) if pair.head.good_build else []
     if sum(map(len, groups)) <= 1:
         return ""
     lacking = [file.name for group in groups if all(cover_of(f, gpu).uncovered for f in group) for file in group]
@@ -84,7 +84,8 @@ class _Findings:
         yield from self._missing() if self._comparison.judges else self._broken_tests()
         yield from [] if self._comparison.judges else self._past_max_size()
         yield from self._ways_to_fit()
-        yield from self._per_pair(self._coverage)
+        yield from self._per_pair(self._coverage, needs_builds=False)
+        yield from own_settings_findings(self._comparison)
         yield from unchecked_findings(self._comparison, self._test_name)
         yield from answer_findings(self._comparison, self._test_name)
         yield from gpu_findings(self._comparison, self._test_name)
@@ -167,11 +168,13 @@ class _Findings:
             which = f"{code(outcome.entry.label)}: " if len(heads) > 1 else ""
             yield Finding(Weight.OVER_BUDGET, which + advice_sentence(advice))
 
-    def _per_pair(self, sentences: Callable[[Pair], Iterator[tuple[Delta | None, str, Weight]]]) -> Iterator[Finding]:
+    def _per_pair(
+        self, sentences: Callable[[Pair], Iterator[tuple[Delta | None, str, Weight]]], needs_builds: bool = True
+    ) -> Iterator[Finding]:
         """Each sentence has {who} in it, so that variants with the same one are named together."""
         alike: dict[tuple[str, Weight], tuple[Delta | None, list[Pair]]] = {}
         for pair in self._comparison.pairs:
-            if pair.base.good_build and pair.head.good_build:
+            if not needs_builds or (pair.base.good_build and pair.head.good_build):
                 for delta, text, weight in sentences(pair):
                     alike.setdefault((text, weight), (delta, []))[1].append(pair)
         for (text, weight), (delta, pairs) in alike.items():
@@ -207,8 +210,8 @@ class _Findings:
             gpus, what = listing(list(map(describe, lost)), most=8), "any" if level == "none" else "every"
             text = f"with {{who}}, {gpus} can no longer run {what} kernel of {code(name)}, but can an alternative's."
             yield None, text, Weight.WARNING
-        assert pair.head.good_build
-        if self._manifest.gpus and (idle := unused_targets(pair.head.good_build.binary, self._manifest.gpus)):
+        build = pair.base.good_build and pair.head.good_build
+        if build and self._manifest.gpus and (idle := unused_targets(build.binary, self._manifest.gpus)):
             yield None, f"no GPU in gate.gpus uses {listing(idle, 8)} of {{who}}.", Weight.FACT
 
     def _device_code(self, pair: Pair) -> Iterator[tuple[Delta | None, str, Weight]]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from buildmatrix.binary.names import demangle, told_apart
+from buildmatrix.binary.names import demangle, function_of, told_apart
 from buildmatrix.binary.occupancy import demand_of
 from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.judge.comparison import Comparison
@@ -44,7 +44,7 @@ _OF_A_FILE = {
 
 def hazard_json(hazard: Hazard) -> dict[str, Any]:
     """Return a hazard as data."""
-    names = list(dict.fromkeys(harm.name for harm in hazard.harms))
+    names = hazard.kernels
     return {
         "kind": hazard.kind,
         "fails": hazard.fails,
@@ -93,7 +93,7 @@ def told(hazards: Iterable[Hazard]) -> Iterator[tuple[list[Hazard], str]]:
     alike: dict[tuple[object, ...], list[Hazard]] = defaultdict(list)
     for hazard in hazards:
         # A kernel's figures differ from GPU to GPU. The worst stands for the others, which are named.
-        detail = () if hazard.harms else (hazard.after, hazard.cause, *hazard.subjects)
+        detail = () if hazard.harms else (hazard.after, hazard.cause, *hazard.subjects, *hazard.lost)
         place = hazard.file if hazard.harms else None
         alike[hazard.kind, hazard.fails, hazard.accepted, place, *detail, *hazard.flags].append(hazard)
     by_kind = defaultdict(list)
@@ -183,6 +183,15 @@ def _about_files(group: list[Hazard]) -> str:
     files = _files(group) if _has(group) == "has" else f"each of {_files(group)}"
     subjects = listing([code(subject) for subject in first.subjects])
     match first.kind:
+        case HazardKind.LOST_KERNEL:
+            functions = [code(name) for name in dict.fromkeys(map(function_of, first.lost))]
+            what = (
+                listing(functions)
+                if len(functions) == len(first.lost)
+                else f"{counted(len(first.lost), 'instance')} of {listing(functions)}"
+            )
+            why = f", though {code(first.cause)} and all that it includes are unchanged" if first.is_left_out else ""
+            return f"{files} no longer has {what} for any GPU{why}"
         case HazardKind.MISSING_LIBRARY if first.before:
             return f"{files} has no path to {subjects} of its own wheel, so it does not load"
         case HazardKind.MISSING_LIBRARY:

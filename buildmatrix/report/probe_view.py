@@ -23,6 +23,7 @@ def probe_json(recipe: Recipe, probed: list[ProbedVariant]) -> dict[str, Any]:
             "flags": flags_in_use(variant.build.commands),
             "artifacts": [artifact.name for artifact in variant.build.artifacts],
             "suite": variant.suite,
+            "unchecked": variant.unchecked,
             "notes": _notes(variant),
             "first_error": variant.build.first_error,
             "log": variant.log and str(variant.log),
@@ -35,7 +36,10 @@ def probe_json(recipe: Recipe, probed: list[ProbedVariant]) -> dict[str, Any]:
 def probe_blocks(recipe: Recipe, probed: list[ProbedVariant]) -> list[Block]:
     """Return a row for each variant, then what is known of each, and then the lines that the recipe needs."""
     failed = [variant for variant in probed if variant.build.status not in ("ok", "unsupported")]
-    verdict = f"{len(failed)} would fail" if failed else "nothing stands in the way of a build, as far as a probe sees"
+    verdict = f"{len(failed)} would fail" if failed else "no fault found"
+    unchecked = list(dict.fromkeys(phrase for variant in probed for phrase in variant.unchecked))
+    if len(failed) < len([variant for variant in probed if variant.build.status != "unsupported"]):
+        verdict += f". Not checked: {'; '.join([*unchecked, 'code generation and loading'])}"
     rows = [[code(variant.id), _status(variant), " ".join(variant.targets) or "none"] for variant in probed]
     blocks: list[Block] = [
         Paragraph(f"Probed {counted(len(probed), 'variant')}: {verdict}."),

@@ -9,6 +9,7 @@ from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.report import phrases
 from buildmatrix.report.document import code, counted, listing, strong
+from buildmatrix.report.own_settings import unseen_finding
 from buildmatrix.report.phrases import Finding, Weight
 
 _MOST_READINGS = 5
@@ -39,7 +40,12 @@ _CAUSES = {
 
 def unchecked_findings(comparison: Comparison, names: phrases.TestNames) -> Iterator[Finding]:
     """Yield the undecided readings that are over their threshold, and then one finding for each cause."""
-    deltas = undecided(comparison)
+    deltas = []
+    for delta in undecided(comparison):
+        if delta.reason in (Reason.LIST_SET_ELSEWHERE, Reason.OWN_SETTINGS_UNSEEN):
+            yield unseen_finding(comparison.run.manifest, delta)
+        else:
+            deltas.append(delta)
     alarming = [delta for delta in deltas if not delta.accepted and reads_over_threshold(comparison, delta)]
     for delta in alarming[:_MOST_READINGS]:
         yield _reading(comparison, names, delta)

@@ -56,6 +56,7 @@ class Entry(BaseModel):
     settings: dict[str, str] = {}  # by axis, also those that the recipe leaves out: what its label stands for
     unsupported: str | None = None
     shard: int | None = None  # the one that builds it, counted from 1
+    is_projects_own: bool = False  # it is not in the recipe, and is built as the project itself asks
 
 
 class Budget(BaseModel):
@@ -65,6 +66,26 @@ class Budget(BaseModel):
     limit: float  # a fraction; bytes for max_size
     name: str = "*"
     variant: str = "*"
+
+
+class SettingsChange(BaseModel):
+    """How the settings that the project itself chooses differ between the sides, as dry runs showed them."""
+
+    variant: str  # whose pair judges the change
+    targets: tuple[list[str], list[str]]  # here and below: the base's, and head's
+    compilers: tuple[str, str]
+    build_types: tuple[str | None, str | None]
+    origins: list[str]  # the lines, files or packages that the changed targets come from
+
+
+class UnseenChange(BaseModel):
+    """A change that may alter what the project ships, and that no build of the run can show."""
+
+    variant: str
+    file: str
+    line: int | None = None
+    variable: str | None = None  # the list of targets that the line sets
+    error: str | None = None  # why the project's own settings could not be seen
 
 
 class Manifest(Record):
@@ -89,6 +110,8 @@ class Manifest(Record):
     accepted: list[str] = []
     base_commit: str | None = None
     edited_shared_code: list[str] = []  # modules that head changes, and of which both sides ran one copy
+    settings_changes: list[SettingsChange] = []
+    unseen: list[UnseenChange] = []
     shards: int | None = None  # set when the builds are made by `build`, for `bench` to time
     notes: list[str] = []
 
@@ -111,6 +134,7 @@ class Command(BaseModel):
     exit_code: int
     arch_seconds: dict[str, float] = {}
     replaced_targets: list[str] = []  # the project's own, if the variant's took their place
+    stubbed_targets: list[str] = []  # in a probe or a dry run: those that it would have compiled for
     stopped_the_build: bool = False  # it made a mismatch certain, and was not run
     reused: bool = False  # it was not run, and its costs are those of the run that was stored
 
@@ -139,6 +163,7 @@ class Build(Record):
     first_error: str | None = None
     tool_missing: bool = False
     job_lost: bool = False
+    ran_a_stub: bool = False  # in a probe or a dry run: it ran a program of its own, which did nothing
     log: str | None = None
     reused: bool = False
     build_id: str | None = None  # new each time that a build really runs, and kept when it is reused
@@ -151,6 +176,10 @@ class Build(Record):
     other_seconds: float = 0  # while no step ran
     other_cpu: float = 0  # outside its steps
     runs_as: list[str] = []  # the ids of the builds that a suite cannot tell from this one
+    # The kernels of its base that it lacks though nothing that they are made from has changed, each with its source.
+    kernels_left_out: dict[str, str] = {}
+    build_type: str | None = None  # CMake's; "" is none
+    packages_by_target: dict[str, str] = {}  # the CMake package that brought each target in
     peak_memory: int | None = None
     jobs: int | None = None
     tools: dict[str, str] = {}

@@ -31,6 +31,7 @@ class CompilerCall:
     exit_code: int
     arch_seconds: dict[str, float]
     replaced_targets: list[str] = field(default_factory=list)  # the project's own, if the variant's took their place
+    stubbed_targets: list[str] = field(default_factory=list)  # in a probe: those that it would have compiled for
     stopped_the_build: bool = False  # it made a mismatch certain, and was not run
     checked: Literal["", "headers", "syntax", "unfinished"] = ""  # what a probe did in place of compiling
     cpu_seconds: float = 0.0
@@ -80,6 +81,14 @@ class Products:
 
 
 @dataclass(frozen=True)
+class CMakeSettings:
+    """How CMake says that it was configured."""
+
+    build_type: str | None  # "" is none; None if configuring failed
+    packages_by_target: dict[str, str]  # the package whose own CMake files brought each target in
+
+
+@dataclass(frozen=True)
 class Attempt:
     """A build that was started, whether or not it succeeded."""
 
@@ -91,6 +100,7 @@ class Attempt:
     ran_device_compiler: bool = False  # as its watcher saw, which may be behind the wrappers' back
     ran_a_stub: bool = False  # in a probe: it ran a program of its own, which did nothing
     trials: list[CompilerCall] = field(default_factory=list)  # with which CMake tried the compilers out
+    cmake: CMakeSettings | None = None
 
 
 @dataclass(frozen=True)
@@ -98,6 +108,7 @@ class Footprint:
     """What a successful build did in its source, by paths from there."""
 
     touched: list[str] | None  # all that it opened or looked for; None if it got out of its watcher's sight
+    opened: list[str]  # those of them whose content it asked for
     listed: list[str]  # the folders whose names it read
     written: dict[str, str]  # a digest of each file that it made and that running it may need
 

@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 
 SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c++", ".C", ".c")
+CXX_SUFFIXES = (*SOURCE_SUFFIXES, ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl")
 _OTHER_INPUT_SUFFIXES = (".o", ".obj", ".lo", ".a", ".so", ".s", ".S", ".i", ".ii", ".ptx", ".cubin", ".fatbin")
 
 

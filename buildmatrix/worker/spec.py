@@ -3,6 +3,10 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
+
+# What buildmatrix chooses for every build, and can leave to the project. "gpus" are the machine's real ones.
+Choice = Literal["compiler", "build type", "gpus"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class BuildSpec:
     syntax_seconds: float = 0.0  # in a probe: how far into the build its syntax check may run
     writes_metadata: bool = True  # False where nothing will import the build
     stubbed: list[str] = field(default_factory=list)  # in a probe, the roles of the compilers that return at once
+    is_dry_run: bool = False  # it is stubbed, checks nothing, and is run only for its commands
+    withheld: list[Choice] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,11 @@ class Home:
     def footprint(self) -> Path:
         """Return the file that holds the build's `Footprint`."""
         return self.out / "footprint.json"
+
+    @property
+    def device_objects(self) -> Path:
+        """Return the folder with a link to what each compile of device code wrote, and a note of what it read."""
+        return self.out / "device-objects"
 
     @property
     def prebuilt(self) -> Path:

@@ -87,9 +87,8 @@ class LocalBackend(Backend):
         """Build the job in a worker process, which notes all that the build reads."""
         tools = self._tools(job)
         job.write_home(home)
-        if not (job.prebuilt or job.spec.stubbed):
-            Watch(Home(home)).folder.mkdir()
         if store:
+            Watch(Home(home)).folder.mkdir()
             store.link(home)
         options = [f"--{name}={prefix}" for name, prefix in tools.prefixes.items()]
         with _worker(job, tools, home, "build", "--watch-stdin", *options) as (worker, errors):

@@ -31,7 +31,9 @@ class CommitSearch:
 
     def run(self, line: list[str]) -> None:
         """Search a line of descent, and add the culprits to the result."""
-        moved = record_ends(self._result, self._stepper.measure("ends", [self._point(line[0]), self._point(line[-1])]))
+        ends = self._point(line[0]), self._point(line[-1])
+        self._stepper.follow_own_settings(*ends)
+        moved = record_ends(self._result, self._stepper.measure("ends", ends))
         if moved:
             self._result.culprits = list(self._search(line, frozenset(moved)))
 
@@ -41,7 +43,7 @@ class CommitSearch:
         ) -> tuple[frozenset[Signal], frozenset[Signal]] | None:
             say(f"{after - before} commits left in this range; trying {line[middle][:12]}.")
             points = [self._point(line[index]) for index in (before, middle, after)]
-            if not all(signal.variant in points[1].jobs for signal in watched):
+            if not all(self._stepper.can_build(points[1], signal.variant) for signal in watched):
                 self._result.skipped[line[middle]] = "its recipe cannot build the variant"
                 return None
             reading = self._stepper.measure("step", points, watched)

@@ -9,6 +9,7 @@ from buildmatrix.execute.experiments.experiment import make_experiment
 from buildmatrix.execute.experiments.runner import Runner
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job
+from buildmatrix.execute.own_settings.own_variants import OwnVariant, OwnVariants
 from buildmatrix.execute.timing.suite import suite_of
 from buildmatrix.judge.bisect.culprits import Bisection, Culprit, Step
 from buildmatrix.judge.bisect.searches import Deltas, Signal, has_moved, signal_of
@@ -58,6 +59,30 @@ class Stepper:
         # One suite for every step, or a change to a benchmark would pass for a change to the code.
         self._suite = suite_of(file) if set(self._metrics) & set(measured_per_benchmark()) else None
         self._budgets = budgets_of(file.recipe.gate)
+        self._own_variants = OwnVariants(workspace.builder, file.recipe.gate.gpus)
+        self._own: list[OwnVariant] = []
+
+    def follow_own_settings(self, good: Point, bad: Point) -> None:
+        """From now on, build each point as the project itself asks too, if the recipe hides a change between these."""
+        pairs = {variant: (good.jobs[variant], job) for variant, job in bad.jobs.items() if variant in good.jobs}
+        sighting = self._own_variants.needed_for(pairs)
+        self._own = sighting.variants
+        self._result.notes += [
+            f"{own.id} is {own.made_from}, built with the project's own settings." for own in self._own
+        ]
+        self._result.notes += [
+            f"The project's own settings could not be seen, so a change to them was not followed: {change.error}"
+            for change in sighting.unseen
+        ]
+
+    def can_build(self, point: Point, variant: str) -> bool:
+        """Return whether a point's recipe has a variant, or the one that it is made from."""
+        return next((own.made_from for own in self._own if own.id == variant), variant) in point.jobs
+
+    def _with_own_variants(self, point: Point) -> Point:
+        wanted = [own for own in self._own if own.made_from in point.jobs]
+        jobs = {own.id: self._own_variants.job_for(own, point.jobs[own.made_from], point.short) for own in wanted}
+        return replace(point, jobs=point.jobs | jobs)
 
     def threshold(self, signal: Signal) -> float:
         """Return the change, as a fraction, from which a signal counts as moved."""
@@ -73,6 +98,7 @@ class Stepper:
 
         With no signals to watch, everything is measured. `ends` and `confirm` also repeat costly builds.
         """
+        points = [self._with_own_variants(point) for point in points]
         variants = [v for v in points[-1].jobs if all(v in point.jobs for point in points)]
         variants = [v for v in variants if watched is None or any(signal.variant == v for signal in watched)]
         tests = None if watched is None else {s.name for s in watched if s.metric in measured_per_benchmark()}

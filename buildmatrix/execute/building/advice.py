@@ -8,6 +8,7 @@ from packaging.utils import canonicalize_name
 
 from buildmatrix.errors import InputError
 from buildmatrix.execute.job import Job
+from buildmatrix.matrix.archs import in_order
 from buildmatrix.matrix.cuda_libraries import libraries_named_in
 from buildmatrix.matrix.scaffold import versions
 from buildmatrix.matrix.scaffold.examination import examine
@@ -179,6 +180,11 @@ class Adviser:
 
     def _targets(self, log: str) -> str | None:
         match = re.search(r"Unsupported gpu architecture '(\w+)'", log)
+        packages = self._build.packages_by_target
+        if match and (package := packages.get(match[1]) or packages.get(match[1].replace("compute_", "sm_"))):
+            step = "set TORCH_CUDA_ARCH_LIST before find_package" if package == "Torch" else "tell it which to build"
+            added = ", ".join(in_order(target for target in packages if packages[target] == package))
+            return f"find_package({package}) adds its own targets, {added}. This nvcc cannot build {match[1]}; {step}."
         if match and not self._spec.impose_archs:
             self._build.remedies["project.impose_archs"] = True
             lists = "" if self._spec.gencode else "give a list in [matrix.archs] and "

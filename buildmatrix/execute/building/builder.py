@@ -70,7 +70,7 @@ class Builder:
         One that need not be cold takes what compiles it can from the store.
         """
         built = self._with_tools(job, lambda key: self._reuse_or_build(job, key, title, cold))
-        if built.record.status == "ok":
+        if built.record.status == "ok" and not job.spec.is_dry_run:
             self._files_last_time = sum(len(command.sources) for command in built.record.commands)
         return built
 
@@ -190,7 +190,7 @@ class Builder:
         home = self._store.home(key)
         self._store.discard(key)
         in_source = count_sources(job)
-        with step(f"Building {title}") as tell:
+        with step(f"{'Reading' if job.spec.is_dry_run else 'Building'} {title}") as tell:
 
             def hear(line: str) -> None:
                 if progress := Progress.read(line):
@@ -198,7 +198,7 @@ class Builder:
 
             self._backend.build(job, home, store, hear)
         self._compiles.trim()
-        self.compiled += 1
+        self.compiled += not job.spec.is_dry_run
         log = read_log(home)
         result = read_result(Home(home).result)
         has_failed = isinstance(result.outcome, Attempt) and result.outcome.ending.exit_code != 0

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from buildmatrix.execute.identity import key_of
-from buildmatrix.worker.building.watching import Event
+from buildmatrix.worker.building.watching import Event, was_found
 
 BYTECODE_FOLDER = "__pycache__"
 _NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))/")
@@ -89,7 +89,7 @@ def inputs_of(events: list[tuple[Event, str]], home: Path, tools: Path, started_
 
     def changed_meanwhile(path: str, seen: list[Event], now: str) -> bool:
         if now == _ABSENT:
-            return Event.FOUND in seen or Event.LISTED in seen
+            return was_found(seen) or Event.LISTED in seen
         if not os.path.isdir(path) or Event.ABSENT in seen:
             return is_newer(path)
         if Event.LISTED not in seen:
@@ -146,7 +146,7 @@ def _was_created(seen: list[Event]) -> bool:
     """Return whether the build wrote a path afresh before it found anything there."""
     if Event.CREATED not in seen:
         return False
-    return Event.FOUND not in seen[: seen.index(Event.CREATED)]
+    return not was_found(seen[: seen.index(Event.CREATED)])
 
 
 def _changed_at(path: str, is_managed: bool) -> int:

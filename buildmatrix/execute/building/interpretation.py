@@ -1,5 +1,6 @@
 """Turns what a build's worker wrote into a verified record."""
 
+import json
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -24,12 +25,29 @@ from buildmatrix.execute.identity import machine_identity
 from buildmatrix.execute.job import Job
 from buildmatrix.results.records import Build, Command, Machine
 from buildmatrix.units import format_seconds
-from buildmatrix.worker.build_result import IMPORT_CUT_SHORT, BuildResult, CompilerCall, MissingTool, Products
+from buildmatrix.worker.build_result import (
+    IMPORT_CUT_SHORT,
+    BuildResult,
+    CompilerCall,
+    Footprint,
+    MissingTool,
+    Products,
+)
+from buildmatrix.worker.spec import Home
 
 
 def read_log(home: Path) -> str:
     """Return a build's log, with credentials hidden."""
     return redact((home / "out/build.log").read_text(errors="replace"))
+
+
+def footprint_of(home: Path) -> Footprint | None:
+    """Return what a build read and wrote in its source, if that was noted."""
+    try:
+        # Through `json`, which can read a file name that is not UTF-8.
+        return TypeAdapter(Footprint).validate_python(json.loads(Home(home).footprint.read_bytes()))
+    except (OSError, ValueError):
+        return None
 
 
 def read_result(path: Path) -> BuildResult:
@@ -54,14 +72,21 @@ def interpret(job: Job, result: BuildResult, log: str, artifacts: Path, command_
     build.commands = [_redacted(call) for call in attempt.commands]
     add_costs(build, attempt, command_id)
     build.jobs = attempt.jobs
+    build.ran_a_stub = attempt.ran_a_stub
     build.tools = dict(attempt.tools)
     # The largest compiler, not the whole build: importing torch's build helper alone takes 600 MB.
     build.peak_memory = max((command.peak_memory for command in build.commands), default=attempt.ending.peak_memory)
+    if attempt.cmake:
+        build.build_type, build.packages_by_target = attempt.cmake.build_type, attempt.cmake.packages_by_target
     adviser = Adviser(job, build)
     if last := next((command for command in build.commands if command.stopped_the_build), None):
         build.status = "mismatch"
         is_nvcc = last.role == "nvcc"
-        cause = stopped_for_its_targets(job, last, adviser) if is_nvcc else stopped_for_its_compiler(job, build, last)
+        cause = (
+            stopped_for_its_targets(job, build, last, adviser)
+            if is_nvcc
+            else stopped_for_its_compiler(job, build, last)
+        )
         build.reason = f"{cause} The build was stopped at {last.sources[0]}."
     elif attempt.ending.timed_out:
         build.status = "timeout"
@@ -69,6 +94,8 @@ def interpret(job: Job, result: BuildResult, log: str, artifacts: Path, command_
     elif attempt.products is None:
         build.status, build.reason = diagnose_build(build, log, adviser)
         build.first_error = first_error(log)
+    elif job.spec.is_dry_run:
+        build.status = "ok"
     else:
         code = DeviceCode(artifacts, attempt.products.stubbed_targets, attempt.ran_device_compiler)
         _verify(job, build, attempt.products, code, adviser)

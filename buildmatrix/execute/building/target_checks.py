@@ -57,7 +57,7 @@ def target_mismatches(job: Job, build: Build, code: DeviceCode, adviser: Adviser
     if asked < found and used and all(targets == asked for targets in used):
         build.notes.append(f"A prebuilt library in the link adds {_listed(found - asked - kept)}.")
         return
-    cause = _cause(compiles, asked)
+    cause = _cause(build, compiles, asked)
     yield f"Asked for {_listed(asked)} but found {_listed(found)}: {cause}; {adviser.to_get_the_targets()}."
 
 
@@ -67,19 +67,21 @@ def no_device_code(job: Job, adviser: Adviser) -> str:
     return f"Asked for {asked}, but there is no device code; {adviser.to_get_device_code()}."
 
 
-def stopped_for_its_targets(job: Job, command: Command, adviser: Adviser) -> str:
+def stopped_for_its_targets(job: Job, build: Build, command: Command, adviser: Adviser) -> str:
     """Return the sentence for a build that was stopped at an nvcc command."""
     asked = {str(target) for target in job.variant.targets}
     own = ", ".join(sorted(targets_of(command.arguments)))
     found = f" but found {own}:" if own else ", but"
-    return f"Asked for {_listed(asked)}{found} {_cause([command], asked)}; {adviser.to_get_the_targets()}."
+    return f"Asked for {_listed(asked)}{found} {_cause(build, [command], asked)}; {adviser.to_get_the_targets()}."
 
 
-def _cause(compiles: list[Command], asked: set[str]) -> str:
+def _cause(build: Build, compiles: list[Command], asked: set[str]) -> str:
     used = [target_options(command.arguments) for command in compiles]
     blamed = dict.fromkeys(flag for flags in used for flag in flags if not targets_of([flag]) <= asked)
     if blamed:
-        return f"the project passes {' '.join(list(blamed)[:_MOST_FLAGS_BLAMED])}"
+        package = next(filter(None, map(build.packages_by_target.get, sorted(targets_of(list(blamed)) - asked))), None)
+        who = f"find_package({package})" if package else "the project"
+        return f"{who} passes {' '.join(list(blamed)[:_MOST_FLAGS_BLAMED])}"
     if used and not all(used):
         return "nvcc was given no targets, and used its default"
     return "the project chooses its own targets"

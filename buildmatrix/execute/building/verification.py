@@ -27,8 +27,9 @@ def mismatches(job: Job, build: Build, object_compilers: dict[str, str]) -> Iter
 
     Doubts that are not faults are added to the build's notes.
     """
-    yield from _compiler(job, build, object_compilers)
-    yield from _stdlib(job, build)
+    if "compiler" not in job.spec.withheld:
+        yield from _compiler(job, build, object_compilers)
+        yield from _stdlib(job, build)
     yield from _flags(job, build)
     asked = job.spec.torch
     found = build.tools.get("torch")

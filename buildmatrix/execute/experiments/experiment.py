@@ -14,7 +14,7 @@ from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.matrix.plan import Plan
 from buildmatrix.matrix.recipe_file import RecipeFile
 from buildmatrix.matrix.variant import Variant
-from buildmatrix.results.records import Budget, Entry, Manifest
+from buildmatrix.results.records import Budget, Entry, Manifest, SettingsChange, UnseenChange
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Outline(TypedDict):
     accepted: NotRequired[list[str]]
     base_commit: NotRequired[str]
     edited_shared_code: NotRequired[list[str]]
+    settings_changes: NotRequired[list[SettingsChange]]
+    unseen: NotRequired[list[UnseenChange]]
     notes: NotRequired[list[str]]
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from buildmatrix.execute.experiments.commit_recipe import recipe_at
+from buildmatrix.execute.experiments.commit_recipe import recipe_at, repository_for
 from buildmatrix.execute.experiments.experiment import Experiment, entries_of, make_experiment, recipe_digest
 from buildmatrix.execute.experiments.like_for_like import like_for_like
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.job import Job, make_job
+from buildmatrix.execute.own_settings.lists_elsewhere import lists_set_elsewhere
+from buildmatrix.execute.own_settings.own_variants import OwnVariants
 from buildmatrix.execute.source import as_edit_of
 from buildmatrix.execute.timing.suite import Suite, base_suite_of, edited_shared_code, suite_of
 from buildmatrix.execute.trees.merge_base import Base
@@ -58,6 +60,18 @@ def gate_experiment(
     for plan, entries, source in ((base, base_entries, base_source), (head, head_entries, head_source)):
         variants = {variant.id: variant for variant in plan.buildable}
         jobs |= {e.key: make_job(plan.file, variants[e.id], source) for e in entries if e.id in variants}
+    own_variants = OwnVariants(workspace.builder, base_file.recipe.gate.gpus)
+    built = sorted((pair for pair in pairs if pair[1] in jobs), key=lambda pair: pair[1] != baselines[1])
+    sides = {new: (jobs[old], jobs[new]) for old, new in built}
+    sighting = own_variants.needed_for(sides)
+    elsewhere = lists_set_elsewhere(
+        repository_for(head.file), head.file.source, (against.commit, None), sides, sighting.files_read
+    )
+    for own in sighting.variants:
+        old, new = on_base_side(own.entry), own.entry
+        jobs[old.key], jobs[new.key] = own_variants.jobs_for(own, *sides[own.made_from])
+        base_entries, head_entries, pairs = [*base_entries, old], [*head_entries, new], [*pairs, (old.key, new.key)]
+
     suites = base_suite_of(base_file, at_base.tree, head.file), suite_of(head.file)
     suite = _choose_suite(*suites, head_suite, notes)
     experiment = make_experiment(
@@ -77,6 +91,8 @@ def gate_experiment(
         accepted=list(accepted),
         base_commit=against.commit,
         edited_shared_code=edited_shared_code(suite, at_base.tree),
+        settings_changes=sighting.changes,
+        unseen=[*sighting.unseen, *elsewhere],
         notes=[*notes, *head.notes],
     )
     is_suite_edited = _is_edited(*suites) or bool(experiment.manifest.edited_shared_code)

@@ -97,6 +97,7 @@ class _Prober:
                 code = DeviceCode(home, attempt.products.stubbed_targets)
                 probed.targets = in_order(code.targets_in(probed.build.artifacts))
                 probed.checks = _checks(attempt.commands)
+                probed.unchecked = _unchecked(attempt.commands)
             if self._suite and probed.build.status == "ok":
                 log += self._try_suite(job, home, self._suite, probed)
         finally:
@@ -111,10 +112,12 @@ class _Prober:
         """Note what comes of collecting the suite, and return that process's log."""
         if suite.settings.command:
             probed.suite = "not tried: bench.command needs a real build"
+            probed.unchecked.append("bench.command")
             return ""
         with closing(self._backend.connect(job, home)) as channel:
             collection = collect(channel, suite)
         probed.suite = _in_words(collection)
+        probed.unchecked += ["part of the suite"] if collection.doubts else []
         if collection.faults:
             name, fault = next(iter(collection.faults.items()))
             missing = re.search(r"No module named '([\w.]+)'", fault)
@@ -132,6 +135,18 @@ def _in_words(collection: Collection) -> str:
         return counted
     name, doubt = next(iter(collection.doubts.items()))
     return f"{counted}; not checked, since it may need a real build or a GPU: {name} ({doubt})"
+
+
+def _unchecked(calls: list[CompilerCall]) -> list[str]:
+    """Return the files that no compiler has read to their end, in words."""
+    files = {source for call in calls if not call.cpu_seconds for source in call.sources}
+    checked = sum(call.checked == "syntax" for call in calls)
+    if len(files) <= checked:
+        return []
+    if checked:
+        return [f"whether {len(files) - checked:,} of its {len(files):,} source files compile"]
+    ran_out = any(call.checked == "unfinished" for call in calls)
+    return ["whether any source file compiles" + (", since the syntax check ran out of time" if ran_out else "")]
 
 
 def _checks(calls: list[CompilerCall]) -> str | None:

@@ -9,6 +9,7 @@ from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.building.builder import Built
 from buildmatrix.execute.building.foresight import foreseen
 from buildmatrix.execute.experiments.experiment import Experiment
+from buildmatrix.execute.experiments.left_out import kernels_left_out
 from buildmatrix.execute.experiments.sameness import Change
 from buildmatrix.execute.experiments.weighing import weigh_for_advice
 from buildmatrix.execute.experiments.workspace import Workspace
@@ -16,6 +17,7 @@ from buildmatrix.execute.progress import say
 from buildmatrix.execute.timing.required_gpu import require_gpu
 from buildmatrix.execute.timing.scheduler import Scheduler
 from buildmatrix.judge.build_cost import lacks_timed_pair, needs_repeat, timed_by
+from buildmatrix.judge.hazards.lost_kernels import lost_kernels
 from buildmatrix.judge.retiming import steps_to_time
 from buildmatrix.judge.timings.identical import keys_without_timing
 from buildmatrix.results.folder import Run, RunFolder
@@ -80,6 +82,7 @@ class Runner:
                 title = f"{self._title(key)} ({number} of {len(keys)})"
                 built = self._foreseen(key) or self._obtain(key, title)
                 built.record.runs_as = self._builds_that_run_alike(key, built)
+                built.record.kernels_left_out = self._kernels_left_out(key, built)
                 weigh_for_advice(built, self.run.manifest, self._entries[key])
                 self._record(key, title, built)
 
@@ -147,6 +150,17 @@ class Runner:
             if old.build_id == built.record.build_id or change.is_beside_the_suite(self._home(base), built.home):
                 alike.append(old.build_id)
         return alike
+
+    def _kernels_left_out(self, key: str, built: Built) -> dict[str, str]:
+        """Return the kernels that a gate's head has lost, though nothing that they are made from has changed."""
+        if self.run.manifest.kind != "gate" or not (built.home and built.record.status == "ok"):
+            return {}
+        for base in self._bases_of(key):
+            old, jobs = self.run.good_build(base), (self._jobs[base], self._jobs[key])
+            has_same_headers = old and all(old.tools.get(t) == built.record.tools.get(t) for t in ("cuda", "torch"))
+            if old and has_same_headers and (lost := lost_kernels(old.binary, built.record.binary)):
+                return kernels_left_out(lost, jobs, (self._home(base), built.home))
+        return {}
 
     def _foreseen(self, key: str) -> Built | None:
         """Return a variant's mismatch without building it, if another's shows that it is certain."""

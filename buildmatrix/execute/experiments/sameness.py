@@ -4,19 +4,18 @@ Only two kinds of file are ever set aside: documents, and C++ that the build com
 the suite, the project's code or a built file shows a sign of reading it.
 """
 
-import json
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from pydantic import TypeAdapter
-
-from buildmatrix.execute.experiments.signs_of_reading import CXX_SUFFIXES, may_be_read
+from buildmatrix.execute.building.interpretation import footprint_of
+from buildmatrix.execute.experiments.signs_of_reading import may_be_read
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.source import differing_files
 from buildmatrix.execute.timing.suite import Suite
 from buildmatrix.worker.build_result import Footprint
+from buildmatrix.worker.compiler_command import CXX_SUFFIXES
 from buildmatrix.worker.spec import Home
 
 _DOCUMENT = re.compile(
@@ -55,12 +54,11 @@ class Change:
 
     @property
     def _have_the_same_packages(self) -> bool:
-        old, new = (job.environment.model_copy(update={"pip": _packages(job)}) for job in (self.base, self.head))
-        return old == new and self.base.locks == self.head.locks
+        return self.base.packages == self.head.packages
 
     def is_beside_the_build(self, base_home: Path) -> bool:
         """Return whether head's build would be the base's, given that it `may_be_beside_the_build`."""
-        footprint = _footprint(base_home)
+        footprint = footprint_of(base_home)
         if footprint is None or footprint.touched is None or set(self._files) & set(footprint.touched):
             return False
         for name in self._files:
@@ -71,7 +69,7 @@ class Change:
 
     def is_beside_the_suite(self, base_home: Path, head_home: Path) -> bool:
         """Return whether a suite finds the same on both sides, given that their tools are the same."""
-        old, new = _footprint(base_home), _footprint(head_home)
+        old, new = footprint_of(base_home), footprint_of(head_home)
         settings = [(job.spec.env, job.spec.load, job.spec.system) for job in (self.base, self.head)]
         if not (old and new and old.written == new.written and settings[0] == settings[1]):
             return False
@@ -82,16 +80,3 @@ class Change:
     def _may_be_read(self, home: Path, footprint: Footprint) -> bool:
         built = Home(home).out / "artifacts"
         return bool(self._files) and may_be_read(self._files, self.head, self.suite, footprint.touched, built)
-
-
-def _packages(job: Job) -> list[str]:
-    """Return the pip requirements, each local one by its content."""
-    keys = {copy.text: copy.key for copy in job.source.requirements.values()}
-    return [keys.get(text, text) for text in job.environment.pip]
-
-
-def _footprint(home: Path) -> Footprint | None:
-    try:
-        return TypeAdapter(Footprint).validate_python(json.loads(Home(home).footprint.read_bytes()))
-    except (OSError, ValueError):
-        return None

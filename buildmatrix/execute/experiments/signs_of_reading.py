@@ -11,9 +11,8 @@ from pathlib import Path, PurePosixPath
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.timing.suite import Suite
 from buildmatrix.execute.trees.listing import walk
-from buildmatrix.worker.compiler_command import SOURCE_SUFFIXES
+from buildmatrix.worker.compiler_command import CXX_SUFFIXES
 
-CXX_SUFFIXES = (*SOURCE_SUFFIXES, ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl")
 _BUILD_SCRIPTS = ("setup.py", "docs/conf.py", "doc/conf.py", "docs/source/conf.py")
 _SCRIPT_SUFFIXES = (".py", ".sh")
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from buildmatrix.errors import InputError
-from buildmatrix.execute.experiments.commit_recipe import CommitRecipe, is_committed, recipe_at
+from buildmatrix.execute.experiments.commit_recipe import CommitRecipe, is_committed, recipe_at, repository_for
 from buildmatrix.execute.experiments.experiment import entries_of, make_experiment, recipe_digest
 from buildmatrix.execute.experiments.like_for_like import like_for_like
 from buildmatrix.execute.experiments.runner import Runner
@@ -16,6 +16,8 @@ from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.host import THIS_MACHINE
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job, make_job
+from buildmatrix.execute.own_settings.lists_elsewhere import lists_set_elsewhere
+from buildmatrix.execute.own_settings.own_variants import OwnVariant, OwnVariants, Sighting
 from buildmatrix.execute.removal import remove_tree
 from buildmatrix.execute.source import Snapshot, as_edit_of
 from buildmatrix.execute.timing.suite import base_suite_of, edited_shared_code, require_tests
@@ -73,6 +75,8 @@ class Measurer:
         self._suite = base_suite_of(tracked.file, tracked.tree, checkout)
         require_tests(checkout, self._suite)
         self.budgets = budgets_of(tracked.file.recipe.gate)
+        self._own_variants = OwnVariants(workspace.builder, tracked.file.recipe.gate.gpus)
+        self._own: dict[str, OwnVariant] = {}  # those that tonight's search follows, by id
         self.benchmarks = self._suite.benchmark_digests() if self._suite else {}
         self.suite_digest = key_of(self._suite and (self._suite.files, self._suite.settings.command))
         self.jobs = self._side(tracked.file, workspace.snapshot(tracked.file), self.tonight).jobs
@@ -98,6 +102,11 @@ class Measurer:
         """Build and time two points beside each other, or one alone. With nothing to watch, all is measured."""
         with self._scratch() as workspace:
             old, new, edited = self._sides(workspace, base, head)
+            sighting = self._look_at_own_settings(base, head, old, new) if base and watched is None else Sighting()
+            for own in sighting.variants if watched is None else self._own.values():
+                if watched is None or any(signal.variant == own.id for signal in watched):
+                    self._add(own, old, "the base")
+                    self._add(own, new, "head")
             wanted = None if watched is None else {signal.variant for signal in watched}
             entries = [e for e in [*map(on_base_side, old.entries), *new.entries] if wanted is None or e.id in wanted]
             sides = {"base": old, "head": new}
@@ -119,6 +128,8 @@ class Measurer:
                 fail_on=gate.fail_on,
                 base_commit=(base or head).commit,
                 edited_shared_code=edited,
+                settings_changes=sighting.changes,
+                unseen=sighting.unseen,
             )
             experiment = replace(experiment, reuses_compiles=True, may_skip_timing=not (must_time or edited))
             name = "_".join([str(next(self._numbers)), *(point.commit[:12] for point in (base, head) if point)])
@@ -128,6 +139,19 @@ class Measurer:
                 runner.confirm_build_costs()
             runner.bench(tests)
             return self._measurement(compare(runner.run), old, new)
+
+    def _look_at_own_settings(self, base: Point, head: Point, old: Side, new: Side) -> Sighting:
+        pairs = {variant: (old.jobs[variant], job) for variant, job in new.jobs.items() if variant in old.jobs}
+        sighting = self._own_variants.needed_for(pairs)
+        self._own |= {own.id: own for own in sighting.variants}
+        repository, commits = repository_for(self._checkout), (base.commit, head.commit)
+        sighting.unseen += lists_set_elsewhere(repository, self._checkout.source, commits, pairs, sighting.files_read)
+        return sighting
+
+    def _add(self, own: OwnVariant, side: Side, name: str) -> None:
+        if own.made_from in side.jobs:
+            side.entries.append(own.entry)
+            side.jobs[own.id] = self._own_variants.job_for(own, side.jobs[own.made_from], name)
 
     def _measurement(self, comparison: Comparison, old: Side, new: Side) -> Measurement:
         changes = {}

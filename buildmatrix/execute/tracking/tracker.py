@@ -86,7 +86,9 @@ class Tracker:
         sizes = [Signal(variant, "size", TOTAL) for variant in self._measurer.jobs]
         outcomes = self._measurer.measure(None, self._measurer.tonight, sizes).comparison.outcomes
         tools = {key: outcome.good_build and outcome.good_build.tools for key, outcome in outcomes.items()}
-        return tools == {variant.id: variant.tools for variant in previous.variants if variant.status != "unsupported"}
+        return tools == {
+            variant.id: variant.tools for variant in previous.variants if variant.id in self._measurer.jobs
+        }
 
     def _first_night(self) -> Tracked:
         alone = self._measurer.measure(None, self._measurer.tonight)
@@ -246,7 +248,8 @@ class Tracker:
         comparison, records = measurement.comparison, []
         for key, outcome in comparison.outcomes.items():
             if outcome.entry.side == "head":
-                locks = self._locks.store(self._measurer.jobs[key]) if outcome.good_build else {}
+                job = self._measurer.jobs.get(key)  # the project's own variant is none of the recipe's
+                locks = self._locks.store(job) if job and outcome.good_build else {}
                 records.append(tracked_variant(comparison, outcome, measurement.former_ids.get(key), locks))
         return records
 

@@ -29,6 +29,8 @@ class Hazard:
     file: str
     gpu: str | None = None
     harms: list[Harm] = field(default_factory=list)  # the gravest first
+    lost: list[str] = field(default_factory=list)  # the kernels of which head has no copy
+    is_left_out: bool = False  # they are lost though nothing that they are made from has changed
     subjects: list[str] = field(default_factory=list)  # libraries, folders or versions
     before: str | None = None
     after: str | None = None
@@ -36,6 +38,11 @@ class Hazard:
     flags: list[tuple[str, bool]] = field(default_factory=list)  # that may have done it, and whether each was gained
     fails: bool = False
     accepted: bool = False
+
+    @property
+    def kernels(self) -> list[str]:
+        """Return the kernels that it is about, the gravest first."""
+        return list(dict.fromkeys([*(harm.name for harm in self.harms), *self.lost]))
 
     @property
     def rank(self) -> tuple[bool, int, float]:

@@ -13,6 +13,7 @@ from buildmatrix.judge.artifacts import match_artifacts
 from buildmatrix.judge.flags import FlagChange
 from buildmatrix.judge.hazards.hazard import NEW_FILE, Hazard
 from buildmatrix.judge.hazards.kernels import harms_between
+from buildmatrix.judge.hazards.lost_kernels import lost_kernel_hazards
 from buildmatrix.judge.hazards.of_files import gathered, host_hazards
 from buildmatrix.judge.hazards.wheels import out_of_reach
 from buildmatrix.matrix.gpus import capability_of
@@ -46,6 +47,7 @@ def new_hazards(base: Build, head: Build, gpus: list[str], flags: list[FlagChang
         return []
     files = paired_files(base.binary.each_file, head.binary.each_file)
     found = [*_on_the_host(base, head, files), *_new_libraries(base, head, files), *_stray_exports(files, flags)]
+    found += lost_kernel_hazards(base, head)
     told = {hazard.file for hazard in found if hazard.kind is HazardKind.MISSING_LIBRARY}
     found += [hazard for hazard in _newly_out_of_reach(base, head, files) if hazard.file not in told]
     for gpu in gpus or gpus_to_watch([base.binary, head.binary]):
@@ -152,6 +154,8 @@ def _stray_exports(files: list[FilePair], flags: list[FlagChange]) -> Iterator[H
 
 
 def _may_cause(change: FlagChange, hazard: Hazard) -> bool:
+    if hazard.is_left_out:
+        return hazard.cause in change.files and change.flag.startswith(("-D", "-U"))
     if hazard.harms:
         return any(file.endswith(".cu") for file in change.files) and not change.flag.startswith(("-Xcompiler", "-W"))
     if hazard.kind is HazardKind.NEW_LIBRARY:

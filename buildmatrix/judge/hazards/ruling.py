@@ -15,7 +15,7 @@ from buildmatrix.results.records import Build, Manifest
 def ruled(hazards: list[Hazard], manifest: Manifest, variant: str) -> list[Hazard]:
     """Return the hazards, the gravest first, each marked as failing or accepted if it is."""
     for hazard in hazards:
-        would_fail = hazard.kind in ALWAYS_FAILING or hazard.kind in manifest.fail_on
+        would_fail = hazard.kind in ALWAYS_FAILING or hazard.is_left_out or hazard.kind in manifest.fail_on
         hazard.accepted = would_fail and any(waives(pattern, hazard, variant) for pattern in manifest.accepted)
         hazard.fails = would_fail and not hazard.accepted
     return sorted(hazards, key=lambda hazard: hazard.rank)
@@ -32,7 +32,7 @@ def waives(pattern: str, hazard: Hazard, variant: str) -> bool:
     names = (hazard.file, PurePosixPath(hazard.file).name, variant) if wanted != pattern else ()
     if any(name_matches(name, wanted) for name in names):
         return True
-    return bool(hazard.harms) and all(name_matches(function_of(harm.name), wanted) for harm in hazard.harms)
+    return bool(hazard.kernels) and all(name_matches(function_of(name), wanted) for name in hazard.kernels)
 
 
 def searches(base: Build | None, head: Build | None, manifest: Manifest, variant: str) -> Iterator[Delta]:

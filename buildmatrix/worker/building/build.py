@@ -18,6 +18,7 @@ from ..build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, 
 from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
 from ..spec import BuildSpec, Home
 from . import artifacts, git_version, moving, stubs
+from .cmake_inquiry import answers_of_cmake
 from .environment import build_environment, job_count, torch_folder
 from .footprint import note_footprint
 from .load_check import LoadCheck
@@ -101,11 +102,14 @@ def _attempt(
         ran_device_compiler=any(path.endswith("/cicc") for _, path in events),
         ran_a_stub=(home.tools / stubs.RAN_MARKER).exists(),
         trials=trials,
+        cmake=answers_of_cmake(home) if spec.system == "cmake" else None,
     )
 
 
 def _collect_products(home: Home, spec: BuildSpec, copied_at: int, load_check: LoadCheck | None, path: str) -> Products:
     """Return what the build wrote. A probe's files are empty, so it has no load check."""
+    if spec.is_dry_run:
+        return Products([], {}, Loading())
     found = artifacts.find_artifacts(home.source, spec.artifacts, copied_at)
     (home.out / "artifacts.json").write_text(json.dumps(found))
     compilers = artifacts.object_compilers(home.source, copied_at)

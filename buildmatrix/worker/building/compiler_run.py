@@ -20,8 +20,10 @@ _TIME_TABLE_COLUMNS = 8
 class CompilerRun:
     """A command that is ready to run. Its methods return fields of build_result.CompilerCall."""
 
-    def __init__(self, real: str, words: list[str], tools: str, splits_time: bool) -> None:
-        """`splits_time` asks nvcc for its time by architecture."""
+    def __init__(self, real: str, words: list[str], arguments: list[Argument], tools: str, splits_time: bool) -> None:
+        """`arguments` are the words with response files read. `splits_time` asks nvcc for its time by architecture."""
+        self.files_read: list[str] | None = None  # in the source, once it has run and if they are known
+        self._arguments = arguments
         self._real = real
         self._home = os.path.dirname(tools)
         # The start of the names of this command's own files. A process id may come round again within one build.
@@ -29,15 +31,16 @@ class CompilerRun:
         self._table = f"{self._prefix}.csv"
         self._words = [*words, "--time", self._table] if splits_time else words
 
-    def through_the_store(self, arguments: list[Argument], request: "StoreRequest | None") -> dict[str, object]:
+    def through_the_store(self, request: "StoreRequest | None") -> dict[str, object]:
         """Give the command's files from the store if they are there, and else run it and store them."""
-        if request is None or not can_be_stored(arguments):
+        if request is None or not can_be_stored(self._arguments):
             exit_code, cost = self._run({}, [], "")
             return {"exit_code": exit_code, **cost}
-        command = StoredCommand(self._real, arguments, self._home, request)
+        command = StoredCommand(self._real, self._arguments, self._home, request)
         entry = command.find() if request["reuses"] else None
         if entry and entry.identity not in request["again"]:
             if command.restore(entry, prints=True):
+                self.files_read = command.in_the_source(entry.manifest["reads"]["paths"])
                 return {"identity": entry.identity, "reused": True, **entry.manifest["cost"]}
             entry = None
 
@@ -52,9 +55,10 @@ class CompilerRun:
             fields["identity"] = entry.identity
             fields["earlier"] = [earlier["seconds"], earlier["cpu_seconds"]]
         elif exit_code == 0:
-            from .compile_store.keeping import keep
+            from .compile_store.keeping import files_read, keep
 
             fields["identity"] = keep(command, log, started_ns, printed, cost, self._table)
+            self.files_read = files_read(command, log)
         os.unlink(log)
         return fields
 

@@ -24,7 +24,7 @@ def is_certain_mismatch(role: str, real: str, words: list[str], settings: "ShimS
     """Return whether this command uses another compiler, standard library or target than the variant asks for."""
     arguments = read(words, compiler_command.tool_of(role))
     sources = compiler_command.sources(arguments)
-    if not sources:
+    if not sources or settings["chooses_its_compiler"]:
         return False
     if role == "other":
         return True

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 from pathlib import Path
 
 from ..environment import common_environment, prepend
@@ -9,7 +10,9 @@ from ..hooks.settings import Hooks, with_hooks
 from ..spec import BuildSpec, Home
 from .shown_gpu import CAPABILITY_MARKER
 from .toolchain import driver_names
-from .variant_flags import flag_variables
+from .variant_flags import flag_variables, passes_its_own_flags
+
+_COMPILER_VARIABLES = ("CC", "CXX", "CUDAHOSTCXX")
 
 
 def job_count(spec: BuildSpec) -> int:
@@ -37,7 +40,7 @@ def build_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
         env["CUDACXX"] = "nvcc" if spec.system == "command" else str(cuda_home / "bin" / "nvcc")
         # A machine with a GPU has the driver's library to link against. Here its stub takes that place.
         env["LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LIBRARY_PATH"), str(cuda_home / "lib64/stubs")]))
-    if spec.gencode:
+    if spec.torch_archs:
         env |= {"TORCH_CUDA_ARCH_LIST": spec.torch_archs, "CUDAARCHS": spec.cmake_archs}
     if any(flag.endswith("-allow-unsupported-compiler") for flag in spec.nvcc_flags):
         env["TORCH_DONT_CHECK_COMPILER_ABI"] = "1"
@@ -53,8 +56,15 @@ def build_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
             prepend(env, "LIBRARY_PATH", cuda_home / "lib64")
     if spec.torch or spec.system == "import":
         env["TORCH_EXTENSIONS_DIR"] = str(home.compiled_at_import)
+    if "compiler" in spec.withheld:
+        for name in set(_COMPILER_VARIABLES).difference(re.findall(r"\$\{?(\w+)", spec.command or "")):
+            env.pop(name, None)
+        if cuda_home.is_dir():
+            prepend(env, "LIBRARY_PATH", cuda_home / "lib64")  # in place of the -L in a command's LDFLAGS
+    if "gpus" in spec.withheld:
+        env["CUDA_VISIBLE_DEVICES"] = ""
     env |= spec.env
-    if spec.system == "command":
+    if passes_its_own_flags(spec):
         env |= flag_variables(home, spec)
     return with_hooks(env, _hooks(home, spec))
 

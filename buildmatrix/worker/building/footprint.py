@@ -23,6 +23,7 @@ def note_footprint(home: Home, events: list[tuple[Event, str]], written: list[st
     has_escaped = any(event is Event.ESCAPED for event, _ in events)
     footprint = Footprint(
         touched=None if has_escaped else sorted({os.path.relpath(path, source) for _, path in inside}),
+        opened=sorted({os.path.relpath(path, source) for event, path in inside if event is Event.OPENED}),
         listed=sorted({os.path.relpath(path, source) for event, path in inside if event is Event.LISTED}),
         written=_digests(home, written),
     )

@@ -16,7 +16,7 @@ def note_written(home: Home, since_ns: int, found: list[str]) -> list[str]:
     """Return the files that the build wrote and that running it may need, and list them for `pack`."""
     written = set(found)
     for folder, subfolders, names in os.walk(home.source):
-        subfolders[:] = [name for name in subfolders if name != "CMakeFiles"]
+        subfolders[:] = [name for name in subfolders if name not in ("CMakeFiles", ".cmake")]
         for path in (Path(folder, name) for name in names + subfolders if not name.endswith(_NOT_NEEDED_TO_RUN)):
             if (path.is_symlink() or path.is_file()) and path.lstat().st_ctime_ns > since_ns:
                 written.add(str(path.relative_to(home.source)))

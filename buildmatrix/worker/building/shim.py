@@ -16,6 +16,7 @@ from .. import compiler_command
 from ..compiler_command import Argument, Kind, Tool, escaped_for_nvcc, read, target_options, targets_of
 from . import shown_gpu, targets
 from .compiler_run import CompilerRun
+from .device_objects import keep_device_objects
 from .early_stop import is_certain_mismatch
 from .side_products import is_a_question, is_cmake_trial, is_feature_check
 
@@ -45,8 +46,7 @@ def with_variant_targets(words: list[str], tools: str, settings: "ShimSettings")
     if gencode is None:
         return words, []
     are_targets_in_a_file = target_options(words) != target_options(expanded)
-    typed = read(expanded if are_targets_in_a_file else words, Tool.NVCC)
-    others = [word for argument in typed if argument.kind is not Kind.TARGET for word in argument.words]
+    others = targets.without_targets(expanded if are_targets_in_a_file else words)
     own = targets_of(expanded)
     return [*others, *gencode], [] if targets.follows_the_variant(own, settings) else sorted(own)
 
@@ -145,10 +145,10 @@ def _as_the_variant_asks(
     return words, replaced
 
 
-def _compile(
+def _compiler_run(
     real: str, words: list[str], tool: Tool, tools: str, settings: "ShimSettings", is_check: bool
-) -> dict[str, object]:
-    """Have the command carried out, and return the fields of its record that tell how that went."""
+) -> CompilerRun:
+    """Return the command, ready to be carried out."""
     arguments = read(expand_response_files(words, tool), tool)
     sources = compiler_command.sources(arguments)
     if is_check and settings["gpus"] and any(map(shown_gpu.asks_the_runtime, sources)):
@@ -157,8 +157,22 @@ def _compile(
         if not any("CompilerABI" in source for source in sources):  # CMake asks that of every project
             open(os.path.join(tools, shown_gpu.CAPABILITY_MARKER), "a").close()
     splits_time = tool is Tool.NVCC and not _has_option(arguments, "-time")
-    store = None if _is_for_unwrapped_nvcc(sources) else settings["store"]
-    return CompilerRun(real, words, tools, splits_time).through_the_store(arguments, store)
+    return CompilerRun(real, words, arguments, tools, splits_time)
+
+
+def _answer_in_a_dry_run(real: str, words: list[str], tool: Tool, tools: str, settings: "ShimSettings") -> int:
+    """Run a check, and record nothing. CMake's first trials may have targets that this toolkit cannot build."""
+    code = _exit_code_of(_compiler_run(real, words, tool, tools, settings, True).through_the_store(settings["store"]))
+    if code and target_options(words) and any("CMakeCUDACompiler" in word for word in words):
+        run = _compiler_run(real, targets.without_targets(words), tool, tools, settings, True)
+        return _exit_code_of(run.through_the_store(settings["store"]))
+    return code
+
+
+def _exit_code_of(call: dict[str, object]) -> int:
+    code = call["exit_code"]
+    assert isinstance(code, int)
+    return code if code >= 0 else _SIGNAL_EXIT_BASE + abs(code)
 
 
 def _is_for_unwrapped_nvcc(sources: list[str]) -> bool:
@@ -205,14 +219,17 @@ def main() -> int:
         from .stubs import StubbedCompile
 
         stubbed = StubbedCompile(tools, role, real, expanded, settings)
-        call |= {"exit_code": stubbed.run(), "checked": stubbed.checked}
+        call |= {"exit_code": stubbed.run(), "checked": stubbed.checked, "stubbed_targets": sorted(stubbed.targets)}
+    elif is_check and settings["is_dry_run"]:
+        return _answer_in_a_dry_run(real, words, tool, tools, settings)
     elif not (is_check or settings["stubbed"]) and is_certain_mismatch(role, real, expanded, settings):
         _record(tools, call | {"stopped_the_build": True})
         _stop_the_build(tools)
         return 1
     else:
-        call |= _compile(real, words, tool, tools, settings, is_check)
+        run = _compiler_run(real, words, tool, tools, settings, is_check)
+        call |= run.through_the_store(None if _is_for_unwrapped_nvcc(sources) else settings["store"])
+        if role == "nvcc" and not (is_check or call["exit_code"]) and compiler_command.compiles_device_code(arguments):
+            keep_device_objects(tools, arguments, run.files_read)
     _record(tools, call | {"started": started, "ended": time.monotonic()})
-    code = call["exit_code"]
-    assert isinstance(code, int)
-    return code if code >= 0 else _SIGNAL_EXIT_BASE + abs(code)
+    return _exit_code_of(call)

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .. import compiler_command
-from ..compiler_command import Kind, read
+from ..compiler_command import Kind, Tool, read
 from ..hooks.stand_ins import STAND_IN_USED
 from .early_stop import holds_kernels
-from .targets import for_one_target, targets_made, unwrapped_environment
+from .targets import for_one_target, targets_made, unwrapped_environment, without_targets
 
 if TYPE_CHECKING:
     from .variant_flags import ShimSettings
@@ -57,31 +57,33 @@ def targets_noted_in(path: Path) -> list[str]:
 
 
 class StubbedCompile:
-    """One compiler command of a probe. `checked` says what was done with its sources."""
+    """One compiler command of a probe. `checked` says what was done with its sources, and `targets` are theirs."""
 
     def __init__(self, tools: str, role: str, real: str, words: list[str], settings: "ShimSettings") -> None:
         self.checked = ""
         self._tools = Path(tools)
         self._real = real
-        self._words = words
         self._settings = settings
-        self._arguments = read(words, compiler_command.tool_of(role))
-        self._sources = compiler_command.sources(self._arguments)
         self._is_nvcc = role == "nvcc"
-        self._is_cuda = self._is_nvcc and compiler_command.compiles_device_code(self._arguments)
+        self._is_cuda = self._is_nvcc and compiler_command.compiles_device_code(read(words, Tool.NVCC))
+        self.targets = targets_made(real, words) if self._is_cuda else set()
+        # A dry run goes on with targets that this toolkit cannot build.
+        self._words = without_targets(words) if self._is_nvcc and settings["is_dry_run"] else words
+        self._arguments = read(self._words, compiler_command.tool_of(role))
+        self._sources = compiler_command.sources(self._arguments)
 
     def run(self) -> int:
         """Write what the command was to write, and return the exit code of the checks or of the link."""
-        if self._is_nvcc and (refusal := self._quietly([*self._words, "--dryrun"])):
+        checks, targets = not self._settings["is_dry_run"], self.targets
+        if checks and self._is_nvcc and (refusal := self._quietly([*self._words, "--dryrun"])):
             return refusal
         if not self._sources:
             return self._link_with_archived_targets()
-        targets = targets_made(self._real, self._words) if self._is_cuda else set()
-        if failure := self._check(targets):
+        if checks and (failure := self._check(targets)):
             return failure
         if self._has(*_DEVICE_OUTPUTS):
             return self._with_sources_as(".cu", b"__global__ void stand_in() {}\n")
-        content = self._object((targets if self._counts(targets) else set()) | self._archived_targets())
+        content = self._object((targets if checks and self._counts(targets) else set()) | self._archived_targets())
         if compiler_command.links(self._arguments) or self._has("-lib"):
             return self._with_sources_as(".o", content)
         for source in self._sources:

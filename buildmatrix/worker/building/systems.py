@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from ..spec import BuildSpec, Home
+from .cmake_inquiry import CMAKE_FOLDER, ask_cmake
 from .environment import job_count
 
-CMAKE_FOLDER = "build"
 OPTIONAL_PROGRAMS = ("ninja",)  # those whose presence on PATH changes the commands
 
 
@@ -28,12 +28,13 @@ def build_commands(home: Home, spec: BuildSpec, path: str) -> list[list[str]]:
     if spec.system == "cmake":
         generator = ["-G", "Ninja"] if shutil.which("ninja", path=path) else []
         settings = [
-            "-DCMAKE_BUILD_TYPE=Release",
+            *ask_cmake(home),
+            *([] if "build type" in spec.withheld else ["-DCMAKE_BUILD_TYPE=Release"]),
             *(f"-D{name}_EXECUTABLE={sys.executable}" for name in ("Python", "Python3")),
         ]
         if spec.uses_cuda:
             settings.append(f"-DCMAKE_CUDA_COMPILER={home.tools / 'cuda/bin/nvcc'}")
-        if spec.gencode:
+        if spec.torch_archs:
             settings += [f"-DCMAKE_CUDA_ARCHITECTURES={spec.cmake_archs}", f"-DTORCH_CUDA_ARCH_LIST={spec.torch_archs}"]
         return [
             ["cmake", "-S", ".", "-B", CMAKE_FOLDER, "--no-warn-unused-cli", *generator, *settings, *spec.args],

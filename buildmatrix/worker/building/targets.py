@@ -72,6 +72,11 @@ def _are_the_shown_gpus(own: set[str], tools: str, settings: "ShimSettings") -> 
     return is_for_them and os.path.exists(os.path.join(tools, CAPABILITY_MARKER))
 
 
+def without_targets(words: list[str]) -> list[str]:
+    """Return an nvcc command without the options that choose targets."""
+    return [word for argument in read(words, Tool.NVCC) if argument.kind is not Kind.TARGET for word in argument.words]
+
+
 def unwrapped_environment() -> dict[str, str]:
     """Return this process's variables, with the one that has the wrappers run the real compiler and record nothing."""
     return {**os.environ, "BUILDMATRIX_IN_COMPILER": "1"}

@@ -120,9 +120,11 @@ def lay_out(home: Home, spec: BuildSpec, toolchain: Toolchain, compiler_prefix: 
     programs.mkdir(parents=True)
     (home.tools / "lib").mkdir()
     # Other compilers are wrapped too, only to see a project that calls one by name.
-    for name in (name for names in _DRIVERS.values() for name in names):
-        if other := next(on_path(name), None):
-            _write_wrapper(home, programs / name, "other", other)
+    for names in _DRIVERS.values():
+        for name, stand_in in zip(names, (toolchain.cc, toolchain.cxx), strict=True):
+            # A dry run only has to show which one the project asks for, so it need not be installed.
+            if other := stand_in if spec.is_dry_run else next(on_path(name), None):
+                _write_wrapper(home, programs / name, "other", other)
     c_name, cxx_name = driver_names(spec)
     gcc_prefix = compiler_prefix if spec.compiler == "gcc" else None
     cc = _with_mended_specs(home, toolchain.cc, gcc_prefix)

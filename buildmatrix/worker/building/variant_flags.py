@@ -45,6 +45,13 @@ class ShimSettings(TypedDict):
     artifacts: list[str]
     stubbed: list[str]
     syntax_seconds: float
+    is_dry_run: bool
+    chooses_its_compiler: bool
+
+
+def passes_its_own_flags(spec: BuildSpec) -> bool:
+    """Return whether the build gets the variant's flags in variables. Otherwise the wrappers add them."""
+    return spec.system == "command" and "compiler" not in spec.withheld
 
 
 def shim_settings(home: Home, spec: BuildSpec, store: StoreRequest | None = None) -> ShimSettings:
@@ -55,7 +62,7 @@ def shim_settings(home: Home, spec: BuildSpec, store: StoreRequest | None = None
         nvcc_placeholders={},
         python_prefix=sys.base_prefix,
         source=str(home.source.resolve()),
-        syntax_only=syntax_only_option(home) if spec.stubbed else [],
+        syntax_only=syntax_only_option(home) if spec.stubbed and not spec.is_dry_run else [],
         store=store,
         command=spec.command or "",
         gencode=spec.gencode,
@@ -67,8 +74,10 @@ def shim_settings(home: Home, spec: BuildSpec, store: StoreRequest | None = None
         artifacts=spec.artifacts,
         stubbed=spec.stubbed,
         syntax_seconds=spec.syntax_seconds,
+        is_dry_run=spec.is_dry_run,
+        chooses_its_compiler="compiler" in spec.withheld,
     )
-    if spec.system == "command":
+    if passes_its_own_flags(spec):
         for (variable, flag), placeholder in _placeholders(home, spec).items():
             placeholders = settings["nvcc_placeholders"] if variable == "CUDAFLAGS" else settings["host_placeholders"]
             placeholders[placeholder] = flag

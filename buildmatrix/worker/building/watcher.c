@@ -23,7 +23,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { FOUND = 'F', ABSENT = 'A', TRIED = 'T', LISTED = 'L', CREATED = 'C', ESCAPED = 'E', VARIABLE = 'V' };
+enum { FOUND = 'F', OPENED = 'O', ABSENT = 'A', TRIED = 'T', LISTED = 'L', CREATED = 'C', ESCAPED = 'E', VARIABLE = 'V' };
 enum { HEADER_BYTES = 4096, MOST_INTERPRETERS = 4, SEARCH_LIST_BYTES = 16384 };
 
 /* ---- The log ---- */
@@ -96,7 +96,7 @@ static void note(char kind, int folder, const char *name) {
     strcat(path, name);
     append(event);
     /* A link in the home may lead out of it, and be gone when the build ends. */
-    if ((kind == FOUND || kind == LISTED) && starts_with(path, HOME "/")) {
+    if ((kind == FOUND || kind == OPENED || kind == LISTED) && starts_with(path, HOME "/")) {
       long file = syscall(SYS_openat, AT_FDCWD, path, O_PATH | O_CLOEXEC);
       if (file >= 0 && path_of(file, path)) append(event);
       if (file >= 0) syscall(SYS_close, file);
@@ -117,7 +117,7 @@ static void note_lookup(int succeeded, int folder, const char *name) {
 
 static void note_open(int succeeded, int folder, const char *name, int flags) {
   if (succeeded && flags & (O_TRUNC | O_EXCL)) note(CREATED, folder, name);
-  else if (!succeeded || (flags & O_ACCMODE) != O_WRONLY) note_lookup(succeeded, folder, name);
+  else if (!succeeded || (flags & O_ACCMODE) != O_WRONLY) note_outcome(succeeded, OPENED, folder, name);
 }
 
 static int flags_of(const char *mode) {

@@ -20,12 +20,18 @@ class Event(Enum):
     """What a build did with a path, by the letter that watcher.c writes for it."""
 
     FOUND = "F"
+    OPENED = "O"  # found, and opened to be read
     ABSENT = "A"
     TRIED = "T"  # with no word on whether it was there
     LISTED = "L"
     CREATED = "C"
     ESCAPED = "E"  # its text is no path, but says how the build got out of sight
     VARIABLE = "V"  # its text is the name of one that was looked up. Only a command's own log has these
+
+
+def was_found(seen: list[Event]) -> bool:
+    """Return whether any of a path's events shows that it was there."""
+    return Event.FOUND in seen or Event.OPENED in seen
 
 
 @dataclass(frozen=True)

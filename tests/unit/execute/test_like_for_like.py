@@ -7,35 +7,17 @@ from buildmatrix.execute.experiments.like_for_like import like_for_like
 from buildmatrix.execute.source import as_edit_of, take_snapshot
 from buildmatrix.matrix.recipe_file import load_recipe
 
-RELEASE = 'if(NOT CMAKE_BUILD_TYPE)\n  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)\nendif()\n'
-BY_VARIABLE = 'set(usual "Debug")\nset(CMAKE_BUILD_TYPE "${usual}" CACHE STRING "" FORCE)\n'
-
 
 @pytest.fixture
 def adjusted(tmp_path):
     def adjust(*sides):
         files = []
-        for name, (settings, cmake) in zip(("base", "head"), sides, strict=True):
-            project = Project(tmp_path / name).write({"CMakeLists.txt": cmake}).recipe(None, settings)
+        for name, settings in zip(("base", "head"), sides, strict=True):
+            project = Project(tmp_path / name).recipe(None, settings)
             files.append(load_recipe(project.path / "buildmatrix.toml"))
         return [file.recipe.project for file in like_for_like(*files, [])]
 
     return adjust
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "types"),
-    [
-        (RELEASE, RELEASE.replace("Release", "Debug"), ["Release", "Debug"]),
-        (RELEASE, "# set(CMAKE_BUILD_TYPE Release)", ["Release", ""]),
-        (RELEASE, BY_VARIABLE, ["Release", "Debug"]),
-        (BY_VARIABLE, BY_VARIABLE, []),
-        ("", RELEASE, []),
-    ],
-)
-def test_a_change_of_cmakes_default_build_type_is_built(adjusted, old, new, types):
-    projects = adjusted(('build = "cmake"', old), ('build = "cmake"', new))
-    assert [word.removeprefix("-DCMAKE_BUILD_TYPE=") for project in projects for word in project.args] == types
 
 
 @pytest.mark.parametrize(
@@ -47,7 +29,7 @@ def test_a_change_of_cmakes_default_build_type_is_built(adjusted, old, new, type
     ],
 )
 def test_each_side_is_measured_by_the_others_patterns_too(adjusted, old, new, measured):
-    sides = adjusted((f'artifacts = "{old}"', ""), (f'artifacts = "{new}"', ""))
+    sides = adjusted(f'artifacts = "{old}"', f'artifacts = "{new}"')
     assert [side.artifacts for side in sides] == measured
 
 

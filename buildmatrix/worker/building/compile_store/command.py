@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 
 from ...compiler_command import Argument, Kind, leaves
 from .entries import Entry
@@ -88,6 +89,12 @@ class StoredCommand:
         for stream, text in zip((sys.stdout, sys.stderr), manifest["printed"] if prints else [], strict=False):
             stream.buffer.write(os.fsencode(self._unmasked(text)))
         return True
+
+    def in_the_source(self, paths: Iterable[str]) -> list[str]:
+        """Return those of some paths, masked or not, that are files of the source, by their names from there."""
+        source = os.path.join(self.home, "src", "")
+        own = (os.path.normpath(path) for path in map(self._unmasked, paths) if path.startswith(source))
+        return sorted({path.removeprefix(source) for path in own if os.path.isfile(path)})
 
     def _unmasked(self, text: str) -> str:
         return renamed(text, self._masks, self.names)

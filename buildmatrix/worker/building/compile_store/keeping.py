@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...compiler_command import output_of, sources
 from ...spec import Home
-from ..watching import Event, Watch
+from ..watching import Event, Watch, was_found
 from .command import StoredCommand
 from .entries import write_entry
 from .passing_names import holds_a_piece_of_the_home
@@ -38,6 +38,14 @@ def keep(
         return _keep(command, events, started_ns, printed, cost)
     except (_UnstorableError, OSError):
         return None
+
+
+def files_read(command: StoredCommand, log: str) -> list[str] | None:
+    """Return the files of the source that a command read, or None if it got out of sight."""
+    events = Watch(Home(Path(command.home))).events(Path(log))
+    if any(event is Event.ESCAPED for event, _ in events):
+        return None
+    return command.in_the_source(text for event, text in events if event is Event.OPENED)
 
 
 def _keep(
@@ -108,9 +116,9 @@ def _paths_read(
             continue
         state = states.of(path)
         if state == ABSENT:
-            if name.startswith("tmpxft_") or (Event.FOUND in seen and real_folder(folder) == temporary):
+            if name.startswith("tmpxft_") or (was_found(seen) and real_folder(folder) == temporary):
                 continue  # a temporary file of its own
-            if Event.FOUND in seen and not os.path.islink(path):
+            if was_found(seen) and not os.path.islink(path):
                 raise _UnstorableError
             # One missing folder stands for the thousands of headers that were looked for in it.
             while states.of(parent := os.path.dirname(path)) == ABSENT:

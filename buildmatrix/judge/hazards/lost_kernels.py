@@ -1,0 +1,48 @@
+"""The kernels that the base had, and of which head has no copy for any GPU."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from buildmatrix.binary.facts import Binary
+from buildmatrix.binary.names import function_of
+from buildmatrix.hazard_kinds import HazardKind
+from buildmatrix.judge.artifacts import match_artifacts
+from buildmatrix.judge.hazards.hazard import Hazard
+from buildmatrix.results.records import Build
+
+
+def kernels_in(binary: Binary) -> set[str]:
+    """Return the name of every kernel, whatever its targets."""
+    return {name for code in binary.targets.values() for name in code.kernels}
+
+
+def lost_kernels(base: Binary, head: Binary) -> set[str]:
+    """Return the lost kernels, less those that live on under another name or with other template arguments."""
+    before, after = kernels_in(base), kernels_in(head)
+    gone, added = before - after, after - before
+    if not (gone and added):
+        return gone
+    instances_gone, instances_added = (Counter(map(_function, names)) for names in (gone, added))
+    new_code = {kernel.code for code in head.targets.values() for name, kernel in code.kernels.items() if name in added}
+    renamed = {
+        name for code in base.targets.values() for name, kernel in code.kernels.items() if kernel.code in new_code
+    }
+    return {name for name in gone - renamed if instances_gone[_function(name)] > instances_added[_function(name)]}
+
+
+def lost_kernel_hazards(base: Build, head: Build) -> Iterator[Hazard]:
+    """Yield the lost kernels of each file that head still builds, by the source that the build has left out."""
+    lost = lost_kernels(base.binary, head.binary)
+    old, new = base.binary.each_file, head.binary.each_file
+    kept = [(old[0], new[0])] if len(old) == len(new) == 1 else [(m.base, m.head) for m in match_artifacts(old, new)]
+    for before, after in kept if lost else ():
+        by_source = defaultdict(list)
+        for name in sorted(lost & kernels_in(before)) if before and after else ():
+            by_source[head.kernels_left_out.get(name)].append(name)
+        for source, names in by_source.items():
+            assert after
+            yield Hazard(HazardKind.LOST_KERNEL, after.name, lost=names, is_left_out=bool(source), cause=source)
+
+
+def _function(name: str) -> str:
+    return function_of(name).rpartition("::")[2]
