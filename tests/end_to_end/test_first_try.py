@@ -74,7 +74,7 @@ def test_a_makefile_with_its_own_toolkit_path_and_a_fatbin_for_a_product(project
         "%.fatbin: %.cu\n\t$(CUDAPATH)/bin/nvcc -arch=compute_75 -fatbin $< -o $@\n"
     )
     init(project.write({"Makefile": makefile, "kernel.cu": KERNEL, "main.cpp": "#include <cuda.h>\nint main() {}"}))
-    (variant,) = project("run", "--only", "wide").variants.values()
+    (variant,) = project("run").variants.values()
     assert (variant["status"], list(variant["artifacts"])) == ("ok", ["app", "kernel.fatbin"])
 
 

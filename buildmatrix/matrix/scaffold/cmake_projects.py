@@ -1,64 +1,74 @@
 """Projects that CMake builds."""
 
 import re
+from functools import partial
 
+from buildmatrix.matrix.scaffold.cited_text import CitedText
+from buildmatrix.matrix.scaffold.cmake_code import QUOTED, cmake_code
+from buildmatrix.matrix.scaffold.conditions import Facts, plain_value
 from buildmatrix.matrix.scaffold.findings import (
     CHOOSES_A_BACKEND,
     TURNS_CUDA_OFF,
-    TURNS_CUDA_ON,
+    Assignment,
     Findings,
-    Settings,
+    Spelling,
+    as_cmake_argument,
     is_own_list_of_targets,
     placeholder_like,
+    turns_cuda_on,
 )
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
 
-_TEXT = r'"(?:[^"\\]|\\.)*"'
-_OPTION = re.compile(rf"\b\w*option\s*\(\s*(\w+)\s+{_TEXT}\s*([^\s)]*)", re.IGNORECASE)
+_OPTION = re.compile(rf"\b\w*option\s*\(\s*(\w+)\s+{QUOTED}\s*([^\s)]*)", re.IGNORECASE)
 _CACHED = re.compile(r'\bset\s*\(\s*(\w+)\s+"?([^"\s]*)"?\s+CACHE\s+(\w+)', re.IGNORECASE)
 _PLAINLY_CUDA = re.compile(r"(?:[A-Za-z0-9]+_)?CUDA")
-_OFF = ("", "OFF", "FALSE", "NO", "0")
-_ON = ("ON", "TRUE", "YES", "1")
+_FOR_THIS_MACHINE = re.compile(r"(?:\w+_)?NATIVE(?:_ARCH\w*)?")
 
 
 def cmake_project(files: ProjectFiles) -> Findings:
     """Return the findings for a project with a CMakeLists.txt at its top."""
-    cmake = files.cmake
-    return Findings(
-        "cmake",
-        uses_torch=bool(re.search(r"find_package\s*\(\s*Torch", files.text("CMakeLists.txt"))),
-        switches=Settings(args=switches(cmake)),
-        arch_lists=Settings(args=arch_lists(cmake)),
-        build_requirements=[
-            name for name in ("pybind11", "nanobind") if re.search(rf"find_package\s*\(\s*{name}", cmake)
-        ],
-        text=cmake,
-    )
+    found = Findings("cmake", partial(cmake_code, files))
+    code = found.code_for(Facts())
+    found.place = code.place_of(r"(?i)\bproject\s*\(") or f"{files.cited('CMakeLists.txt')}:1"
+    read_options(code, found, as_cmake_argument)
+    built = found.code_for(found.facts).text
+    found.uses_torch = bool(re.search(r"find_package\s*\(\s*Torch", built))
+    found.build_requirements = re.findall(r"find_package\s*\(\s*(pybind11|nanobind)", built)
+    return found
 
 
-def switches(cmake: str) -> list[str]:
-    """Return the arguments that turn CUDA on."""
-    cached = _CACHED.findall(cmake)
-    options = [*_OPTION.findall(cmake), *((name, default) for name, default, kind in cached if kind.upper() == "BOOL")]
-    arguments = []
-    for name, default in options:
-        if TURNS_CUDA_OFF.fullmatch(name):
-            arguments += [f"-D{name}=OFF"] if default.upper() in _ON else []
-        elif (TURNS_CUDA_ON.fullmatch(name) or _PLAINLY_CUDA.fullmatch(name)) and default.upper() in _OFF:
-            arguments.append(f"-D{name}=ON")
-    for name, default, _ in cached:
-        choice = re.search(rf'\b{name}\b[^\n]*?[\s"(](cuda|CUDA)[\s",)]', cmake)
-        if CHOOSES_A_BACKEND.fullmatch(name) and choice and default.lower() in ("cpu", "none", "host", ""):
-            arguments.append(f"-D{name}={choice[1]}")
-    return list(dict.fromkeys(arguments))
+def read_options(code: CitedText, found: Findings, spelled: Spelling) -> None:
+    """Add to the findings the options that turn CUDA on, and those that take a list of targets."""
+    cmake = code.text
+    for match, place in (*code.find(_OPTION), *code.find(_CACHED)):
+        name, default = match[1], match[2]
+        found.options[name] = spelled
+        if match.re is _OPTION or match[3].upper() == "BOOL":
+            value = _switch(name, plain_value(default), cmake)
+        else:
+            value = _backend(name, default, cmake)
+            if is_own_list_of_targets(name) and _takes_a_list(name, default, cmake):
+                found.arch_lists += spelled(Assignment(name, placeholder_like(name, default), place))
+        if value:
+            found.switches += spelled(Assignment(name, value, place))
 
 
-def arch_lists(cmake: str) -> list[str]:
-    """Return the arguments that hand the project's own variables the list of targets."""
-    arguments = []
-    for name, default, kind in _CACHED.findall(cmake):
-        is_numbers = bool(re.fullmatch(r"[\d.;]*|\$\{\w+\}", default))
-        is_list = ";" in default or re.search(rf"(?:foreach|list|CUDA_ARCHITECTURES)\b[^\n]*\b{name}\b", cmake, re.I)
-        if is_own_list_of_targets(name) and kind.upper() == "STRING" and is_numbers and is_list:
-            arguments.append(f"-D{name}={placeholder_like(name, default)}")
-    return list(dict.fromkeys(arguments))
+def _switch(name: str, default: bool | str, cmake: str) -> str | None:
+    if TURNS_CUDA_OFF.fullmatch(name):
+        return "OFF" if default is True else None
+    if _FOR_THIS_MACHINE.fullmatch(name):  # what is built for the GPU at hand is not what ships
+        return "OFF" if default and re.search(r'(?:ARCHITECTURES\s+"?|-arch=)native', cmake) else None
+    return "ON" if (turns_cuda_on(name) or _PLAINLY_CUDA.fullmatch(name)) and not default else None
+
+
+def _backend(name: str, default: str, cmake: str) -> str | None:
+    if not CHOOSES_A_BACKEND.fullmatch(name) or default.lower() not in ("cpu", "none", "host", ""):
+        return None
+    choice = re.search(rf'\b{name}\b[^\n]*?[\s"(](cuda|CUDA)[\s",)]', cmake)
+    return choice[1] if choice else None
+
+
+def _takes_a_list(name: str, default: str, cmake: str) -> bool:
+    is_numbers = re.fullmatch(r"(?:[\d.;]|-real|-virtual)*|\$\{\w+\}", default)
+    is_a_list = ";" in default or re.search(rf"(?:foreach|list|CUDA_ARCHITECTURES)\b[^\n]*\b{name}\b", cmake, re.I)
+    return bool(is_numbers and is_a_list)

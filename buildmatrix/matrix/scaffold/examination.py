@@ -2,26 +2,42 @@
 
 import re
 import shlex
-from pathlib import PurePosixPath
 
 from buildmatrix.errors import InputError
+from buildmatrix.matrix.scaffold.cited_text import CitedText
 from buildmatrix.matrix.scaffold.cmake_projects import cmake_project
+from buildmatrix.matrix.scaffold.conditions import is_for_another_platform
 from buildmatrix.matrix.scaffold.findings import Findings, Settings
 from buildmatrix.matrix.scaffold.import_projects import import_project
+from buildmatrix.matrix.scaffold.make_code import MAKEFILES
 from buildmatrix.matrix.scaffold.make_projects import make_project
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
 from buildmatrix.matrix.scaffold.python_projects import builds_an_extension, python_project
+from buildmatrix.matrix.scaffold.release_job import follow_the_release, release_job
 from buildmatrix.worker.building.side_products import is_side_product
 
-_BUILD_FILES = ("setup.py", "CMakeLists.txt", "Makefile", "makefile")  # in a subfolder, the first kind is preferred
+_BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt", *MAKEFILES)
 _MENTIONS_CUDA = re.compile(r"cuda|nvcc|\.cu\b", re.IGNORECASE)
+_CMAKE_COMPILES_CUDA = re.compile(r"(?i)\.cu\b|cuda_add_|(?:project|language)\s*\([^)]*(?:\bCUDA\b|\$\{\w*lang)")
+_MAY_BUILD_CUDA = re.compile(r"(?i)cuda|nvcc|\.cu\b|backend-path")  # a backend of the project's own may do anything
 _REACHES_ABOVE = re.compile(r"""\.\./|["']\.\.["']|\.parent\.parent|\.parents\[|dirname\([^\n]*dirname\(|pardir""")
 
 
 def examine(files: ProjectFiles) -> Findings:
     """Return how a project is built. Raises InputError if it has no build of a known kind."""
-    top = _build_at_top(files)
-    if top and (not files.has_cuda or _MENTIONS_CUDA.search(top.text)):
+    found = _main_build(files)
+    read = found.code_for(found.facts)
+    for folder, place in _candidates(files).items():
+        is_part_of_it = folder == found.folder or any(name.startswith(f"{folder}/") for name in read)
+        is_listed = any(folder.startswith(f"{other}/") for other in found.other_builds)
+        if not is_part_of_it and not is_listed and not is_side_product(folder) and not is_for_another_platform(folder):
+            found.other_builds[folder] = place
+    return found
+
+
+def _main_build(files: ProjectFiles) -> Findings:
+    top = _build_at_top(files, files)
+    if top and (not files.has_cuda or _builds_cuda(top)):
         return top
     below = _build_in_subfolder(files)
     # A package that has a setup.py may compile at import too, as its last resort.
@@ -38,41 +54,65 @@ def examine(files: ProjectFiles) -> Findings:
     )
 
 
-def _build_at_top(files: ProjectFiles) -> Findings | None:
+def _builds_cuda(found: Findings) -> bool:
+    """Return whether a build, once its switches are set, has to do with CUDA."""
+    sign = _CMAKE_COMPILES_CUDA if found.build == "cmake" else _MENTIONS_CUDA
+    return bool(found.switches or sign.search(found.code_for(found.facts).text))
+
+
+def _build_at_top(files: ProjectFiles, project: ProjectFiles) -> Findings | None:
     backend = files.pyproject.get("build-system", {}).get("build-backend", "")
-    if backend.startswith(("scikit_build_core", "mesonpy")) or "skbuild" in files.setup:
-        found = python_project("wheel", files)
-        found.text += files.text("meson.build")
-        return found
-    if builds_an_extension(files):
-        return python_project("setuptools", files)
-    kinds = [cmake_project(files) if files.cmake else None, make_project(files) if files.makefile else None]
-    found_kinds = [found for found in kinds if found]
-    return next((found for found in found_kinds if _MENTIONS_CUDA.search(found.text)), next(iter(found_kinds), None))
+    if re.search("scikit_build_core|mesonpy", backend) or "skbuild" in files.setup:
+        kinds = [python_project("wheel", files)]
+    elif builds_an_extension(files):
+        kinds = [python_project("setuptools", files)]
+    else:
+        kinds = [cmake_project(files)] if files.text("CMakeLists.txt") else []
+        kinds += [make_project(files)] if any(map(files.text, MAKEFILES)) else []
+    found = next(filter(_builds_cuda, kinds), next(iter(kinds), None))
+    if found:
+        follow_the_release(found, release_job(project))
+    return found
+
+
+def _candidates(files: ProjectFiles) -> dict[str, str]:
+    """Return the subfolders that may have a build of CUDA code, with a place for each. The most kernels come first."""
+    places: dict[str, str] = {}
+    for name in files.named(*_BUILD_FILES):
+        folder = name.rpartition("/")[0]
+        if folder and (place := CitedText({name: files.text(name)}).place_of(_MAY_BUILD_CUDA)):
+            places.setdefault(folder, place)
+    kernels = [name for name in files.named("*.cu") if not is_side_product(name)]
+
+    def rank(folder: str) -> tuple[bool, int, int, bool]:
+        held = sum(name.startswith(f"{folder}/") for name in kernels)
+        return is_side_product(folder), -held, folder.count("/"), not files.text(f"{folder}/setup.py")
+
+    return {folder: places[folder] for folder in sorted(places, key=rank)}
 
 
 def _build_in_subfolder(files: ProjectFiles) -> Findings | None:
-    """Return the findings for the shallowest build below the top that is for CUDA code."""
-    names = [name for name in files.named(*_BUILD_FILES) if "/" in name and _MENTIONS_CUDA.search(files.text(name))]
-    names.sort(key=lambda name: (is_side_product(name), name.count("/"), _BUILD_FILES.index(PurePosixPath(name).name)))
-    folders = list(dict.fromkeys(str(PurePosixPath(name).parent) for name in names))
-    for folder in folders:
-        if found := _build_at_top(ProjectFiles(files.folder / folder)):
-            found.other_builds = [other for other in folders if not PurePosixPath(other).is_relative_to(folder)]
+    for folder in _candidates(files):
+        if found := _build_at_top(ProjectFiles(files.folder / folder, folder), files):
             return _from_the_top(found, folder)
     return None
 
 
 def _from_the_top(found: Findings, folder: str) -> Findings:
     """Return a subfolder's findings for a recipe at the top. Its build may read files above it."""
+    found.folder = folder
     if found.build in ("cmake", "make"):
-        found.places = Settings(args=[f"-S{folder}" if found.build == "cmake" else f"-C{folder}"]) + found.places
+        argument = f"-S{folder}" if found.build == "cmake" else f"-C{folder}"
+        found.places = Settings(args=[argument], cited={argument: found.place}) + found.places
     elif found.build == "command":
         found.command = f"make -C {shlex.quote(folder)}"
     elif found.build == "setuptools" and _REACHES_ABOVE.search(found.text):
         found.build = "command"
         setup = shlex.join(["python3", "setup.py", "build_ext", "--inplace", *found.switches.args])
         found.command, found.switches.args = f"cd {shlex.quote(folder)} && {setup}", []
+    elif found.build == "wheel" and _REACHES_ABOVE.search(found.text):
+        found.build = "command"
+        found.command = f"python3 -m pip wheel --no-build-isolation --no-deps -w dist {shlex.quote(f'./{folder}')}"
     else:
         found.source = folder
     return found

@@ -3,11 +3,14 @@
 import ast
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import PurePosixPath
 
+from buildmatrix.matrix.scaffold.conditions import Facts
 from buildmatrix.matrix.scaffold.findings import Findings, Settings
 from buildmatrix.matrix.scaffold.packages import imported_packages
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
+from buildmatrix.matrix.scaffold.python_code import parsed, python_code
 from buildmatrix.worker.building.side_products import is_side_product
 
 _LOADERS = ("load", "load_inline")
@@ -31,11 +34,12 @@ def import_project(files: ProjectFiles) -> Findings | None:
     search_path = ":".join(root for root in roots if root not in ("", "src"))  # those two are always searched
     return Findings(
         "import",
+        partial(python_code, files, list(loads)),
+        place=python_code(files, list(loads), Facts()).place_of(r"\bload(?:_inline)?\(|cpp_extension"),
         uses_torch=True,
         load=[entry for entries in loads.values() for entry in entries],
         places=Settings(env={"PYTHONPATH": search_path} if search_path else {}),
         build_requirements=imported_packages("\n".join(beside), files),
-        text="\n".join(texts[name] for name in loads),
     )
 
 
@@ -60,10 +64,7 @@ def _entries(name: str, text: str) -> Iterator[str]:
     """Yield the module if importing it compiles, or else "module:function" for each function that does when called."""
     if "cpp_extension" not in text:
         return
-    try:
-        tree = ast.parse(text)
-    except (SyntaxError, ValueError):
-        return
+    tree = parsed(text)
     module = name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
     imports = [
         node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and "cpp_extension" in str(node.module)

@@ -21,6 +21,12 @@ def package_of(module: str) -> str | None:
     return _NAMED_OTHERWISE.get(top, top) if top in _WELL_KNOWN else None
 
 
+def mention_of(requirement: str) -> str:
+    """Return a pattern for where build files ask for a package, or import it."""
+    modules = [module for module, package in _NAMED_OTHERWISE.items() if package == requirement]
+    return rf"(?i)\b(?:{'|'.join([*modules, re.split(r'[^A-Za-z0-9_-]', requirement)[0]])})\b"
+
+
 def imported_packages(text: str, files: ProjectFiles) -> list[str]:
     """Return the well-known packages that some Python code imports, less those that the project has a module for."""
     modules = re.findall(r"^\s*(?:from|import) (\w+)", text, re.MULTILINE)

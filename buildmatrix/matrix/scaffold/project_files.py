@@ -1,9 +1,10 @@
 """The text of a project's own files. What it has vendored, or has as a submodule, is left out."""
 
 import os
+import posixpath
 import re
 import tomllib
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,6 @@ _NOT_ITS_OWN = re.compile(
 )
 _BUILD_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "CMakeLists.txt", "*.cmake", "*[Mm]akefile", "*.mk",
                 "meson.build", "configure", "*build*.sh", "*version*.sh", "*build*.py", "*setup*.py")  # fmt: skip
-_MAKEFILES = ("GNUmakefile", "Makefile", "makefile")
 _LARGEST_FILE = 2_000_000  # bytes; anything larger is generated
 _SCRIPT = re.compile(r"[\w./-]{1,100}\.(?:sh|bash|py|pl|inc|mak)\b")  # that a build file runs or includes
 _ASKS_GIT = re.compile(
@@ -28,8 +28,13 @@ _ASKS_GIT = re.compile(
 class ProjectFiles:
     """The files under one folder. Names are relative to it, and the shallowest come first."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, below_the_top: str = ".") -> None:
         self.folder = folder
+        self._below_the_top = below_the_top
+
+    def cited(self, name: str) -> str:
+        """Return a file's name from the top of the project."""
+        return posixpath.normpath(posixpath.join(self._below_the_top, name))
 
     def text(self, name: str) -> str:
         """Return a file's text without the lines that are # comments, or "" if there is no such file."""
@@ -43,7 +48,14 @@ class ProjectFiles:
 
     def named(self, *patterns: str) -> list[str]:
         """Return the files whose own name matches one of the patterns."""
-        return [name for name in self._names if any(fnmatchcase(name.rpartition("/")[2], p) for p in patterns)]
+        matches = re.compile("|".join(map(translate, patterns))).match
+        return [name for name in self._names if matches(name.rpartition("/")[2])]
+
+    @cached_property
+    def automation(self) -> list[str]:
+        """Return the files in the hidden folders of CI services, which `named` leaves out."""
+        paths = [path for folder in (".github", ".ci", ".circleci") for path in (self.folder / folder).rglob("*")]
+        return sorted(str(path.relative_to(self.folder)) for path in paths)
 
     @cached_property
     def _names(self) -> list[str]:
@@ -87,24 +99,17 @@ class ProjectFiles:
             raise InputError(f"{self.folder / 'pyproject.toml'}: not valid TOML: {error}. Correct it first.") from None
 
     @cached_property
+    def setup_files(self) -> list[str]:
+        """Return setup.py, and the project's modules that it imports for its own use."""
+        modules = re.findall(r"^\s*(?:from|import) ([\w.]+)(?: import ([\w, ]+))?", self.text("setup.py"), re.M)
+        paths = [f"{module}.{inner}" for module, names in modules for inner in ("", *re.findall(r"\w+", names))]
+        names = ["setup.py", *(path.strip(".").replace(".", "/") + ".py" for path in paths)]
+        return [name for name in dict.fromkeys(names) if (self.folder / name).is_file()]
+
+    @cached_property
     def setup(self) -> str:
-        """Return setup.py, with the modules beside it that it imports for its own use."""
-        text = self.text("setup.py")
-        helpers = [name.replace(".", "/") + ".py" for name in re.findall(r"^\s*(?:from|import) ([\w.]+)", text, re.M)]
-        return "\n".join([text, *map(self.text, dict.fromkeys(helpers))])
-
-    @cached_property
-    def cmake(self) -> str:
-        """Return all the CMake files as one text, if there is one at the top."""
-        has_top = (self.folder / "CMakeLists.txt").is_file()
-        return "\n".join(map(self.text, self.named("CMakeLists.txt", "*.cmake"))) if has_top else ""
-
-    @cached_property
-    def makefile(self) -> str:
-        """Return the top Makefile with those below it and those that they include, each statement on one line."""
-        if not any((self.folder / name).is_file() for name in _MAKEFILES):
-            return ""
-        return "\n".join(map(self.text, self.named(*_MAKEFILES, "*.mk", "Makefile.config"))).replace("\\\n", " ")
+        """Return those files as one text."""
+        return "\n".join(map(self.text, self.setup_files))
 
     @cached_property
     def build_text(self) -> str:

@@ -4,17 +4,25 @@ import ast
 import re
 
 from buildmatrix.matrix.scaffold import cmake_projects
+from buildmatrix.matrix.scaffold.cited_text import CitedText
+from buildmatrix.matrix.scaffold.cmake_code import cmake_code
+from buildmatrix.matrix.scaffold.conditions import Facts
 from buildmatrix.matrix.scaffold.findings import (
     CHOOSES_A_BACKEND,
     TURNS_CUDA_OFF,
-    TURNS_CUDA_ON,
+    Assignment,
     Findings,
     Settings,
+    as_variable,
     is_own_list_of_targets,
     placeholder_like,
+    through_cmake_args,
+    turns_cuda_on,
 )
 from buildmatrix.matrix.scaffold.packages import imported_packages
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
+from buildmatrix.matrix.scaffold.python_code import parsed, python_code
+from buildmatrix.worker.building.side_products import is_side_product
 
 # Through os, or through a function of the project's with "env" or "flag" in its name.
 _VARIABLE_READ = re.compile(
@@ -37,14 +45,21 @@ def builds_an_extension(files: ProjectFiles) -> bool:
 
 def python_project(build: str, files: ProjectFiles) -> Findings:
     """Return the findings for the build system "setuptools" or "wheel"."""
-    setup = files.setup
-    runs_cmake = bool(files.cmake) and (build == "wheel" or "cmake" in setup.lower())
-    found = Findings(build, text="\n".join([setup, files.text("pyproject.toml"), files.cmake if runs_cmake else ""]))
+    setup = python_code(files, files.setup_files, Facts())
+    cmake = _cmake_file(files, setup.text) if build == "wheel" or "cmake" in setup.text.lower() else None
+    tables = {files.cited(name): files.text(name) for name in ("pyproject.toml", "meson.build")}
+
+    def code_for(facts: Facts) -> CitedText:
+        run_by_it = cmake_code(files, Facts(cuda=facts.cuda) if setup else facts, cmake) if cmake else {}
+        return CitedText(python_code(files, files.setup_files, facts) | tables | run_by_it)
+
+    found = Findings(build, code_for)
+    found.place = setup.place_of(r"\bsetup\(") or CitedText(tables).place_of("build-backend")
     found.uses_torch = bool(re.search(r"\b(import|from) torch\b|find_package\s*\(\s*Torch", found.text))
     found.build_requirements = [
         *files.pyproject.get("build-system", {}).get("requires", []),
         *_listed_in(files.source_text("setup.py"), "setup_requires"),
-        *imported_packages(setup, files),
+        *imported_packages(setup.text, files),
     ]
     found.run_requirements = [
         *files.pyproject.get("project", {}).get("dependencies", []),
@@ -52,33 +67,51 @@ def python_project(build: str, files: ProjectFiles) -> Findings:
     ]
     _read_variables(setup, found)
     if build == "setuptools":
-        found.switches.args = list(dict.fromkeys(_SETUP_OPTION.findall(setup)))
-    if runs_cmake and (build == "wheel" or "CMAKE_ARGS" in setup):
-        found.switches += _through_a_variable(cmake_projects.switches(files.cmake))
-        found.arch_lists += _through_a_variable(cmake_projects.arch_lists(files.cmake))
+        for option, place in setup.find(_SETUP_OPTION):
+            found.switches += Settings(args=[option[1]], cited={option[1]: place})
+    if cmake and (build == "wheel" or "CMAKE_ARGS" in setup.text):
+        cmake_projects.read_options(cmake_code(files, Facts(), cmake), found, through_cmake_args)
     return found
 
 
-def _through_a_variable(arguments: list[str]) -> Settings:
-    return Settings(env={"CMAKE_ARGS": " ".join(arguments)} if arguments else {})
+def _cmake_file(files: ProjectFiles, setup: str) -> str | None:
+    """Return the CMakeLists.txt that a Python build runs: the one beside it, or the first in a folder that it names."""
+    told = f"{setup}\n{files.text('pyproject.toml')}"
+    names = [name for name in files.named("CMakeLists.txt") if not is_side_product(name)]
+    return next((name for name in names if "/" not in name or re.search(_quoted_folder(name), told)), None)
 
 
-def _read_variables(setup: str, found: Findings) -> None:
-    reads = list(_VARIABLE_READ.finditer(setup))
-    names = {read[1] or read[3] for read in reads}
-    for read in reads:
-        name, default, use = read[1] or read[3], (read[2] or "").strip(), setup[read.end() :][:_NEARBY]
-        is_on = default.lower() in _TRUE
-        if TURNS_CUDA_OFF.fullmatch(name):
-            if is_on:
-                found.switches.env[name] = "FALSE" if default == "TRUE" else "0"
-        elif TURNS_CUDA_ON.fullmatch(name) or _ALSO_NEEDED.fullmatch(name):
-            if not is_on and not (name == "FORCE_CUDA" and "FORCE_ONLY_CUDA" in names):
-                found.switches.env.setdefault(name, _word_for_yes(default, use))
-        elif CHOOSES_A_BACKEND.fullmatch(name) and default.lower() == "cpu":
-            found.switches.env[name] = "CUDA" if default.isupper() else "cuda"
+def _quoted_folder(name: str) -> str:
+    return rf"""["'/]{re.escape(name.rpartition("/")[0])}/?["']"""
+
+
+def _read_variables(setup: CitedText, found: Findings) -> None:
+    for read, place in setup.find(_VARIABLE_READ):
+        name, default, use = read[1] or read[3], (read[2] or "").strip(), read.string[read.end() :][:_NEARBY]
+        if name in found.switches.env:
+            continue
+        found.options[name] = as_variable
+        if value := _switch(name, default, use):
+            found.switches += as_variable(Assignment(name, value, place))
         elif is_own_list_of_targets(name) and _takes_semicolons(default, use):
-            found.arch_lists.env[name] = placeholder_like(name, default)
+            example = default or "".join(re.findall(r"[\d.]+(?:-real)?;", use))
+            found.arch_lists += as_variable(Assignment(name, placeholder_like(name, example), place))
+    # A switch for CUDA alone leaves out what the project builds for the CPU, so it is the last resort.
+    env = found.switches.env
+    if any(turns_cuda_on(name) and "ONLY" not in name for name in env):
+        found.switches.env = {name: env[name] for name in env if "ONLY" not in name or TURNS_CUDA_OFF.fullmatch(name)}
+
+
+def _switch(name: str, default: str, use: str) -> str | None:
+    """Return the value that a variable needs for the CUDA code to be built, or None if it needs none."""
+    is_on = default.lower() in _TRUE
+    if TURNS_CUDA_OFF.fullmatch(name):
+        return ("FALSE" if default == "TRUE" else "0") if is_on else None
+    if turns_cuda_on(name) or _ALSO_NEEDED.fullmatch(name):
+        return None if is_on else _word_for_yes(default, use)
+    if CHOOSES_A_BACKEND.fullmatch(name) and default.lower() == "cpu":
+        return "CUDA" if default.isupper() else "cuda"
+    return None
 
 
 def _word_for_yes(default: str, use: str) -> str:
@@ -93,15 +126,12 @@ def _takes_semicolons(default: str, use: str) -> bool:
     """Return whether a variable takes a list of NVIDIA's targets as the placeholders spell one."""
     if re.search(r"[a-z]{3}", default.replace("None", "")):  # such as "native", or AMD's "gfx942"
         return False
-    return ";" in default or bool(re.search(r"""["'\[];""", use))
+    return ";" in default or bool(re.search(r"""["'\[\d];""", use))
 
 
 def _listed_in(setup: str, name: str) -> list[str]:
     """Return the requirements in setup.py's literal lists of this name. The file is read, never run."""
-    try:
-        nodes = list(ast.walk(ast.parse(setup)))
-    except (SyntaxError, ValueError):
-        return []
+    nodes = list(ast.walk(parsed(setup)))
     lists = [node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == name]
     lists += [n.value for n in nodes if isinstance(n, ast.Assign) and getattr(n.targets[0], "id", "").lower() == name]
     items = [item for node in lists if isinstance(node, ast.List | ast.Tuple) for item in node.elts]

@@ -1,24 +1,29 @@
-"""Chooses the torch, the CUDA toolkit with its libraries, and the targets that a project can be built with."""
+"""Chooses the torch, the CUDA toolkit with its libraries, and the packages that a project is built with."""
 
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from buildmatrix.matrix.archs import Target, target_named
 from buildmatrix.matrix.cuda_libraries import libraries_named_in
+from buildmatrix.matrix.scaffold.cited_text import CitedText
 from buildmatrix.matrix.scaffold.findings import Findings
-from buildmatrix.matrix.scaffold.project_files import ProjectFiles
+from buildmatrix.matrix.scaffold.release_job import released_toolkits, released_torches
+from buildmatrix.matrix.scaffold.targets import ArchList
 from buildmatrix.matrix.toolkits import (
     DEFAULT_CUDA,
     LAST_CUDA_12,
+    OLDEST_MANAGED_CUDA,
     TORCH_RELEASES,
+    Release,
     cuda_of_torch,
     named,
     oldest_standard_of_torch,
+    release_of,
     toolkits,
 )
-from buildmatrix.worker.building.side_products import is_side_product
 
 # Every managed environment has these, or has no use for them.
 _NOT_FOR_PIP = {"torch", "setuptools", "wheel", "pip", "packaging", "pytest", "cmake", "ninja"}
@@ -29,19 +34,17 @@ _GONE_IN_CUDA_13 = re.compile(
     r"|\bcub::(?:Sum|Max|Min|Equality|(?:Transform|Counting|Constant)InputIterator)\b"
     r"|\bcudaMem(?:Advise|PrefetchAsync)\s*\(|\bthrust::(?:identity|unary_function|binary_function)\b"
 )
-_KNOWS_OF_CUDA_13 = re.compile(
-    r"(?:(?:CUDA|CUDART|CUB|CCCL)_VERSION|__CUDACC_VER_MAJOR__)\s*[<>]=?\s*(?:13|30|200)|cudaMemLocation"
-)
-_CHOOSES_TARGETS = re.compile(
-    r"gencode|generate-code|gpu-architecture|-arch[= \"']|get_device_(?:capability|properties)|nvidia-smi"
-    r"|CUDA_ARCHITECTURES|CUDA_SELECT_NVCC_ARCH|TORCH_CUDA_ARCH_LIST['\"]\]\s*=|set\s*\(\s*TORCH_CUDA_ARCH_LIST",
-    re.IGNORECASE,
-)
-_NAMED_TARGET = re.compile(r"(?:code=\[?|-arch[= ]|architecture[= ])(?:sm|compute)_(\d{2,3}[af]?)\b")
-_SOURCES = ("*.cu", "*.cuh", "*.h", "*.hpp", "*.cpp", "*.cc", "*.c")
-_USUAL_LISTS = {"ampere": "8.0", "wide": "8.0;9.0"}
-_NEWEST_THAT_RUNS_OLDER_CODE = 86  # a project that names only newer targets uses their instructions
+_MAY_BE_GONE = ("lockRate", "computeMode", "deviceOverlap", "kernelExec", "cooperativeMulti", "cudaThread",
+                "cuCtxCreate", "cub::", "cudaMemAdvise", "cudaMemPrefetch", "thrust::")  # fmt: skip
+_NAMES_A_LIBRARY = re.compile(r"(?:include|(?<!\w)-l|CUDA).*|libraries\s*(?:\+?=|\.append\(|\.extend\()\s*\[?([^])]*)")
 _OLDEST_STANDARD_FOR_TORCH = 17
+
+
+class Choice(NamedTuple):
+    """A version, and the reason for it, which is empty for the default."""
+
+    version: str
+    reason: str = ""
 
 
 def requirements_among(texts: list[str]) -> dict[str, Requirement]:
@@ -74,74 +77,94 @@ def pip_list(found: Findings, runs_the_project: bool) -> list[str]:
     return pip + [name for name in ("ninja", "cmake") if name in fetched]
 
 
-def standard_of(found: Findings) -> int | None:
-    """Return the oldest C++ standard that the build files name, such as 17."""
-    years = [int(flag or setting) for flag, setting in _STANDARD.findall(found.text)]
-    return min((year for year in years if year != 98), default=None)
+def standard_of(code: CitedText) -> tuple[int, str] | None:
+    """Return the oldest C++ standard that the build files name, such as 17, and its place."""
+    years = [(int(match[1] or match[2]), place) for match, place in code.find(_STANDARD)]
+    return min((year for year in years if year[0] != 98), key=lambda year: year[0], default=None)
 
 
-def torch_for(files: ProjectFiles, found: Findings, runs_the_project: bool) -> str | None:
-    """Return the newest torch that fits the project's requirements, C++ standard and CUDA, or None if it needs none."""
-    needed = _needed(found, runs_the_project)
-    if not found.uses_torch and "torch" not in needed:
-        return None
+def fitting_torches(found: Findings, code: CitedText, runs_the_project: bool) -> list[Choice]:
+    """Return the torch releases that fit the project's requirements and C++ standard, or none if it needs no torch."""
+    if not found.uses_torch and "torch" not in _needed(found, runs_the_project):
+        return []
     requirement = requirements_among(found.build_requirements + found.run_requirements).get("torch")
     specifiers = list(requirement.specifier) if requirement else []
+    place = code.place_of(r"\btorch\s*[<>=~!]=?\s*\d")
+    reason = f"{place} requires {requirement}" if specifiers else ""
     if pinned := next((each.version for each in specifiers if each.operator == "==" and "*" not in each.version), None):
-        return pinned
-    allowed = [release for release in TORCH_RELEASES if not requirement or release in requirement.specifier]
-    standard = max(standard_of(found) or 99, _OLDEST_STANDARD_FOR_TORCH) if found.uses_torch else 99
-    fitting = [release for release in allowed if oldest_standard_of_torch(release) <= standard]
-    if needs_cuda_12(files):
-        fitting = [
-            release for release in fitting if (cuda_of_torch(release) or DEFAULT_CUDA) <= LAST_CUDA_12
-        ] or fitting
-    return (fitting or allowed or TORCH_RELEASES)[0]
+        return [Choice(pinned, reason)]
+    fitting = allowed = [release for release in TORCH_RELEASES if not requirement or release in requirement.specifier]
+    if found.uses_torch and (standard := standard_of(code)):
+        year = max(standard[0], _OLDEST_STANDARD_FOR_TORCH)
+        fitting = [release for release in allowed if oldest_standard_of_torch(release) <= year]
+        reason = "; ".join(filter(None, [reason, f"{standard[1]} names C++{standard[0]}"]))
+    return [Choice(release, reason) for release in fitting or allowed or TORCH_RELEASES]
 
 
-def standard_to_force(found: Findings, torch: str | None) -> int | None:
-    """Return the C++ standard to pass after the project's own, if that is too old for this torch."""
-    own = standard_of(found)
-    needed = oldest_standard_of_torch(torch) if torch and found.uses_torch else None
-    return needed if own and needed and own < needed else None
+def torch_for(cuda: str | None, torches: list[Choice], job: CitedText) -> Choice | None:
+    """Return a torch that is built with this toolkit: the newest that the release job names, or else the newest."""
+    matching = [torch for torch in torches if cuda_of_torch(torch.version) == release_of(cuda)] or torches
+    released = released_torches(job)
+    for torch in matching:
+        if place := released.get(release_of(torch.version) or (0, 0)):
+            return Choice(torch.version, f"{place} releases for it")
+    if matching and matching[0] != torches[0]:
+        return Choice(matching[0].version, f"the newest for CUDA {cuda}")
+    return next(iter(matching), None)
 
 
-def cuda_for(files: ProjectFiles, torch: str | None) -> str:
-    """Return torch's toolkit, or else the default one, unless the sources use what that one has dropped."""
-    if release := cuda_of_torch(torch):
-        return named(release)
-    return named(LAST_CUDA_12 if needs_cuda_12(files) else DEFAULT_CUDA)
+def standard_to_force(code: CitedText, torch: str) -> tuple[int, str] | None:
+    """Return the C++ standard to pass after the project's own, if that is too old for this torch, and that's place."""
+    own, needed = standard_of(code), oldest_standard_of_torch(torch)
+    return (needed, own[1]) if own and own[0] < needed else None
 
 
-def needs_cuda_12(files: ProjectFiles) -> bool:
-    """Return whether a source of the product uses what CUDA 13 has dropped or changed, and has no guard for that."""
-    names = files.named(*_SOURCES)
-    products = [name for name in names if not is_side_product(name)] or names
-    texts = (re.sub(r"//.*", "", files.source_text(name)) for name in products)
-    return any(_GONE_IN_CUDA_13.search(text) and not _KNOWS_OF_CUDA_13.search(text) for text in texts)
+def cuda_for(
+    torches: list[Choice], job: CitedText, sources: CitedText, shipped: Callable[[Release], ArchList | None]
+) -> Choice:
+    """Return the first toolkit that builds the sources and the targets that are shipped with it.
 
-
-def cuda_libraries(files: ProjectFiles, found: Findings, has_torch: bool) -> list[str]:
-    """Return the parts of the toolkit that the project's files name.
-
-    torch's wheels bring these libraries' headers, so such a project needs only those that it links.
+    Those that the release job names come first. With torch, only a toolkit that a fitting torch is built with will do.
     """
-    sources = [] if has_torch else map(files.source_text, files.named(*_SOURCES))
-    lines = [line for text in (found.text, *sources) for line in re.findall(r"^.*(?:include|-l|CUDA).*", text, re.M)]
-    linked = re.findall(r"libraries\s*(?:\+?=|\.append\(|\.extend\()\s*\[?([^])]*)", found.text)
-    return libraries_named_in(" -l".join(["\n".join(lines), *re.findall(r"\w+", " ".join(linked))]))
+    usual = [DEFAULT_CUDA, LAST_CUDA_12, *(each for each in reversed(toolkits()) if each >= OLDEST_MANAGED_CUDA)]
+    possible = [cuda_of_torch(torch.version) or DEFAULT_CUDA for torch in torches] or usual
+    released, dropped = released_toolkits(job), _dropped_call(sources)
+    # A release for a toolkit that no torch on PyPI is built with still says which major version ships.
+    majors = {release[0]: place for release, place in released.items()}
+    candidates = sorted(dict.fromkeys(possible), key=lambda each: (each not in released, each[0] not in majors))
+    objections = []
+    for cuda in candidates:
+        targets = shipped(cuda)
+        if dropped and cuda > LAST_CUDA_12 and cuda[0] not in majors:  # a release for it shows that it builds
+            objections.append(dropped)
+        elif targets and (lacking := targets.lacking_in(cuda)):
+            objections.append(f"{targets.place} names {lacking[0]}, which CUDA {named(cuda)} cannot build")
+        else:
+            place = released.get(cuda) or majors.get(cuda[0])
+            reason = f"{place} releases for {'it' if cuda in released else f'CUDA {cuda[0]}'}" if place else ""
+            return Choice(named(cuda), objections[0] if objections else reason)
+    older = [cuda for cuda in candidates if cuda <= LAST_CUDA_12]
+    return Choice(named((older or candidates)[0]), objections[0])
 
 
-def chooses_its_own_targets(found: Findings) -> bool:
-    """Return whether the build files name targets, or work them out, so that they may not follow a list."""
-    return bool(found.arch_lists.env or found.arch_lists.args or _CHOOSES_TARGETS.search(found.text))
+def _dropped_call(sources: CitedText) -> str | None:
+    """Return where code that CUDA 13 would compile uses what it has dropped or changed."""
+    suspects = CitedText({name: text for name, text in sources.items() if any(word in text for word in _MAY_BE_GONE)})
+    for call, place in suspects.find(_GONE_IN_CUDA_13):
+        if call[0].startswith("cudaMem") and "cudaMemLocation" in call.string:  # it has the new argument
+            continue
+        return f"{place} uses {call[0].partition('(')[0].strip('.-> ')}, which CUDA 13 has dropped or changed"
+    return None
 
 
-def arch_lists(found: Findings, cuda: str) -> dict[str, str]:
-    """Return the lists to compare: the usual two, or the project's oldest target if it is for newer GPUs alone."""
-    known = next((toolkit.codes for release, toolkit in toolkits().items() if named(release) == cuda), frozenset())
-    named_targets = [target_named(f"sm_{code}") for code in _NAMED_TARGET.findall(found.text)]
-    oldest = min(named_targets, default=Target(is_ptx=False, number=0))
-    computes_others = re.search(r"(?:sm|compute)_(?:\{|\$|%|[\"'])", found.text)
-    is_for_newer_gpus = oldest.number > _NEWEST_THAT_RUNS_OLDER_CODE and not computes_others
-    return {f"sm{oldest.code}": oldest.dotted} if is_for_newer_gpus and oldest.code in known else _USUAL_LISTS
+def cuda_libraries(code: CitedText) -> dict[str, str]:
+    """Return the parts of the toolkit that build files or sources name, each with its first place."""
+    mentions: dict[str, str] = {}
+    for match, place in code.find(_NAMES_A_LIBRARY):
+        mentions.setdefault(" -l".join([match[0], *re.findall(r"\w+", match[1] or "")]), place)
+    libraries = libraries_named_in("\n".join(mentions))
+    places: dict[str, str] = {}
+    for text, place in mentions.items():
+        if len(places) < len(libraries):
+            places = dict.fromkeys(libraries_named_in(text), place) | places
+    return {name: places[name] for name in libraries if name in places}

@@ -21,23 +21,13 @@ def test_setup_py_with_its_own_variables_and_a_suite(init):
     setup = """
 os.getenv("X_FORCE_BUILD", "FALSE") == "TRUE"
 os.environ.get("FORCE_CUDA")
-archs = os.getenv("X_CUDA_ARCHS", "80;90")
-flags = ["-gencode", "arch=compute_80,code=sm_80"]
+archs = os.getenv("X_CUDA_ARCHS").split(";")
 setup(install_requires=["einops", "torch"])
 """
     recipe = init({"setup.py": TORCH + setup, "benchmarks/test_x.py": "def test_x(benchmark): pass"})
     assert recipe.project.env == {"X_FORCE_BUILD": "TRUE", "FORCE_CUDA": "1", "X_CUDA_ARCHS": "{archs_numbers}"}
     assert (recipe.environment.pip, recipe.bench.suite, len(recipe.matrix.archs)) == (["einops"], "benchmarks", 2)
     assert recipe.matrix.torch
-
-
-@pytest.mark.parametrize(
-    ("codes", "lists"), [("75 90a", {"ampere": "8.0", "wide": "8.0;9.0"}), ("90a 100a", {"sm90a": "9.0a"})]
-)
-def test_a_project_that_fixes_its_targets_has_lists_imposed_that_it_can_build(init, codes, lists):
-    flags = [f"-gencode=arch=compute_{code},code=sm_{code}" for code in codes.split()]
-    recipe = init({"setup.py": f"{TORCH}flags = {flags}"})
-    assert (recipe.project.impose_archs, recipe.matrix.archs) == (True, lists)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +62,8 @@ def test_what_a_project_needs_only_to_run_is_not_installed_for_its_build(init):
 
 
 def test_a_wheels_cmake_gets_its_backend_and_its_list(init):
-    cmake = 'set(X_BACKEND "cpu" CACHE STRING "cpu or cuda")\nset(COMPUTE_CAPABILITY "75;80" CACHE STRING "")'
+    cmake = 'set(X_BACKEND "cpu" CACHE STRING "cpu or cuda")\nset(COMPUTE_CAPABILITY "" CACHE STRING "")'
+    cmake += "\nforeach(each ${COMPUTE_CAPABILITY})\nendforeach()"
     backend = '[build-system]\nbuild-backend = "scikit_build_core.build"'
     project = init({"CMakeLists.txt": cmake, "pyproject.toml": backend}).project
     assert project.env == {"CMAKE_ARGS": "-DX_BACKEND=cuda -DCOMPUTE_CAPABILITY={archs_numbers}"}
@@ -97,7 +88,7 @@ def test_modules_that_compile_as_they_are_imported_are_the_build(init):
     ("files", "keys"),
     [
         ({"ext/setup.py": TORCH}, {"source": "ext", "build": "setuptools"}),
-        ({"ext/setup.py": TORCH + "'../k.cu'"}, {"command": "cd ext && python3 setup.py build_ext --inplace"}),
+        ({"ext/setup.py": TORCH + "k = '../k.cu'"}, {"command": "cd ext && python3 setup.py build_ext --inplace"}),
         ({"ext/setup.py": TORCH, "ext/ops.py": "torch.utils.cpp_extension.load()"}, {"source": "ext"}),
         (
             {"lib/ops/__init__.py": "torch.utils.cpp_extension.load()"},
@@ -133,7 +124,8 @@ def test_cmake_switches_are_turned_on(init):
 
 
 def test_the_toolkits_libraries_that_are_named_are_asked_for(init):
-    recipe = init({"CMakeLists.txt": "target_link_libraries(x CUDA::cublas)", "a.cuh": "#include <curand_kernel.h>"})
+    files = {"kernel.cu": '#include "a.cuh"', "a.cuh": "#include <curand_kernel.h>", "unused.h": "#include <cufft.h>"}
+    recipe = init(files | {"CMakeLists.txt": "target_link_libraries(x CUDA::cublas)"})
     assert recipe.environment.cuda_libraries == ["cublas", "curand"]
 
 
