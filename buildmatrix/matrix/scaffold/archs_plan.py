@@ -40,8 +40,10 @@ def plan_archs(found: Findings, targets: ShippedTargets, cuda: Release) -> Archs
     else:  # CMAKE_ARGS cannot be set twice
         is_taken = found.arch_lists.env.keys() & found.switches.env.keys()
         plan = _cheap_offer(own, cuda, None if is_taken else found.arch_lists)
-    unread = [f"{place} sets {name} to what init cannot read: {value}" for name, value, place in targets.unread[:1]]
-    return replace(plan, notes=unread + plan.notes)
+    hints = {f"{name}={value}": place for name, value, place in reversed(targets.hints[:_MOST_CANDIDATES])}
+    notes = [f"  {text} ({place})" for text, place in reversed(hints.items())]
+    heading = ["The release job sets these, which init could not follow to this build:"] if notes else []
+    return replace(plan, notes=heading + notes + plan.notes)
 
 
 def _guess(found: Findings) -> ArchsPlan:

@@ -1,5 +1,6 @@
 """The commands of a CMake project that may run, from its top file through all that it adds and includes."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ _BRANCHES = {
     **dict.fromkeys(("endfunction", "endmacro", "endforeach", "endwhile"), "endif"),
 }  # fmt: skip
 _COMPARISONS = {"EQUAL": "==", "STREQUAL": "==", "LESS": "<", "LESS_EQUAL": "<=", "GREATER": ">", "GREATER_EQUAL": ">="}
-_TEST = re.compile(r"(?:DEFINED|EXISTS|TARGET|COMMAND|POLICY|IS_\w+) [^ ()]+|([^ ()]+) (?!AND |OR )([A-Z_]+) ([^ ()]+)")
+_TEST = re.compile(r"(?<![^ (])(?:(?:DEFINED|EXISTS|TARGET|COMMAND|POLICY) [^ ()]+|([^ ()]+) ([A-Z_]+) ([^ ()]+))")
 
 
 def cmake_code(files: ProjectFiles, facts: Facts, top: str = "CMakeLists.txt") -> CitedText:
@@ -109,7 +110,7 @@ def _files_read(files: ProjectFiles, name: str, command: str, path: str, text: s
     path = re.sub(r"^\$\{\w+\}/", "", path)
     path += "/CMakeLists.txt" if command == "add_subdirectory" else "" if "." in path[-7:] else ".cmake"
     near = [posixpath.normpath(posixpath.join(folder, path)) for folder in (posixpath.dirname(name), "")]
-    if exact := [other for other in near if (files.folder / other).is_file()]:
+    if exact := [other for other in near if os.path.isfile(files.folder / other)]:
         return exact[:1]
     sought = near[0] if command == "add_subdirectory" else posixpath.basename(path)
     pattern = "(?:.*/)?" + "[^/]+".join(map(re.escape, re.split(r"(?:\$\{\w+\})+", sought)))

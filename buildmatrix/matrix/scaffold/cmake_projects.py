@@ -30,18 +30,21 @@ def cmake_project(files: ProjectFiles) -> Findings:
     found = Findings("cmake", partial(cmake_code, files))
     code = found.code_for(Facts())
     found.place = code.place_of(r"(?i)\bproject\s*\(") or f"{files.cited('CMakeLists.txt')}:1"
-    read_options(code, found, as_cmake_argument)
+    read_options(code, found, as_cmake_argument, {})
     built = found.code_for(found.facts).text
     found.uses_torch = bool(re.search(r"find_package\s*\(\s*Torch", built))
     found.build_requirements = re.findall(r"find_package\s*\(\s*(pybind11|nanobind)", built)
     return found
 
 
-def read_options(code: CitedText, found: Findings, spelled: Spelling) -> None:
-    """Add to the findings the options that turn CUDA on, and those that take a list of targets."""
+def read_options(code: CitedText, found: Findings, spelled: Spelling, defaults: dict[str, object]) -> None:
+    """Add to the findings the options that turn CUDA on, and those that take a list of targets.
+
+    `defaults` are what a Python build passes in place of the options' own.
+    """
     cmake = code.text
     for match, place in (*code.find(_OPTION), *code.find(_CACHED)):
-        name, default = match[1], match[2]
+        name, default = match[1], str(defaults.get(match[1], match[2]))
         found.options[name] = spelled
         if match.re is _OPTION or match[3].upper() == "BOOL":
             value = _switch(name, plain_value(default), cmake)

@@ -70,7 +70,8 @@ def python_project(build: str, files: ProjectFiles) -> Findings:
         for option, place in setup.find(_SETUP_OPTION):
             found.switches += Settings(args=[option[1]], cited={option[1]: place})
     if cmake and (build == "wheel" or "CMAKE_ARGS" in setup.text):
-        cmake_projects.read_options(cmake_code(files, Facts(), cmake), found, through_cmake_args)
+        defines = files.pyproject.get("tool", {}).get("scikit-build", {}).get("cmake", {}).get("define", {})
+        cmake_projects.read_options(cmake_code(files, Facts(), cmake), found, through_cmake_args, defines)
     return found
 
 

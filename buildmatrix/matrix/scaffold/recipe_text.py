@@ -98,7 +98,7 @@ def _other_builds_lines(files: ProjectFiles, found: Findings, units: list[str]) 
     built = len(kernels.intersection(units))
     lines = []
     if built < len(kernels) / 2:
-        lines.append(f"Check the build: it seems to compile only {built} of the project's {len(kernels)} .cu files.")
+        lines.append(f"This build seems to compile only {built} of the project's {len(kernels)} .cu files.")
     if found.other_builds:
         lines.append("Other candidates, which this recipe leaves out. For one of them, run `buildmatrix init FOLDER`:")
         lines += [f"  {folder} ({place})" for folder, place in found.other_builds.items()]

@@ -19,12 +19,13 @@ from buildmatrix.worker.building.side_products import is_side_product
 _NAMED_FOR_A_RELEASE = re.compile(r"release|publish|wheel|deploy|packag", re.IGNORECASE)
 _PUBLISHES = re.compile(r"(?:bdist_|cibuild|build_|--)wheel|twine upload|pypi-publish|gh[ -]release|conda[ -]build")
 _NOT_THE_PRODUCT = re.compile(r"(?<![a-z])(?:docs?|dev|devcontainer|lint|cpu)(?![a-z])", re.IGNORECASE)
-_CALLED = re.compile(r"(?:[\w./-]|\$\{\{[^}\n]*\}\}|\$\{\w+\})++(?<=[a-z}])")
+_CALLED = re.compile(r"(?:[\w./-]|\$\{\{[^{}\n]*\}\}|\$\{\w+\})+")
 _SCRIPT = re.compile(r"\.(?:sh|bash|ya?ml|json|env)$|Dockerfile")
 # In a lookahead, so that one inside another's value is found too. Only a list of numbers may have spaces and no quotes.
 _ASSIGNMENT = re.compile(
     r"""(?=(?:-D|(?<![\w-]))([A-Za-z_][\w-]*+)(?::[A-Z]+)?"?(?:=|:-|: +| = )"""
-    r"""(?:\\?"([^"\n]*?)\\?"|'([^'\n]*)'|(\d[\w.+;-]*(?: \d[\w.+;-]*)*|\$\{\{.*|[^\s"'}]*)))"""
+    r"""(?:\\?"([^"\n]*?)\\?"|'([^'\n]*)'"""
+    r"""|((?:\d|\$\w|\$\{\w+\})[\w.+;-]*(?: \d[\w.+;-]*)*|\$\{\{.{,400}|[^\s"'}]{,400})))"""
 )
 _STEP = re.compile(r"(?m)^( *)- (?:name|if|run|uses):.*\n(?:\1 .*\n|\n)*")
 _SHELL_BRANCH = re.compile(r"\s*(if(?= .*(?:\[|then))|elif(?= .*(?:\[|then))|else(?=\s*$)|fi\b)")
@@ -66,6 +67,7 @@ def _tables_for_linux(toml: str) -> str:
 def _lines_for_linux(script: str) -> str:
     """Return a script or a workflow without the branches and the steps that are for another platform."""
     script = re.sub(r"(?m)^ENV +(\w+) +", r"\1=", script)  # a Dockerfile's older spelling
+    script = re.sub(r"""(?m) # [^"'\n]*$""", "", script)
     script = _STEP.sub(lambda step: blank(step[0]) if _is_idle_step(step[0]) else step[0], script)
     scope, kept = Scope(Facts()), []
     for line in script.split("\n"):
@@ -127,8 +129,8 @@ def _may_ship(given: Assignment) -> bool:
 
 
 def toolkits_in(text: str) -> list[Release]:
-    """Return the CUDA releases in a text about the toolkit: "12.8", "cu128", "12-8" or "13.*"."""
-    pairs = re.findall(r"(?<![\d.])(1[0-9])(?:\.|-(?!\d\.))(\d|\*)(?![\da-z+])|cu(?:da)?(1\d)(\d)\b", text)
+    """Return the CUDA releases in a text about the toolkit: "12.8", "cu128", "12-8", ">= 128" or "13.*"."""
+    pairs = re.findall(r"(?<![\d.])(1[0-9])(?:\.|-(?!\d\.))(\d|\*)(?![\da-z+])|(?:cu|cuda|>= )(1\d)(\d)\b", text)
     return [(int(major or short), int(minor.replace("*", "0") or last)) for major, minor, short, last in pairs]
 
 

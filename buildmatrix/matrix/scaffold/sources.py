@@ -14,7 +14,7 @@ from buildmatrix.worker.building.side_products import is_side_product
 _UNITS = ("*.cu", "*.cpp", "*.cc", "*.cxx", "*.c")
 _HEADERS = ("*.cuh", "*.h", "*.hpp", "*.inl", "*.inc")
 _GATHERS = re.compile(r"(?i)glob|walk\(|wildcard|listdir|iterdir|aux_source|[*%]\.c|[})]\w*\.c(?:u|pp)\b")
-_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"|//.*|/\*[\s\S]*?\*/')
+_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"|//.*|/\*[\s\S]*?(?:\*/|\Z)')
 _DIRECTIVE = re.compile(r"(\n[ \t]*#[ \t]*(if|ifdef|ifndef|elif|else|endif)\b((?:.*\\\n)*.*))")
 _CCCL_OF_CUDA_13 = {"CCCL_VERSION": 3_000_000, "CUB_VERSION": 300_000, "THRUST_VERSION": 300_000,
                     "CCCL_MAJOR_VERSION": 3, "CUB_MAJOR_VERSION": 3, "THRUST_MAJOR_VERSION": 3}  # fmt: skip

@@ -64,7 +64,9 @@ class ShippedTargets:
         given = assignments(job)
         followed = _followed_variables(found, given)
         self.in_the_release = [each for name in followed for each in _released_lists(job, given, name, found)]
-        self.unread = [each for each in given if each.name in followed and "$" in each.value]
+        # What the job says of targets, in case none of it can be followed to this build.
+        self.hints = [each for each in given if names_targets(each.name) and re.fullmatch(_LIST, each.value)]
+        self.hints += [each for each in given if each.name in followed and "$" in each.value]
 
     def own(self, cuda: Release) -> ArchList | None:
         """Return the targets that the build files fix or have as their default, or None if they have none."""
@@ -132,6 +134,8 @@ def _released_lists(job: CitedText, given: list[Assignment], variable: str, foun
     for name, value, place in given:
         if name not in names or is_for_another_platform(name):
             continue
+        if chosen := re.match(rf"\$\{{\{{.*?&& '({_LIST})'", value):  # in a workflow's expression
+            value = chosen[1]
         value = last.get(name, "$").join(re.split(rf"\$\{{?{name}\b\}}?", value)).strip(" ;'")  # it may add to itself
         targets = _parsed(value) if re.fullmatch(_LIST, value) else ()
         can_be_passed = spelled is not as_cmake_argument or found.build == "cmake"

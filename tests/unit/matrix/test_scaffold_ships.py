@@ -184,6 +184,10 @@ def test_the_release_gives_the_toolkit_torch_and_the_list_for_that_toolkit(init)
     assert "other lists:\n#   6.0;8.0 (ci/cu126-Linux.sh:2)\n[matrix.archs]" in written.text
 
 
+BY_STEP = """TORCH_CUDA_ARCH_LIST: ${{ inputs.gpu && '7.5' || '' }}
+- if: inputs.cuda >= 130
+  run: echo "TORCH_CUDA_ARCH_LIST=$TORCH_CUDA_ARCH_LIST 12.0" >> $GITHUB_ENV
+"""
 BY_MACHINE = """if [ "$(uname -m)" = "aarch64" ]; then
   list="9.0"
 else
@@ -200,6 +204,7 @@ TORCH_CUDA_ARCH_LIST=$list pip wheel ."""
         ({"Dockerfile": 'ARG TORCH_CUDA_ARCH_LIST="7.0;8.6"'}, "12.8", "7.0;8.6"),
         ({"pyproject.toml": '[tool.cibuildwheel]\nenvironment = { TORCH_CUDA_ARCH_LIST = "8.9" }'}, "13.0", "8.9"),
         ({RELEASE: "gpus: '8.6'\nenv:\n  TORCH_CUDA_ARCH_LIST: ${{ matrix.gpus }}"}, "13.0", "8.6"),
+        ({RELEASE: BY_STEP}, "13.0", "7.5;12.0"),
         ({RELEASE: "run: ./wheel.sh", "wheel.sh": BY_MACHINE}, "13.0", "8.0;12.0"),
         ({RELEASE: "- if: runner.os == 'Windows'\n  run: TORCH_CUDA_ARCH_LIST=8.6 make\n"}, "13.0", None),
         ({".github/workflows/ci.yml": "run: TORCH_CUDA_ARCH_LIST=8.6 pytest"}, "13.0", None),
@@ -223,6 +228,18 @@ def test_a_releases_list_for_cmake_is_passed_as_it_is_if_only_the_project_can_re
     own = 'set(X_CUDA_ARCHS "7.5;8.0" CACHE STRING "")' if given.startswith("X_") else ""
     recipe = init({"CMakeLists.txt": CMAKE + own, RELEASE: f"run: cmake -D{given} ."}).recipe
     assert (recipe.project.args, recipe.matrix.archs) == (args, archs)
+
+
+def test_a_list_that_cannot_be_followed_to_the_build_is_only_listed(init):
+    written = init({"CMakeLists.txt": CMAKE, RELEASE: "env:\n  MY_CUDA_ARCHS: 75;90"})
+    assert written.recipe.matrix.archs == GUESS
+    assert f"#   MY_CUDA_ARCHS=75;90 ({RELEASE}:2)\n" in written.text
+
+
+def test_a_switch_that_the_wheels_settings_turn_off_is_turned_on(init):
+    tables = '[build-system]\nbuild-backend = "scikit_build_core.build"\n[tool.scikit-build.cmake.define]\n'
+    files = {"CMakeLists.txt": 'option(USE_GPU "" ON)', "pyproject.toml": tables + "USE_GPU = false"}
+    assert init(files).recipe.project.env == {"CMAKE_ARGS": "-DUSE_GPU=ON"}
 
 
 def test_the_folder_with_the_kernels_is_chosen_and_the_others_are_listed(init):
