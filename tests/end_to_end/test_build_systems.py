@@ -17,7 +17,7 @@ PROJECTS = {
     },
     "make": {
         "main.cpp": "int main() {}",
-        "Makefile": "NVCC = /opt/cuda/bin/nvcc\nFLAGS = -O2 -arch=sm_70\n"
+        "Makefile": "NVCC = /opt/cuda/bin/nvcc\nFLAGS = -O2\n"
         "app: kernel.cu main.cpp\n\t$(NVCC) $(FLAGS) $^ -o $@\n",
     },
 }
