@@ -17,8 +17,7 @@ PROJECTS = {
     },
     "make": {
         "main.cpp": "int main() {}",
-        "Makefile": "NVCC = /opt/cuda/bin/nvcc\nFLAGS = -O2\n"
-        "app: kernel.cu main.cpp\n\t$(NVCC) $(FLAGS) $^ -o $@\n",
+        "Makefile": "NVCC = /opt/cuda/bin/nvcc\nFLAGS = -O2\napp: kernel.cu main.cpp\n\t$(NVCC) $(FLAGS) $^ -o $@\n",
     },
 }
 

@@ -17,12 +17,15 @@ from buildmatrix.execute.progress import say
 from buildmatrix.execute.timing.required_gpu import require_gpu
 from buildmatrix.execute.timing.scheduler import Scheduler
 from buildmatrix.judge.build_cost import lacks_timed_pair, needs_repeat, timed_by
+from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.hazards.lost_kernels import lost_kernels
 from buildmatrix.judge.retiming import steps_to_time
 from buildmatrix.judge.timings.identical import keys_without_timing
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Build, Manifest
 from buildmatrix.units import format_bytes, format_seconds
+
+_LONG_BUILDS_SECONDS = 300
 
 
 def resume_or_start(folder: RunFolder, manifest: Manifest) -> Run:
@@ -96,6 +99,9 @@ class Runner:
         """Build the sides of each pair again, until they were timed together and no cost looks over budget."""
         for base, head in self.run.manifest.pairs:
             if shard is not None and head not in shard:
+                continue
+            if self._is_not_worth_repeating(base, head):
+                say(f"The gate fails already, so {self._title(head)} is not built again to prove its build time.")
                 continue
             self._time_together(base, head)
             while needs_repeat(
@@ -196,6 +202,11 @@ class Runner:
         (self._folder.path / self._folder.built_archive(key)).unlink(missing_ok=True)
         while builds:
             self._folder.remove_build(builds.pop())
+
+    def _is_not_worth_repeating(self, base: str, head: str) -> bool:
+        """Return whether a pair takes long to build, in a gate that size, cover or a hazard has failed for certain."""
+        seconds = sum(build.wall or 0 for key in (base, head) if (build := self.run.good_build(key)))
+        return seconds > _LONG_BUILDS_SECONDS and compare(self.run).is_over_a_limit
 
     def _time_together(self, base: str, head: str) -> None:
         while lacks_timed_pair(

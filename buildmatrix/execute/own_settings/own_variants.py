@@ -89,7 +89,7 @@ class OwnVariants:
             before, after = self._dry_runs.of_both(*own_jobs)
             if failed := next((side.build for side in (before, after) if side.build.status != "ok"), None):
                 sighting.unseen += _unseen(
-                    name, base, head, (failed.first_error or failed.reason or "").partition("\n")[0]
+                    name, base, head, " ".join((failed.first_error or failed.reason or "").split())
                 )
                 return
             if not (withholding.gives_targets and base.variant.targets):

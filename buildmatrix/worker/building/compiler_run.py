@@ -41,7 +41,7 @@ class CompilerRun:
         if entry and entry.identity not in request["again"]:
             if command.restore(entry, prints=True):
                 self.files_read = command.in_the_source(entry.manifest["reads"]["paths"])
-                return {"identity": entry.identity, "reused": True, **entry.manifest["cost"]}
+                return {"exit_code": 0, "identity": entry.identity, "reused": True, **entry.manifest["cost"]}
             entry = None
 
         log = f"{self._prefix}.events"

@@ -44,7 +44,9 @@ def home(tmp_path):
         home = Home(tmp_path / name)
         (home.out / "artifacts").mkdir(parents=True)
         (home.out / "artifacts/libwork.so").write_bytes(library)
-        footprint = Footprint(touched=touched and list(touched), listed=list(listed), written={"libwork.so": digest})
+        footprint = Footprint(
+            touched=touched and list(touched), opened=[], listed=list(listed), written={"libwork.so": digest}
+        )
         home.footprint.write_text(json.dumps(asdict(footprint)))
         return home.root
 

@@ -60,7 +60,7 @@ def test_what_waives_a_stub(pattern, verdict):
         ({"_Z3mixPfl": True}, ["stub"]),
         ({"_ZN3ops3mixEPf": True}, ["stub"]),
         ({"_Z3mixILi80EEvPf": False, "_Z3mixILi90EEvPf": True}, []),
-        ({"_Z5otherPf": True}, []),
+        ({"_Z5otherPf": True}, ["lost_kernel"]),
     ],
 )
 def test_a_kernel_is_followed_through_a_new_signature(new, kinds):
