@@ -20,6 +20,7 @@ from buildmatrix.worker.compiler_command import CXX_SUFFIXES
 
 _SET_NOTHING = (*CXX_SUFFIXES, ".md", ".rst", ".ipynb", ".html", ".svg", ".csv")
 _SHARED_BY_TOOLS = (".toml", ".cfg")  # a build opens these, and passes over the tables of cibuildwheel and others
+_BUILD_FILES = ("Makefile", "makefile", "CMakeLists.txt", "setup.py")
 _LARGEST_FILE = 1 << 20
 _NAMED_AS_A_LIST = re.compile(r"(?<![a-z])(?:cuda|gpu)?arch(?:s|es|itectures?)?(?![a-z])|compute.?cap|gencode", re.I)
 _SETTING = re.compile(r"""(?:-D)?(?P<name>[A-Za-z_][\w.-]*)["'\]]*[ \t]*(?:[:?+]?=|:|(?=[ \t]+["'\d]))""")
@@ -69,6 +70,7 @@ def lists_set_elsewhere(
     if not recipes:
         return []
     own_names = {name for file in recipes for name in variables_for_the_list(file.recipe.project)}
+    own_names |= {"TORCH_CUDA_ARCH_LIST", "CUDAARCHS"}
     read = {source.resolve() / name for name in read_by_a_build if not name.endswith(_SHARED_BY_TOOLS)}
     old: list[Statement] = []
     new: list[Statement] = []
@@ -77,8 +79,11 @@ def lists_set_elsewhere(
             continue
         texts = _text_at(repository, base, name), _text_at(repository, head, name)
         if not any(map(_is_a_recipe, texts)):
-            old += statements_in(name, texts[0], own_names)
-            new += statements_in(name, texts[1], own_names)
+            # A build file in a subfolder that this build does not read is another build's, unless it hands a list on.
+            is_another_build = "/" in name and name.endswith(_BUILD_FILES)
+            for found, text in zip((old, new), texts, strict=True):
+                statements = statements_in(name, text, own_names)
+                found += [each for each in statements if not is_another_build or each.variable in own_names]
     lists = [(before.variant.targets, after.variant.targets) for before, after in pairs.values()]
     variant = next(iter(pairs))
     changed = _not_judged(_only_in(old, new), _only_in(new, old), lists)

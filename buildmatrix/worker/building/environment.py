@@ -38,6 +38,7 @@ def build_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
     if cuda_home.is_dir():
         env |= {"CUDA_HOME": str(cuda_home), "CUDA_PATH": str(cuda_home), "CUDAHOSTCXX": str(home.tools / "bin" / cxx)}
         env["CUDACXX"] = "nvcc" if spec.system == "command" else str(cuda_home / "bin" / "nvcc")
+        env["CUDA_NVCC_EXECUTABLE"] = str(cuda_home / "bin" / "nvcc")  # or CMake's FindCUDA goes round the wrapper
         # A machine with a GPU has the driver's library to link against. Here its stub takes that place.
         env["LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LIBRARY_PATH"), str(cuda_home / "lib64/stubs")]))
     if spec.torch_archs:

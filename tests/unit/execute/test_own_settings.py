@@ -82,6 +82,8 @@ def test_lists_are_found_as_people_write_them(text, found):
         ({"Dockerfile": 'FROM old\n\nENV TORCH_CUDA_ARCH_LIST="8.0"\n'}, "8.0", []),
         ({"Dockerfile": 'FROM old\nENV TORCH_CUDA_ARCH_LIST="7.5;8.0+PTX"\n'}, "7.5;8.0", [("Dockerfile", 2)]),
         ({"Dockerfile": "FROM old\n"}, "7.5;8.0", [("Dockerfile", 2)]),
+        ({"demo/Makefile": "ARCH = sm_90"}, "7.5;8.0", []),
+        ({"release/Makefile": "export CUDAARCHS = 90"}, "7.5;8.0", [("release/Makefile", 1)]),
         ({"pyproject.toml": 'environment = "CUDAARCHS=90"'}, "7.5;8.0", [("pyproject.toml", 1)]),
     ],
 )
