@@ -136,6 +136,8 @@ class FakeChannel(Channel):
         if isinstance(request, protocol.Exit):
             self._is_responsive = False
             return protocol.Died("crashed", "exit code 0")
+        if isinstance(request, protocol.SurveyTest):
+            return protocol.Finished(tests[request.test].outcome)
         if isinstance(request, protocol.RunTest):
             assert self._script is None, "the test before it was not finished"
             given = tests[request.test]

@@ -5,7 +5,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 from buildmatrix.results.history import History
-from buildmatrix.results.nights import Night, RaisedSignal, Reading, TrackedCommit, TrackedVariant
+from buildmatrix.results.nights import Commit, Night, RaisedSignal, Reading, TrackedVariant
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 
@@ -13,7 +13,7 @@ START = datetime(2024, 1, 1, tzinfo=UTC)
 def commit(number, subject=None):
     digest = hashlib.sha1(str(number).encode()).hexdigest()
     date = (START + timedelta(days=number)).isoformat()
-    return TrackedCommit(hash=digest, date=date, subject=subject or f"Change {number}")
+    return Commit(hash=digest, date=date, subject=subject or f"Change {number}")
 
 
 def variant(id="v", times=None, size=1000, **fields):

@@ -31,6 +31,7 @@ def made_run(kind="gate", gate=None, **manifest):
 def measure(run, key, cells, blocks=20, machine=MACHINE, **fields):
     """Add the same cells to each of some blocks, and return the run. A float stands for a runtime."""
     cells = {test: Cell(status="ok", runtime=cell) if isinstance(cell, float) else cell for test, cell in cells.items()}
+    fields = {"collected": list(cells)} | fields
     run.processes += [
         Process(variant=key, block=block, block_seconds=1, cells=cells, machine=machine, **fields)
         for block in range(1, blocks + 1)

@@ -1,5 +1,6 @@
 """The command that watches a branch over time."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -52,5 +53,7 @@ def track(
     else:
         options.emit(style, lambda: blocks, lambda: nights_json(results))
     click.echo(f"\nThe page is {history.page}", err=True)
+    sys.stdout.flush()
+    history.note_delivery(result.night for result in results if result.comparison or result.is_owed)
     codes = [result.exit_code for result in results]
     return Exit.OVER_BUDGET if Exit.OVER_BUDGET in codes else max(codes)

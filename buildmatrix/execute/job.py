@@ -81,6 +81,10 @@ class Job:
         requirements = [copy.key for copy in self.source.requirements.values()]
         return key_of(spec, self.source.digest, _worker_digest(), built, *requirements)
 
+    def differs_only_in_source_from(self, other: "Job") -> bool:
+        """Return whether two jobs have the same settings and tools."""
+        return replace(self, source=other.source).identity == other.identity and self.packages == other.packages
+
     def write_home(self, home: Path) -> None:
         """Fill a build's home with the source, the settings and the worker."""
         home.mkdir(parents=True, exist_ok=True)
@@ -162,6 +166,7 @@ def make_spec(file: RecipeFile, variant: Variant, source_has_cuda: bool) -> Buil
         artifacts=artifact_patterns(project),
         load=project.load,
         env={name: filled(value) for name, value in (project.env | flags.env).items()},
+        pass_env=project.pass_env,
         jobs=project.jobs,
         timeout=project.timeout,
         managed=file.recipe.environment.tools == "managed",

@@ -61,8 +61,6 @@ def account_for(run: Run, index: CellIndex, pairs: list[Pair], unpaired: list[De
     if not answers:
         variant = run.manifest.baseline or ""
         answers = [Delta(variant, "size", TOTAL, None, None, Verdict.NOT_MEASURED, reason=Reason.NOTHING_IN_COMMON)]
-    if run.manifest.edited_shared_code:
-        answers = [_despite_shared_code(delta) for delta in answers]
     account = Account()
     for delta in answers:
         if delta.basis is Basis.MEASURED:
@@ -75,13 +73,6 @@ def account_for(run: Run, index: CellIndex, pairs: list[Pair], unpaired: list[De
             accepted = _is_waived(run.manifest.accepted, delta, is_unknown)
             account.unchecked.append(delta._replace(reason=delta.reason or Reason.UNDECIDED, accepted=accepted))
     return account
-
-
-def _despite_shared_code(delta: Delta) -> Delta:
-    """Return what a delta shows if part of the change ran on both sides or on neither. A regression still stands."""
-    if delta.metric not in (*metrics.CALL_TIMES, "answer") or delta.basis is None or delta.over_budget:
-        return delta
-    return delta._replace(verdict=Verdict.NOT_MEASURED, basis=None, reason=Reason.SHARED_CODE_EDITED)
 
 
 def _is_waived(patterns: list[str], delta: Delta, stands_for_unknown_tests: bool) -> bool:
@@ -127,7 +118,6 @@ class _Plan:
         self._manifest = run.manifest
         self._index = index
         self._metrics = with_a_budget(run.manifest.budgets, [*run.origin.metrics, "answer"])
-        self._blocks = {process.block for process in run.processes}
         self._variants_with_lists = {process.variant for process in run.processes if process.collected}
 
     def of(self, pair: Pair) -> Iterator[Subject]:
@@ -189,10 +179,4 @@ class _Plan:
         index = self._index
         if not (tests or (index.has_tests(base) and index.has_tests(head))):
             return False
-        if self._variants_with_lists & {base, head} or self._manifest.kind != "gate":
-            return True
-        if self._variants_with_lists:
-            return False
-        # Older run folders list no tests. Their blocks count from 1, so a gap shows that records are lost.
-        first = min((process.block for process in self._run.processes if process.variant in (base, head)), default=1)
-        return self._blocks.issuperset(range(1, first))
+        return bool(self._variants_with_lists & {base, head}) or self._manifest.kind != "gate"

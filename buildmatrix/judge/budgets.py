@@ -1,6 +1,7 @@
 """Finds the limit that applies to a metric, and holds a delta to it."""
 
 import glob
+import math
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -139,6 +140,20 @@ def held_to_budget(delta: Delta, manifest: Manifest) -> Delta:
     return delta._replace(budget=budget, over_budget=over_budget, accepted=accepted)
 
 
+def told_though_within_budget(delta: Delta) -> Delta:
+    """Return the delta as worse or better if it is shown to have moved notably, and only a wide budget holds it."""
+    metric = METRICS[delta.metric]
+    if not (delta.verdict is Verdict.SAME and delta.ratio and metric.notable) or delta.reason:
+        return delta
+    low, high = (delta.ratio, delta.ratio) if metric.is_exact else (delta.low or 0, delta.high or math.inf)
+    margin = math.log1p(metric.notable)
+    # As for any verdict, the change must be shown to be over half the margin.
+    if abs(math.log(delta.ratio)) <= margin or (low < math.exp(margin / 2) and high > math.exp(-margin / 2)):
+        return delta
+    is_worse = delta.reads_lower == metric.higher_is_better
+    return delta._replace(verdict=Verdict.WORSE if is_worse else Verdict.BETTER, reason=Reason.WITHIN_BUDGET)
+
+
 def _fails(delta: Delta, budget: float | None) -> bool:
     match METRICS[delta.metric].fails:
         case Fails.NEVER:
@@ -149,7 +164,7 @@ def _fails(delta: Delta, budget: float | None) -> bool:
             return delta.verdict is Verdict.MISSING or (delta.verdict is Verdict.WORSE and budget is not None)
         case Fails.DIFFERS_OVER_BUDGET:
             if budget is None or delta.verdict is not Verdict.CHANGED or delta.basis is None:
-                return False
+                return delta.spoils_the_answer
             return budget == 0 or not is_within(delta.difference, budget)
 
 

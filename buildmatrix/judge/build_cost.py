@@ -35,10 +35,7 @@ Cost = Callable[[Costs], float | None]
 
 def are_one_build(base: Build, head: Build) -> bool:
     """Return whether two records are of the same build, which ran once for both."""
-    if base.build_id or head.build_id:
-        return base.build_id == head.build_id
-    # A record without an id shows it by a time that is the same to the last digit.
-    return head.reused and base.cpu is not None and (base.wall, base.cpu) == (head.wall, head.cpu)
+    return base.build_id is not None and base.build_id == head.build_id
 
 
 def do_the_same_work(base: Build, head: Build, budgets: list[Budget], variant: str) -> bool:

@@ -6,7 +6,6 @@ from operator import attrgetter
 from statistics import median
 
 from buildmatrix.results.records import Cell, CellStatus, Process
-from buildmatrix.worker.protocol import EXPECTED_FAILURE
 
 WHOLE_SUITE = "."  # in place of a test's name, for a cell about the suite itself
 _FAILURES: dict[CellStatus, str] = {
@@ -100,7 +99,7 @@ class CellIndex:
             return False
         problem = self.problem(head, test)
         if problem and problem.status == "skipped":
-            return (problem.reason or "").startswith(EXPECTED_FAILURE) or not self.has_run(base, test)
+            return problem.skip == "expected failure" or not self.has_run(base, test)
         return self.has_run(head, test)
 
     def _times_nothing(self, test: str) -> bool:

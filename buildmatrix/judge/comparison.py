@@ -8,8 +8,7 @@ from functools import cached_property
 from buildmatrix.errors import Exit
 from buildmatrix.hazard_kinds import ALWAYS_FAILING
 from buildmatrix.judge.account import Account, account_for
-from buildmatrix.judge.breakage import with_new_breakage
-from buildmatrix.judge.budgets import held_to_budget
+from buildmatrix.judge.budgets import held_to_budget, told_though_within_budget
 from buildmatrix.judge.causes import attribute_to_axes
 from buildmatrix.judge.cells import CellIndex
 from buildmatrix.judge.conditions import condition_warnings, result_file_warnings
@@ -17,8 +16,14 @@ from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.hazards.hazard import Hazard
 from buildmatrix.judge.hazards.of_files import host_hazards
 from buildmatrix.judge.hazards.ruling import ruled
-from buildmatrix.judge.outcomes import Outcome, measuring_programs_of, outcome_of
-from buildmatrix.judge.own_settings import is_beyond_these_tools
+from buildmatrix.judge.outcomes import (
+    Outcome,
+    fails_beside,
+    held_against,
+    is_beyond_these_tools,
+    measuring_programs_of,
+    outcome_of,
+)
 from buildmatrix.judge.pairs import Pair, compare_builds, compare_results
 from buildmatrix.judge.sizes import size_deltas, with_total_excused
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
@@ -89,7 +94,9 @@ class Comparison:
             return Exit.UNAVAILABLE if lacks_tools and nothing_built else Exit.VARIANT_FAILED
         if self.is_over_a_limit:
             return Exit.OVER_BUDGET
-        return Exit.INCONCLUSIVE if strict and self.verdict is RunVerdict.INCONCLUSIVE else Exit.OK
+        # Where both sides ran one copy of the change itself, exit code 0 would wave anything through.
+        is_blind = any(d.reason is Reason.SHARED_CODE_EDITED and not d.accepted for d in self.account.unchecked)
+        return Exit.INCONCLUSIVE if is_blind or (strict and self.verdict is RunVerdict.INCONCLUSIVE) else Exit.OK
 
 
 def compare(run: Run) -> Comparison:
@@ -98,25 +105,40 @@ def compare(run: Run) -> Comparison:
     for profile in run.profiles:
         index.expect(profile.variant, [profile.benchmark])
     comparison = _of_builds(run, index) if run.origin.has_builds else _of_results(run, index)
+    _apply_budgets(comparison)
+    return comparison
+
+
+def _apply_budgets(comparison: Comparison) -> None:
+    """Say what fails and what --accept allows. All that comes before this pass only measures."""
+    manifest = comparison.run.manifest
+    for key, hazards in comparison.own_hazards.items():
+        comparison.own_hazards[key] = ruled(hazards, manifest, comparison.outcomes[key].entry.id)
     if comparison.judges:
-        for pair in comparison.pairs:
-            budgeted = [held_to_budget(delta, run.manifest) for delta in pair.deltas]
-            pair.deltas = with_total_excused(budgeted, run.manifest)
-        comparison.unpaired = [held_to_budget(delta, run.manifest) for delta in _unpaired_deltas(comparison)]
+        comparison.unpaired = [held_to_budget(delta, manifest) for delta in _unpaired_deltas(comparison)]
     else:
         attribute_to_axes(comparison.pairs)
-    return comparison
+    for pair in comparison.pairs:
+        pair.hazards = ruled(pair.hazards, manifest, pair.head.entry.id)
+        if comparison.judges:
+            pair.deltas = with_total_excused([held_to_budget(delta, manifest) for delta in pair.deltas], manifest)
+        pair.deltas = [told_though_within_budget(delta) for delta in pair.deltas]
 
 
 def _of_builds(run: Run, index: CellIndex) -> Comparison:
     benchmarks = BenchmarkJudge(run, index)
     outcomes = {entry.key: outcome_of(run, index, entry) for entry in run.manifest.entries}
-    for base, head in run.manifest.pairs if run.manifest.kind != "run" else []:
+    bases = {head: base for base, head in run.manifest.pairs} if run.manifest.kind != "run" else {}
+    for head, base in bases.items():
         outcomes[base] = measuring_programs_of(outcomes[head], outcomes[base])
-        outcomes[head] = measuring_programs_of(outcomes[base], outcomes[head])
-        outcomes[head] = with_new_breakage(run, outcomes[base], outcomes[head])
+        outcomes[head] = held_against(run, outcomes[base], measuring_programs_of(outcomes[base], outcomes[head]))
     pairs = [compare_builds(run, benchmarks, outcomes[base], outcomes[head]) for base, head in run.manifest.pairs]
-    failures = [outcome for outcome in outcomes.values() if outcome.has_failed and outcome.entry.side == "head"]
+    failures = [
+        outcome
+        for key, outcome in outcomes.items()
+        if outcome.entry.side == "head"
+        if (fails_beside(outcomes[bases[key]], outcome) if key in bases else outcome.has_failed)
+    ]
     comparison = Comparison(run, index, outcomes, pairs, failures=failures, warnings=condition_warnings(run))
     comparison.own_hazards = _hazards_without_a_base(run, outcomes)
     if apart := [pair for pair in pairs if pair.was_built_apart]:
@@ -124,8 +146,13 @@ def _of_builds(run: Run, index: CellIndex) -> Comparison:
             f"{len(apart)} of {len(pairs)} pairs were built on different machines, "
             "so no verdict on their build time is given."
         )
-    if comparison.judges:
-        _excuse_old_faults(comparison)
+    for pair in pairs if comparison.judges else []:
+        if is_beyond_these_tools(pair.base, pair.head):
+            comparison.warnings.append(f"The project's own settings cannot be built here: {pair.head.reason}")
+        elif pair.head.good_build and not pair.base.good_build:
+            comparison.warnings.append(
+                f"The base of {pair.head.entry.label} has no working build, so nothing was compared: {pair.base.reason}"
+            )
     _warn_of_untimed_builds(comparison)
     return comparison
 
@@ -137,15 +164,12 @@ def _hazards_without_a_base(run: Run, outcomes: dict[str, Outcome]) -> dict[str,
     bases = [build for key, build in built.items() if outcomes[key].entry.side == "base"]
     alone = [key for key in built if outcomes[key].entry.side == "head" and key not in compared]
     kinds = set(ALWAYS_FAILING) - {hazard.kind for build in (bases if alone else []) for hazard in host_hazards(build)}
-    return {
-        key: ruled([h for h in host_hazards(built[key]) if h.kind in kinds], run.manifest, outcomes[key].entry.id)
-        for key in alone
-    }
+    return {key: [hazard for hazard in host_hazards(built[key]) if hazard.kind in kinds] for key in alone}
 
 
 def _of_results(run: Run, index: CellIndex) -> Comparison:
     benchmarks = BenchmarkJudge(run, index)
-    outcomes = {entry.key: Outcome(entry, None, "ok", None) for entry in run.manifest.entries}
+    outcomes = {entry.key: Outcome(entry, None) for entry in run.manifest.entries}
     pairs = [compare_results(run, benchmarks, outcomes[base], outcomes[head]) for base, head in run.manifest.pairs]
     compared = [delta for pair in pairs for delta in pair.deltas if delta.has_both_sides]
     has_single_values = any(delta.samples == 1 and delta.low is None for delta in compared)
@@ -179,27 +203,3 @@ def _unpaired_deltas(comparison: Comparison) -> Iterator[Delta]:
             total, *artifacts = size_deltas(None, outcome.good_build, budgets, variant)
             too_big = [delta for delta in artifacts if held_to_budget(delta, comparison.run.manifest).max_size]
             yield from (d._replace(verdict=Verdict.ADDED, reason=Reason.VARIANT_NEW) for d in (total, *too_big))
-
-
-def _excuse_old_faults(comparison: Comparison) -> None:
-    """Keep a wrong answer that the base gave too from failing this change. The account has it as unchecked."""
-    for pair in comparison.pairs:
-        base, head = pair.base, pair.head
-        if head.status == "unsupported" and base.status != "unsupported":
-            comparison.failures.append(head)
-        elif is_beyond_these_tools(base, head):
-            comparison.failures.remove(head)
-            comparison.warnings.append(f"The project's own settings cannot be built here: {head.reason}")
-        elif not base.good_build and head.good_build:
-            comparison.warnings.append(
-                f"The base of {head.entry.label} has no working build, so nothing was compared: {base.reason}"
-            )
-        elif head.status == "incorrect" and head in comparison.failures:
-            old, new = (_wrong_answers(comparison, side) for side in (base, head))
-            if new <= old:
-                comparison.failures.remove(head)
-
-
-def _wrong_answers(comparison: Comparison, outcome: Outcome) -> set[str]:
-    problems = comparison.measurements.problems(outcome.entry.key)
-    return {test for test, cell in problems.items() if cell.status == "incorrect"}

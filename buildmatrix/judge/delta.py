@@ -55,6 +55,7 @@ class Reason(StrEnum):
     NOTHING_IN_COMMON = auto()
     UNDECIDED = auto()  # for a cause that has no name of its own
     UNDER_FLOOR = auto()
+    WITHIN_BUDGET = auto()
     DEVICE_TIME_LOST = auto()
     ONLY_PTX = auto()
     ANSWER_VARIES = auto()
@@ -88,6 +89,7 @@ _NOTES = {
     Reason.NOT_RECORDED: "not recorded on both sides",
     Reason.NOTHING_IN_COMMON: "the two sides have nothing in common",
     Reason.UNDER_FLOOR: "too few bytes to count",
+    Reason.WITHIN_BUDGET: "within budget",
     Reason.ONLY_PTX: "a changed kernel has only PTX for a GPU",
     Reason.DEVICE_TIME_LOST: "the base has a device time, and head has none",
     Reason.ANSWER_VARIES: "the answer differs between processes of one build",
@@ -147,6 +149,16 @@ class Delta(NamedTuple):
     def is_worse_or_better(self) -> bool:
         """Return whether it is shown to have moved in a direction."""
         return self.verdict in (Verdict.WORSE, Verdict.BETTER)
+
+    @property
+    def is_beyond_its_threshold(self) -> bool:
+        """Return whether it is shown to have moved by more than its budget, or than is notable if it has none."""
+        return self.is_worse_or_better and self.reason is not Reason.WITHIN_BUDGET
+
+    @property
+    def spoils_the_answer(self) -> bool:
+        """Return whether head's answer is shown to have a new NaN, infinity or shape."""
+        return self.verdict is Verdict.CHANGED and self.difference is not None and self.difference.is_spoiled
 
     @property
     def reads_lower(self) -> bool:

@@ -31,12 +31,6 @@ def lost_cover_without_a_build(manifest: Manifest, head: Outcome) -> Iterator[De
             yield Delta(change.variant, "coverage", gpu, before, "none", Verdict.WORSE, basis=Basis.MEASURED)
 
 
-def is_beyond_these_tools(base: Outcome, head: Outcome) -> bool:
-    """Return whether the project's own settings fail to build here for a reason that is not the change."""
-    lacks_a_tool = bool(head.build and head.build.tool_missing)
-    return head.entry.is_projects_own and not head.good_build and (lacks_a_tool or not base.good_build)
-
-
 def unseen_comparisons(manifest: Manifest, working_variants: set[str]) -> Iterator[Delta]:
     """Yield an unchecked delta for each change that no build shows. A broken variant is unchecked already."""
     for change in manifest.unseen:

@@ -37,12 +37,9 @@ def pair_entries(
     """
     everyone = [*base, *head]
     axes = list(dict.fromkeys(axis for entry in everyone for axis in entry.axes))
-    has_settings = all(entry.settings for entry in everyone)
     old_baseline, new_baseline = baselines
     stands_for = {
-        axis: _match_labels(
-            axis, _axis_of(base, axis, old_baseline, has_settings), _axis_of(head, axis, new_baseline, has_settings)
-        )
+        axis: _match_labels(axis, _axis_of(base, axis, old_baseline), _axis_of(head, axis, new_baseline))
         for axis in axes
     }
     by_labels: dict[tuple[str | None, ...], Entry] = {
@@ -60,24 +57,15 @@ def _label(entry: Entry, axis: str) -> str:
     return entry.axes.get(axis, _NO_LABEL)
 
 
-def _axis_of(entries: list[Entry], axis: str, baseline: str | None, has_settings: bool) -> _Axis:
+def _axis_of(entries: list[Entry], axis: str, baseline: str | None) -> _Axis:
     contents = defaultdict(set)
     for entry in entries:
-        contents[_label(entry, axis)].add(_content(entry, axis, has_settings))
+        contents[_label(entry, axis)].add(entry.settings.get(axis, ""))
     return _Axis(
         contents={label: frozenset(found) for label, found in contents.items()},
         baseline=next((_label(entry, axis) for entry in entries if entry.id == baseline), None),
         buildable={_label(entry, axis) for entry in entries if not entry.unsupported},
     )
-
-
-def _content(entry: Entry, axis: str, has_settings: bool) -> str:
-    """Return what a variant's label means. A run folder without settings still has the targets."""
-    if has_settings:
-        return entry.settings.get(axis, "")
-    if axis == "archs" and entry.targets:
-        return " ".join(sorted(entry.targets))
-    return _label(entry, axis)
 
 
 def _match_labels(axis: str, old: _Axis, new: _Axis) -> dict[str, str]:

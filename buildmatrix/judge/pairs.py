@@ -9,7 +9,6 @@ from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.flags import FlagChange, flag_changes
 from buildmatrix.judge.hazards.hazard import Hazard
 from buildmatrix.judge.hazards.of_changes import new_hazards
-from buildmatrix.judge.hazards.ruling import ruled
 from buildmatrix.judge.outcomes import Outcome
 from buildmatrix.judge.own_settings import lost_cover_without_a_build
 from buildmatrix.judge.sizes import size_deltas
@@ -66,7 +65,7 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
         and not do_the_same_work(builds[0][0], builds[1][0], manifest.budgets, variant),
         runs_alike=manifest.has_suite and is_identical_pair(run, base.entry.key, head.entry.key),
     )
-    pair.hazards = ruled(new_hazards(old, new, manifest.gpus, pair.flags), manifest, variant)
+    pair.hazards = new_hazards(old, new, manifest.gpus, pair.flags)
     pair.alternatives_without_cover = binaries.alternatives_without_cover(old.binary, new.binary, manifest.gpus)
     pair.deltas = [
         *sizes,
@@ -103,11 +102,19 @@ def _withdraw_unfounded_verdicts(run: Run, pair: Pair) -> None:
         Scope.BUILD: pair.was_built_apart,
         Scope.BENCHMARK: are_different_machines(run, pair.base.entry.key, pair.head.entry.key),
     }
+    spoiled = {delta.name for delta in pair.of("answer") if delta.spoils_the_answer}
     for position, delta in enumerate(pair.deltas):
         metric = METRICS[delta.metric]
         is_call_time = metric.scope is Scope.BENCHMARK and metric.unit is Unit.SECONDS
         needs_one_machine = metric.depends_on_machine and delta.basis is not Basis.IDENTICAL
-        if pair.head.status == "incorrect" and is_call_time and delta.reads_lower:
+        clears_head = (is_call_time or delta.metric == "answer") and delta.verdict in (Verdict.SAME, Verdict.BETTER)
+        if run.manifest.edited_shared_code and (
+            clears_head or (is_call_time and delta.verdict is Verdict.INCONCLUSIVE)
+        ):
+            withdrawn = delta._replace(
+                verdict=Verdict.NOT_MEASURED, reason=Reason.SHARED_CODE_EDITED, head=None, ratio=None
+            )
+        elif (pair.head.gives_wrong_answers or delta.name in spoiled) and is_call_time and delta.reads_lower:
             withdrawn = delta._replace(verdict=Verdict.NOT_MEASURED, reason=Reason.WRONG_ANSWERS, head=None, ratio=None)
         elif needs_one_machine and is_apart[metric.scope] and delta.has_both_sides:
             withdrawn = delta._replace(verdict=Verdict.INCONCLUSIVE, reason=Reason.DIFFERENT_MACHINES)

@@ -107,7 +107,8 @@ def _judged(delta: Delta, budgets: list[Budget], floor: float) -> Delta:
     before, growth = float(delta.base or 0), _growth(delta)
     threshold = threshold_for(budgets, "size", delta.name, delta.variant, delta.aliases)
     verdict = verdict_beyond(growth, _margin(before, threshold, floor))
-    is_under_floor = verdict is Verdict.SAME and abs(growth) > before * threshold
+    notable = min(threshold, _SIZE.notable)
+    is_under_floor = verdict is Verdict.SAME and before * notable < abs(growth) <= _margin(before, notable, floor)
     return delta._replace(
         verdict=verdict,
         ratio=float(delta.head or 0) / before if before else None,

@@ -66,6 +66,8 @@ class Project(Table):
     """Build each variant's architecture list in place of the targets that the project chooses."""
     env: Variables = {}
     """Set for the build and the suite. {archs}, {archs_cmake} and {archs_numbers} are filled in."""
+    pass_env: Annotated[list[Annotated[str, _read_by(spellings.variable_name)]], CommaListed] = []
+    """Variables that the build and the suite inherit. Their values are never stored or shown."""
     jobs: Annotated[int, Field(ge=1)] | None = None
     """Parallel compiles. Default: one for each core."""
     timeout: Seconds | None = None

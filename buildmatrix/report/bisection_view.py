@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from buildmatrix.report.document import (
     listing,
 )
 from buildmatrix.report.evidence import SHORT_HASH, change_table, commit_phrase, explanations, subject_of
+from buildmatrix.report.hazards import told
 from buildmatrix.report.markdown import to_markdown
 from buildmatrix.report.publish import Report
 
@@ -57,11 +57,11 @@ def _culprit_json(culprit: Culprit) -> dict[str, Any]:
     if culprit.parent is None:
         setting = {"setting": culprit.setting, "change": "removed" if culprit.is_removal else "added"}
         return setting | {"together_with": culprit.together_with, "requires": culprit.requires} | facts
-    commits = [asdict(commit) for commit in culprit.candidates]
+    commits = [commit.model_dump() for commit in culprit.candidates]
     return {
         "commit": commits[0]["hash"] if len(commits) == 1 else None,
         "range": f"{culprit.parent.hash}..{culprit.candidates[-1].hash}",
-        "parent": asdict(culprit.parent),
+        "parent": culprit.parent.model_dump(),
         "candidates": commits,
     } | facts
 
@@ -100,6 +100,8 @@ def _name(culprit: Culprit) -> str:
 def _explanations(culprit: Culprit) -> Iterator[str]:
     if len(culprit.candidates) > 1:
         yield f"All but the last cannot be measured: {listing([commit_phrase(c) for c in culprit.candidates], 12)}."
+    hazards = [hazard for pair in culprit.pairs for hazard in pair.hazards if hazard.fails]
+    yield from (sentence for _, sentence in told(hazards))
     yield from explanations(culprit.step.comparison.run, culprit.pairs, with_flags=culprit.parent is not None)
 
 
@@ -124,7 +126,13 @@ def bisection_blocks(result: Bisection) -> list[Block]:
         )
     summary = [
         f"{_name(c)}: "
-        + listing(list({subject_of(d): f"{subject_of(d)} {phrases.change(d) or d.head}" for d in c.deltas}.values()))
+        + listing(
+            list(
+                {
+                    subject_of(d): f"{subject_of(d)} {phrases.change(d) or d.head or d.verdict}" for d in c.deltas
+                }.values()
+            )
+        )
         for c in culprits
     ]
     blocks: list[Block] = [

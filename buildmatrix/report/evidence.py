@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from buildmatrix.binary.names import brief
-from buildmatrix.judge.bisect.culprits import Commit
 from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.delta import TOTAL, Delta
 from buildmatrix.judge.pairs import Pair
@@ -11,14 +10,14 @@ from buildmatrix.matrix.archs import in_order
 from buildmatrix.report import phrases
 from buildmatrix.report.document import Table, code, listing
 from buildmatrix.results.folder import Run
-from buildmatrix.results.nights import Change, TrackedCommit
+from buildmatrix.results.nights import Change, Commit
 from buildmatrix.units import format_seconds
 
 SHORT_HASH = 12
 DAY = len("YYYY-MM-DD")
 
 
-def commit_phrase(commit: Commit | TrackedCommit) -> str:
+def commit_phrase(commit: Commit) -> str:
     """Return a commit's hash, with its day and subject."""
     return f"{code(commit.hash[:SHORT_HASH])} ({commit.date[:DAY]}, {code(commit.subject)})"
 

@@ -51,9 +51,7 @@ def _kernel_list(names: Sequence[str]) -> str:
 def _why_missing(delta: Delta) -> str:
     if not (delta.problem and delta.problem.status == "skipped"):
         return delta.note or ""
-    # A skip's own text often begins with the word already.
-    said = str(delta.problem.reason)
-    return said if said.startswith("skipped") else f"skipped: {said}"
+    return f"skipped: {str(delta.problem.reason).removeprefix('skipped: ')}"
 
 
 def _files_without_cover(pair: Pair, gpu: str) -> str:

@@ -107,8 +107,8 @@ def _cause(comparison: Comparison, delta: Delta) -> str:
     if delta.reason is Reason.SHARED_CODE_EDITED:
         modules = listing([code(name) for name in comparison.run.manifest.edited_shared_code])
         return (
-            f"This change edits {modules}, outside project.source, so both sides ran one copy. "
-            "Put project code inside project.source, and the suite's helpers in a folder named for tests."
+            f"This change edits {modules}, which the suite reads and may be project code, and both sides ran one copy. "
+            "Put project code inside project.source and outside bench.suite, and helpers in a folder named for tests."
         )
     more = "more processes on each side" if comparison.run.manifest.kind == "compare" else "a larger bench.time_budget"
     reason = delta.reason or Reason.UNDECIDED

@@ -15,6 +15,7 @@ from buildmatrix.atomic import write_atomically
 from buildmatrix.decoding import decode
 from buildmatrix.errors import InputError
 from buildmatrix.metrics import METRICS, measured_per_benchmark
+from buildmatrix.results.migration import migrate
 from buildmatrix.results.records import Build, Manifest, Process, Profile, Record, Survey, SurveyedTest
 
 MANIFEST = "buildmatrix-run.json"
@@ -163,6 +164,7 @@ class RunFolder:
             builds[build.variant].append(build)
         processes = sorted(self._read_all("bench", Process), key=lambda process: process.block)
         surveys = {survey.variant: survey for survey in self._read_all("surveys", Survey)}
+        migrate(manifest, builds, processes)
         return Run(manifest, dict(builds), processes, self._read_all("profiles", Profile), surveys=surveys)
 
     def _read_all(self, folder: str, kind: type[R]) -> list[R]:

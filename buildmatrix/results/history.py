@@ -1,5 +1,6 @@
 """A history's folder. A file in it is written once, whole, under a name that no other night can choose."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from buildmatrix.atomic import write_atomically
@@ -24,6 +25,7 @@ class History:
         self.path = path
         self.page = path / "index.html"
         self._nights = path / "nights"
+        self._undelivered = path / "undelivered"  # has a file for each night whose signals nobody has been shown
         self._already_read: dict[Path, Night] = {}
 
     def prepare(self) -> None:
@@ -46,9 +48,20 @@ class History:
 
     def add(self, night: Night, report: str) -> None:
         """Store a night. Its record is written last, so a night that is killed is simply not there."""
+        if night.signals:
+            write_atomically(self._undelivered / night.id, "")
         if night.has_report:
             write_atomically(self.path / report_file(night), report)
         write_atomically(self._nights / f"{night.id}.json", night.model_dump_json(exclude_none=True))
+
+    def undelivered(self) -> list[Night]:
+        """Return the nights that were stored by a command which ended before it had reported their signals."""
+        return [night for night in self.read() if (self._undelivered / night.id).exists()]
+
+    def note_delivery(self, nights: Iterable[Night]) -> None:
+        """Count these nights' signals as raised."""
+        for night in nights:
+            (self._undelivered / night.id).unlink(missing_ok=True)
 
     def add_lock(self, key: str, lock: StoredLock) -> None:
         """Store a tool's packages under their digest, unless an earlier night did."""

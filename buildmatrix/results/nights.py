@@ -16,7 +16,7 @@ Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{8,64}$")]
 NightId = Annotated[str, StringConstraints(pattern=r"^[0-9][0-9A-Za-z-]*$")]
 
 
-class TrackedCommit(BaseModel):
+class Commit(BaseModel):
     """A commit, with enough to show it where the repository is not at hand."""
 
     hash: Hash
@@ -79,7 +79,7 @@ class RaisedSignal(Change):
     cause: Cause
     good: Hash  # the last commit that is known to be without it
     bad: Hash  # the first that is known to have it
-    commit: TrackedCommit | None = None  # set if one commit brought it
+    commit: Commit | None = None  # set if one commit brought it
 
 
 class Drift(BaseModel):
@@ -99,7 +99,7 @@ class Night(Record):
     project: str
     tool_version: str
     measured: AwareDatetime
-    commit: TrackedCommit
+    commit: Commit
     depth: int  # how many commits lead to it, which puts a history in order
     machine: str = ""
     setup: str = ""  # a digest of the recipe, the backend and the locks

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from buildmatrix.binary.facts import Binary, combined
+from buildmatrix.worker.protocol import SkipKind
 
 Status = Literal["ok", "unsupported", "failed", "timeout", "oom", "mismatch", "unloadable", "incorrect"]
 CellStatus = Literal["ok", "skipped", "incorrect", "error", "crashed", "oom", "timeout"]
@@ -169,6 +170,7 @@ class Build(Record):
     build_id: str | None = None  # new each time that a build really runs, and kept when it is reused
     timed_by: str | None = None  # the id of the command that measured its costs; None if reused from another
     image: str | None = None
+    git_tag: str | None = None  # the version that git gave it
     wall: float | None = None  # of a cold build; an estimate if any of its steps was reused
     cpu: float | None = None
     spent: float | None = None  # the time that it really took
@@ -244,6 +246,7 @@ class Cell:
     device_time: float | None = None  # what the GPU spends on a call, however long the launch takes
     no_device_time: str | None = None  # why a benchmark that uses the GPU has none
     answer: str | None = None  # a digest of what the first call returned
+    skip: SkipKind | None = None
 
 
 class GpuState(BaseModel):
@@ -287,6 +290,7 @@ class Difference(BaseModel):
     differing: int = 0  # numbers
     values: int = 0
     unlike: str | None = None
+    is_spoiled: bool = False  # head's has a NaN or an infinity where the base's has none, or another shape
     own: float | None = None  # as `relative`, between two processes of one build, if those were compared
 
 

@@ -1,9 +1,11 @@
 """The worker's three jobs, each for the variant whose home holds this package."""
 
 import argparse
+import json
 import os
 from pathlib import Path
 
+from .secrets import PASSED_TO_AN_IMAGE
 from .spec import Home
 
 
@@ -25,6 +27,8 @@ def main() -> None:
         from .building.build import build
         from .processes import kill_owned, when_host_goes
 
+        if os.environ.get(PASSED_TO_AN_IMAGE, "").startswith("{"):
+            os.environ.update(json.loads(os.environ.pop(PASSED_TO_AN_IMAGE)))
         if arguments.watch_stdin:
             when_host_goes(lambda: kill_owned(str(home.root)))
         build(home, arguments.compiler, arguments.cuda)

@@ -5,7 +5,9 @@ When its input ends, it kills what it started and removes what it wrote.
 """
 
 import base64
+import contextlib
 import importlib.util
+import json
 import sys
 import tempfile
 import time
@@ -13,7 +15,9 @@ from pathlib import Path
 
 from . import gpu, machine, protocol
 from .building import moving
+from .building.watching import Watch
 from .environment import suite_environment
+from .secrets import masked_in
 from .spec import Home
 from .timing.answers import answer_file
 from .timing.command import run_command
@@ -38,6 +42,7 @@ class Agent:
         self._earlier_log = ""  # of the processes that a test file's import ended
         self._supervisor: ProcessSupervisor | None = None
         self._watch: gpu.GpuWatch | None = None
+        self._files = Watch(home, scratch / "watch")
 
     def answer(self, request: protocol.AnyRequest) -> bytes:
         """Carry out a request, and return the line to send back."""
@@ -54,6 +59,14 @@ class Agent:
                 return _chunk_of(answer_file(self._scratch, request.test), request.offset).to_line()
             case protocol.StoreSuite():
                 return self._store_suite(request).to_line()
+            case protocol.WatchFiles():
+                _launch, variables = self._prepare()
+                self._files.folder.mkdir()
+                variables |= self._files.start(variables, programs=[])
+                return protocol.Done().to_line()
+            case protocol.ReadFootprint():
+                assert self._view, "the host has stored no suite"
+                return protocol.Watched(self._files.read_set().footprint(self._view.names_of)).to_line()
             case protocol.ReadPackedBuild():
                 return self._read_packed_build(request.offset).to_line()
             case protocol.StartProcess():
@@ -64,7 +77,7 @@ class Agent:
                 return self._await_collection(request.timeout)
             case protocol.RunCommand():
                 launch, variables = self._prepare()
-                return run_command(request, launch.start, variables, self._scratch).to_line()
+                return run_command(request, launch.start, variables, self._scratch, self._home.spec().secrets).to_line()
             case protocol.ProcessRequest():
                 return self._running().relay(request)
 
@@ -140,9 +153,13 @@ def serve(home: Home) -> None:
     """Answer the requests on standard input until the host closes it or is gone."""
     with tempfile.TemporaryDirectory(prefix="buildmatrix-") as scratch:
         agent = Agent(home, Path(scratch).resolve())
+        secrets = home.spec().secrets
         try:
             for line in sys.stdin:
-                sys.stdout.buffer.write(agent.answer(protocol.read_request(line)))
+                reply = agent.answer(protocol.read_request(line))
+                with contextlib.suppress(ValueError):  # the host says what is wrong with it
+                    reply = json.dumps(masked_in(json.loads(reply), secrets)).encode() + b"\n"
+                sys.stdout.buffer.write(reply)
                 sys.stdout.buffer.flush()
         except (HostGoneError, BrokenPipeError):
             pass

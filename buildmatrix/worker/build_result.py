@@ -1,6 +1,8 @@
 """What the worker tells the host about one build, in out/result.json. Times are seconds, and sizes are bytes."""
 
+import posixpath
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -105,12 +107,18 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Footprint:
-    """What a successful build did in its source, by paths from there."""
+    """What a successful build, or a run of the suite, did in the source, by paths from there."""
 
     touched: list[str] | None  # all that it opened or looked for; None if it got out of its watcher's sight
     opened: list[str]  # those of them whose content it asked for
     listed: list[str]  # the folders whose names it read
-    written: dict[str, str]  # a digest of each file that it made and that running it may need
+    written: dict[str, str] = field(default_factory=dict)  # a digest of each file that running a build may need
+
+    def is_blind_to(self, edited: Collection[str], added_or_removed: Collection[str]) -> bool:
+        """Return whether it is known to have looked at none of these files, and to have listed none that come or go."""
+        if self.touched is None or not set(self.touched).isdisjoint([*edited, *added_or_removed]):
+            return False
+        return set(self.listed).isdisjoint(posixpath.dirname(name) or "." for name in added_or_removed)
 
 
 @dataclass(frozen=True)

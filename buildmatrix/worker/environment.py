@@ -48,7 +48,7 @@ def common_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
 
 def suite_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
     """Return the variables that a suite gets whatever was built, which decide what CUDA does for it."""
-    env = common_environment(home, spec) | gpu_settings() | spec.env
+    env = common_environment(home, spec) | gpu_settings() | spec.variables
     if spec.managed:
         env["PATH"] += f"{os.pathsep}{home.tools / JIT_COMPILERS}"
     return env

@@ -23,10 +23,11 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, Generic, Literal, TypeVar, get_args
 
+from .build_result import Footprint
+
 OutcomeStatus = Literal["ok", "skipped", "incorrect", "error", "oom"]
 PYTEST_SETTINGS = ".buildmatrix-pytest.toml"  # the file of a suite that holds the pytest settings that it runs with
-EXPECTED_FAILURE = "expected to fail"  # starts the reason of an xfail, which counts as skipped
-MACHINES_FAULT = "the machine's fault"  # starts the reason of a test that CUDA would not serve, which counts so too
+SkipKind = Literal["expected failure", "refused by CUDA"]  # the skips that are more than the suite's own choice
 NO_CODE = "no code for this GPU"
 UNREADABLE_ANSWER = "unreadable"  # in place of the digest of a result that is not made of numbers, texts and arrays
 
@@ -113,6 +114,13 @@ class Chunk(Message):
 
 
 @dataclass(frozen=True)
+class Watched(Message):
+    """What the suite's processes did in the project, by paths from its source."""
+
+    footprint: Footprint
+
+
+@dataclass(frozen=True)
 class Stopped(Message):
     """No benchmark process is left. `log` is the end of what the last one printed."""
 
@@ -156,6 +164,7 @@ class Outcome:
     status: OutcomeStatus
     reason: str | None = None  # for people to read
     needs_new_process: bool = False  # its heap or CUDA context can no longer be trusted
+    skip: SkipKind | None = None
 
 
 @dataclass(frozen=True)
@@ -326,6 +335,16 @@ class StoreSuite(Request[Done]):
 
 
 @dataclass(frozen=True)
+class WatchFiles(Request[Done]):
+    """Have the processes to come note what they read, until `ReadFootprint`. They are then of no use for timing."""
+
+
+@dataclass(frozen=True)
+class ReadFootprint(Request[Watched]):
+    """Say what the watched processes have read."""
+
+
+@dataclass(frozen=True)
 class ReadPackedBuild(Request[Chunk]):
     """Send the piece that starts at `offset` of an archive from which another machine can time this build."""
 
@@ -412,6 +431,8 @@ AnyRequest = (
     | ReadGpu
     | ReadAnswer
     | StoreSuite
+    | WatchFiles
+    | ReadFootprint
     | ReadPackedBuild
     | StartProcess
     | StopProcess

@@ -1,9 +1,12 @@
 """What the host asks of one build, and where a variant keeps its files."""
 
 import json
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from .secrets import secrets_in
 
 # What buildmatrix chooses for every build, and can leave to the project. "gpus" are the machine's real ones.
 Choice = Literal["compiler", "build type", "gpus"]
@@ -46,6 +49,22 @@ class BuildSpec:
     stubbed: list[str] = field(default_factory=list)  # in a probe, the roles of the compilers that return at once
     is_dry_run: bool = False  # it is stubbed, checks nothing, and is run only for its commands
     withheld: list[Choice] = field(default_factory=list)
+    pass_env: list[str] = field(default_factory=list)  # only the names: the values are never stored
+
+    @property
+    def passed(self) -> dict[str, str]:
+        """Return the variables that are passed on by name, as this process has them."""
+        return {name: os.environ[name] for name in self.pass_env if name in os.environ}
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Return all the variables that the recipe gives a build and its suite."""
+        return self.env | self.passed
+
+    @property
+    def secrets(self) -> list[str]:
+        """Return the texts that must not be stored or shown."""
+        return secrets_in(self.variables, self.pass_env)
 
 
 @dataclass(frozen=True)

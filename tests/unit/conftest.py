@@ -2,6 +2,8 @@
 
 import pytest
 
+from buildmatrix.execute.own_settings.own_variants import OwnVariants, Sighting
+
 
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path_factory, monkeypatch):
@@ -9,3 +11,9 @@ def empty_cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("BUILDMATRIX_CACHE", str(folder))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{folder}/no-engine.sock")
+
+
+@pytest.fixture(autouse=True)
+def no_dry_runs(monkeypatch):
+    """Setting a gate up would install compilers for them."""
+    monkeypatch.setattr(OwnVariants, "needed_for", lambda self, pairs: Sighting())

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from buildmatrix.errors import UnavailableError
-from buildmatrix.execute.credentials import redact
 from buildmatrix.worker.protocol import Chunk, Message, ReadAnswer, ReadPackedBuild, Request
+from buildmatrix.worker.secrets import masked
 
 ReplyT = TypeVar("ReplyT", bound=Message)
 _QUOTED_CHARACTERS = 200
@@ -42,7 +42,7 @@ class Channel(ABC):
         try:
             reply: ReplyT = _checker(request.reply_type()).validate_python(_fields(line))
         except ValueError:  # which the errors of both json and pydantic are
-            quoted = redact(line.decode(errors="replace")).strip()[:_QUOTED_CHARACTERS]
+            quoted = masked(line.decode(errors="replace")).strip()[:_QUOTED_CHARACTERS]
             raise BadReplyError(
                 f"The benchmark worker's reply to {type(request).__name__} cannot be read: {quoted!r}. "
                 "Check that Python prints nothing when it starts there (as from a sitecustomize.py or a .pth file), "

@@ -64,12 +64,13 @@ class Builder:
         self._latest_repeats: dict[str, Build] = {}
         self._files_last_time: int | None = None
 
-    def obtain(self, job: Job, title: str, cold: bool = True) -> Built:
+    def obtain(self, job: Job, title: str, cold: bool = True, needs_its_tag: bool = False) -> Built:
         """Return the job's build: from the cache if that is whole and up to date, or else newly made.
 
-        One that need not be cold takes what compiles it can from the store.
+        One that need not be cold takes what compiles it can from the store. Any version tag will do, unless it
+        `needs_its_tag`.
         """
-        built = self._with_tools(job, lambda key: self._reuse_or_build(job, key, title, cold))
+        built = self._with_tools(job, lambda key: self._reuse_or_build(job, key, title, cold, needs_its_tag))
         if built.record.status == "ok" and not job.spec.is_dry_run:
             self._files_last_time = sum(len(command.sources) for command in built.record.commands)
         return built
@@ -102,17 +103,15 @@ class Builder:
                     Build(variant="", status="failed", reason=str(error), tool_missing=True), f"{error}\n", None
                 )
 
-    def stands(self, job: Job, title: str, record: Build) -> bool:
-        """Return whether an earlier record is known to be what building the job would give."""
-        if record.build_id is None:
-            return False
+    def what_outdates(self, job: Job, title: str, record: Build) -> str | None:
+        """Return why an earlier record may not be what building the job would give, or None if it is."""
         with self._cache.locks.building():
             try:
                 key = self._key(job)
             except ToolchainError:
-                return False
+                return "its tools cannot be installed"
             with self._cache.locks.exclusive(key, f"another run to build {title}"):
-                return self._store.stands(key, record.build_id)
+                return self._store.what_outdates(key, record.build_id)
 
     def take_up(self, job: Job, title: str) -> Path:
         """Set another machine's build up to run here, and return its home."""
@@ -127,7 +126,7 @@ class Builder:
         return self._store.home(key)
 
     def _key(self, job: Job) -> str:
-        return key_of(self._backend.name, __version__, job.identity, self._prepare(job))
+        return key_of(self._backend.name, __version__, job.identity, job.spec.passed, self._prepare(job))
 
     def _prepare(self, job: Job) -> str:
         """Install the job's tools, and return their identity. A failed install is not tried again for each variant."""
@@ -140,12 +139,18 @@ class Builder:
             self._unavailable[tools] = str(error)
             raise
 
-    def _reuse_or_build(self, job: Job, key: str, title: str, cold: bool) -> Built:
+    def _reuse_or_build(self, job: Job, key: str, title: str, cold: bool, needs_its_tag: bool) -> Built:
         home = self._store.home(key)
         with self._cache.locks.exclusive(key, f"another run to build {title}"):
             found = self._store.check(key)
             if cold and not isinstance(found, Unusable) and not self._store.record(key).is_cold:
                 found = Unusable("it reused compiles, and so was not timed cold")
+            if (
+                needs_its_tag
+                and not isinstance(found, Unusable)
+                and self._store.record(key).git_tag != job.spec.git_tag
+            ):
+                found = Unusable("it has another version than its base")
             if not isinstance(found, Unusable):
                 return Built(self._reused_record(key), read_log(home), home)
             if found.reason:
@@ -209,5 +214,5 @@ class Builder:
         if record.status != "ok":
             require_room(self._cache.root)
         record.build_id = uuid.uuid4().hex
-        record.timed_by = self.command_id
+        record.timed_by, record.git_tag = self.command_id, job.spec.git_tag
         return record, log

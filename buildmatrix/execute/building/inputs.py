@@ -1,7 +1,6 @@
 """What a build read outside its home, and whether all of that is still as it was."""
 
 import os
-import re
 import stat
 from collections import defaultdict
 from functools import cache
@@ -10,10 +9,9 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from buildmatrix.execute.identity import key_of
-from buildmatrix.worker.building.watching import Event, was_found
+from buildmatrix.worker.building.watching import KERNEL_FILES, Event, ReadSet, was_found
 
 BYTECODE_FOLDER = "__pycache__"
-_NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))/")
 _ABSENT = "absent"
 
 
@@ -63,12 +61,11 @@ def _listing(folder: str) -> str:
         return f"error {error.errno}"
 
 
-def inputs_of(events: list[tuple[Event, str]], home: Path, tools: Path, started_ns: int) -> Inputs:
+def inputs_of(reads: ReadSet, home: Path, tools: Path, started_ns: int) -> Inputs:
     """Return the inputs of a build that began at `started_ns` and has just ended, from what it was seen to do."""
-    for event, text in events:
-        if event is Event.ESCAPED:
-            return Inputs(unknown=text)
-    history = _history_outside(events, home)
+    if reads.escape:
+        return Inputs(unknown=reads.escape)
+    history = _history_outside(reads, home)
     created = {path for path, seen in history.items() if _was_created(seen)}
     written_in = {os.path.dirname(os.path.normpath(path)) for path in created}
     managed = f"{tools}/"
@@ -116,12 +113,12 @@ def inputs_of(events: list[tuple[Event, str]], home: Path, tools: Path, started_
     return inputs
 
 
-def _history_outside(events: list[tuple[Event, str]], home: Path) -> dict[str, list[Event]]:
+def _history_outside(reads: ReadSet, home: Path) -> dict[str, list[Event]]:
     """Return the events of each path outside the home. A path that leads out of it stands for where it leads."""
     inside = f"{home}/"
     real_folder = cache(os.path.realpath)
     history = defaultdict(list)
-    for event, path in events:
+    for event, path in ((event, path) for path, events in reads.history.items() for event in events):
         if f"{path}/".startswith(inside):
             folder, name = os.path.split(path)
             path = os.path.normpath(os.path.join(real_folder(folder), name))
@@ -137,9 +134,9 @@ def _history_outside(events: list[tuple[Event, str]], home: Path) -> dict[str, l
 
 def _is_the_kernels(path: str) -> bool:
     """Return whether a path is a device or a file that the kernel makes up, or links to one as /etc/mtab does."""
-    if _NOT_FILES.match(f"{path}/"):
+    if KERNEL_FILES.match(f"{path}/"):
         return True
-    return os.path.islink(path) and bool(_NOT_FILES.match(os.path.realpath(path)))
+    return os.path.islink(path) and bool(KERNEL_FILES.match(os.path.realpath(path)))
 
 
 def _was_created(seen: list[Event]) -> bool:

@@ -20,7 +20,6 @@ from buildmatrix.execute.building.target_checks import (
     target_mismatches,
 )
 from buildmatrix.execute.building.verification import mismatches, stopped_for_its_compiler
-from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import machine_identity
 from buildmatrix.execute.job import Job
 from buildmatrix.results.records import Build, Command, Machine
@@ -28,7 +27,6 @@ from buildmatrix.units import format_seconds
 from buildmatrix.worker.build_result import (
     IMPORT_CUT_SHORT,
     BuildResult,
-    CompilerCall,
     Footprint,
     MissingTool,
     Products,
@@ -37,8 +35,8 @@ from buildmatrix.worker.spec import Home
 
 
 def read_log(home: Path) -> str:
-    """Return a build's log, with credentials hidden."""
-    return redact((home / "out/build.log").read_text(errors="replace"))
+    """Return a build's log."""
+    return (home / "out/build.log").read_text(errors="replace")
 
 
 def footprint_of(home: Path) -> Footprint | None:
@@ -69,7 +67,7 @@ def interpret(job: Job, result: BuildResult, log: str, artifacts: Path, command_
     if isinstance(result.outcome, MissingTool):
         return build.model_copy(update={"reason": result.outcome.reason, "tool_missing": True})
     attempt = result.outcome
-    build.commands = [_redacted(call) for call in attempt.commands]
+    build.commands = [Command.model_validate(asdict(call)) for call in attempt.commands]
     add_costs(build, attempt, command_id)
     build.jobs = attempt.jobs
     build.ran_a_stub = attempt.ran_a_stub
@@ -106,10 +104,6 @@ def interpret(job: Job, result: BuildResult, log: str, artifacts: Path, command_
         if IMPORT_CUT_SHORT in log:
             build.notes.append(IMPORT_CUT_SHORT)
     return build
-
-
-def _redacted(call: CompilerCall) -> Command:
-    return Command.model_validate(asdict(call) | {"arguments": [redact(word) for word in call.arguments]})
 
 
 def _verify(job: Job, build: Build, products: Products, code: DeviceCode, adviser: Adviser) -> None:

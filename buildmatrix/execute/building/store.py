@@ -70,13 +70,13 @@ class BuildStore:
         """Return the record of a build that has passed `check`."""
         return Build.model_validate_json((self.home(key) / _RECORD).read_bytes())
 
-    def stands(self, key: str, build_id: str) -> bool:
-        """Return whether this very build, kept or failed, is still what building the key would give."""
+    def what_outdates(self, key: str, build_id: str | None) -> str | None:
+        """Return why this very build, kept or failed, may not be what building the key would give; or else None."""
         failure = _read_seal(self._failure(key))
-        if failure and failure.build_id == build_id:
-            return self._outdated(failure) is None
-        seal = self.check(key)
-        return isinstance(seal, Seal) and seal.build_id == build_id
+        found = (self._outdated(failure) or failure) if failure and failure.build_id == build_id else self.check(key)
+        if isinstance(found, Unusable):
+            return found.reason or "the cache has no build of it with these tools, variables and number of jobs"
+        return None if found.build_id == build_id else "another run has built it again"
 
     def keep(self, key: str, record: Build) -> Inputs:
         """Seal a build that has just ended, and return its inputs."""
@@ -117,8 +117,9 @@ class BuildStore:
         started_ns = (home / "spec.json").stat().st_mtime_ns
         # The store of compiles only stands for what it was filled from, and the wrappers have checked that.
         compiles = f"{self._cache.root / compile_store.FOLDER}/"
-        events = [(event, text) for event, text in watch.events() if not f"{text}/".startswith(compiles)]
-        inputs = inputs_of(events, home, self._cache.root / "tools", started_ns)
+        reads = watch.read_set()
+        reads.history = {path: seen for path, seen in reads.history.items() if not f"{path}/".startswith(compiles)}
+        inputs = inputs_of(reads, home, self._cache.root / "tools", started_ns)
         remove_tree(watch.folder)
         return inputs
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.job import Job
 from buildmatrix.results.records import Build, Command
 from buildmatrix.worker.building.toolchain import is_version
@@ -20,6 +19,7 @@ from buildmatrix.worker.compiler_command import (
     stdlib_of,
     tool_of,
 )
+from buildmatrix.worker.secrets import masked
 
 
 def mismatches(job: Job, build: Build, object_compilers: dict[str, str]) -> Iterator[str]:
@@ -90,16 +90,16 @@ def _flags(job: Job, build: Build) -> Iterator[str]:
     cxx_compiles = [command for command in _cxx_compiles(build) if command.exit_code == 0]
     link_calls = [command for command in commands if links(_arguments(command))]
 
-    nvcc_options = _asked(spec.nvcc_flags, Tool.NVCC)
+    nvcc_options = _asked(job, spec.nvcc_flags, Tool.NVCC)
     yield from _check(job, build, nvcc_options, nvcc_compiles or nvcc_calls, "CUDAFLAGS", "nvcc compile")
 
-    cxx_options = _asked(spec.cxx_flags, Tool.HOST)
+    cxx_options = _asked(job, spec.cxx_flags, Tool.HOST)
     if not cxx_compiles:
         # With no C++ compile of its own, a project may hand these flags to nvcc or to the C compiler.
         cxx_options = _absent(cxx_options, compiles)
     yield from _check(job, build, cxx_options, cxx_compiles, "CXXFLAGS", "C++ compile")
 
-    link_options = _asked(spec.link_flags, Tool.HOST)
+    link_options = _asked(job, spec.link_flags, Tool.HOST)
     if link_calls or not (lost := _absent(link_options, commands)):
         yield from _check(job, build, link_options, link_calls, "LDFLAGS", "link")
     else:
@@ -124,9 +124,9 @@ def _check(
         build.notes.append(f"{_as_typed(overridden)} had no effect: a later flag of the project's overrides it.")
 
 
-def _asked(flags: list[str], tool: Tool) -> list[Argument]:
+def _asked(job: Job, flags: list[str], tool: Tool) -> list[Argument]:
     """Return a recipe's flags as options, with credentials hidden as they are in the recorded commands."""
-    return read([redact(flag) for flag in flags], tool)
+    return read([masked(flag, job.spec.secrets) for flag in flags], tool)
 
 
 def _arguments(command: Command) -> list[Argument]:

@@ -1,6 +1,7 @@
 """The part of a run folder that lets another machine build or time its variants, with no checkout or recipe."""
 
 import base64
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -15,9 +16,9 @@ from buildmatrix.errors import InputError
 from buildmatrix.execute import archives
 from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.cache import Cache
-from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import file_digest, key_of
 from buildmatrix.execute.job import Job, Prebuilt, with_overrides
+from buildmatrix.execute.progress import say
 from buildmatrix.execute.requirements import is_direct
 from buildmatrix.execute.source import Snapshot
 from buildmatrix.execute.timing.suite import Layout, Suite
@@ -29,6 +30,7 @@ from buildmatrix.matrix.recipe import Bench, Environment, FlagSet
 from buildmatrix.matrix.variant import Variant
 from buildmatrix.results.folder import HANDOVER, RunFolder, read_record
 from buildmatrix.results.records import Build, Record, StoredLock
+from buildmatrix.worker.secrets import masked, tokens_in
 from buildmatrix.worker.spec import BuildSpec
 
 INDEX_VARIABLES = {"index_url": "PIP_INDEX_URL", "extra_index_url": "PIP_EXTRA_INDEX_URL"}
@@ -139,6 +141,8 @@ class Handover:
             self._locks[name] = read_record(self._require(self._root / "locks" / name), StoredLock).packages
         locks = {stage: self._locks[name] for stage, name in stored.locks.items()}
         environment = with_overrides(stored.environment.model_copy(update=changes))
+        for name in sorted(set(stored.spec.pass_env) - set(os.environ)):
+            say(f"{name} is not set here, and a run folder does not carry its value. Set it if {key} needs it.")
         if stored.variant.image:
             environment = environment.model_copy(update={"image": stored.variant.image})
         return Job(stored.variant, stored.spec, environment, self._sources[digest], locks)
@@ -150,15 +154,23 @@ class Handover:
         return path
 
 
+def variables_with_credentials(job: Job) -> dict[str, str]:
+    """Return the variables of the recipe that are stored masked. Another machine takes them from its environment."""
+    return {name: value for name, value in job.spec.env.items() if masked(value) != value}
+
+
 def _stored(job: Job, locks: dict[str, str], wheels: list[str]) -> StoredJob:
     given = job.environment
-    secret = {key: None for key in INDEX_VARIABLES if (url := getattr(given, key)) and redact(url, [url]) != url}
+    secret = {
+        key: None for key in INDEX_VARIABLES if (url := getattr(given, key)) and masked(url, tokens_in([url])) != url
+    }
     # With no lock there is no wheel either, and a path that leads nowhere makes the build fail as it should.
-    direct = [] if locks else [f"./{PurePosixPath(redact(item)).name}" for item in given.pip if is_direct(item)]
+    direct = [] if locks else [f"./{PurePosixPath(masked(item)).name}" for item in given.pip if is_direct(item)]
     portable = {"pip": [*(item for item in given.pip if not is_direct(item)), *direct]}
+    hidden = {name: masked(value) for name, value in variables_with_credentials(job).items()}
     return StoredJob(
         variant=replace(job.variant, flags=FlagSet()),  # the spec has them
-        spec=job.spec,
+        spec=replace(job.spec, env=job.spec.env | hidden, pass_env=[*job.spec.pass_env, *hidden]),
         environment=given.model_copy(update={**secret, **portable, "ca_bundle": None, "template": None}),
         template=read_text(Path(given.template)) if given.template else None,
         source_digest=job.source.digest,

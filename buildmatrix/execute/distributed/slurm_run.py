@@ -11,7 +11,7 @@ from buildmatrix.atomic import write_atomically
 from buildmatrix.errors import BuildmatrixError, InputError, UnavailableError
 from buildmatrix.execute.backends.channel import CutOffError
 from buildmatrix.execute.distributed import sharding
-from buildmatrix.execute.distributed.handover import INDEX_VARIABLES
+from buildmatrix.execute.distributed.handover import INDEX_VARIABLES, variables_with_credentials
 from buildmatrix.execute.distributed.slurm import FOLDER, Cluster
 from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.runner import Runner, resume_or_start
@@ -37,6 +37,8 @@ def run_on_slurm(workspace: Workspace, experiment: Experiment, settings: Slurm) 
     for key, variable in (INDEX_VARIABLES | {"ca_bundle": "BUILDMATRIX_CA_BUNDLE"}).items():
         if value := getattr(environment, key):
             os.environ[variable] = value
+    for job in experiment.jobs.values():
+        os.environ.update(variables_with_credentials(job))
     _install_for_the_nodes(workspace, experiment)
     try:
         cluster.await_earlier_jobs()

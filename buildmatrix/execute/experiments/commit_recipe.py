@@ -27,6 +27,7 @@ class CommitRecipe:
     file: RecipeFile
     notes: list[str]
     tree: Path  # no job needs it once the snapshot is taken
+    commit: str | None  # None for the working tree
 
 
 def repository_for(file: RecipeFile) -> Path:
@@ -62,7 +63,10 @@ def require_comparable(file: RecipeFile) -> None:
 
 def recipe_at(folder: Path, head: RecipeFile, commit: str, own_recipe: bool = True) -> CommitRecipe:
     """Write a commit's files into a folder, and return the recipe to build them with: its own, or else head's."""
-    export = export_commit(repository_for(head), commit, folder)
+    return replace(_recipe_in(export_commit(repository_for(head), commit, folder), head, own_recipe), commit=commit)
+
+
+def _recipe_in(export: Export, head: RecipeFile, own_recipe: bool) -> CommitRecipe:
     path = export.counterpart(head.path.parent.resolve() / head.path.name)
     if not path.is_relative_to(export.tree):
         return _with_heads_recipe(export, head, "cannot hold the recipe, which is outside the repository")
@@ -119,7 +123,7 @@ def _with_own_recipe(export: Export, own: RecipeFile, head: RecipeFile, notes: l
         reason = f"has a recipe that cannot be used ({faults[0]})"
         return _with_heads_recipe(export, with_budgets, reason, serving="recipe and suite")
     environment = _environment_at(export, written_in, own.recipe.environment, notes)
-    return CommitRecipe(_pointed_at(own, head.name, source, suite, environment), notes, export.tree)
+    return CommitRecipe(_pointed_at(own, head.name, source, suite, environment), notes, export.tree, None)
 
 
 def _with_heads_recipe(
@@ -139,7 +143,7 @@ def _with_heads_recipe(
         source = export.tree.with_name("no-source")
         source.mkdir()
     environment = _environment_at(export, head.path.parent.resolve(), head.recipe.environment, notes)
-    return CommitRecipe(_pointed_at(head, head.name, source, head.suite, environment), notes, export.tree)
+    return CommitRecipe(_pointed_at(head, head.name, source, head.suite, environment), notes, export.tree, None)
 
 
 def _locate(export: Export, written_in: Path, typed: str) -> Path:

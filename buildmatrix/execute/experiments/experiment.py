@@ -42,7 +42,7 @@ class Outline(TypedDict):
     fail_on: NotRequired[list[str]]
     recipe_digest: NotRequired[str]
     accepted: NotRequired[list[str]]
-    base_commit: NotRequired[str]
+    base_commit: NotRequired[str | None]
     edited_shared_code: NotRequired[list[str]]
     settings_changes: NotRequired[list[SettingsChange]]
     unseen: NotRequired[list[UnseenChange]]

@@ -2,27 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from buildmatrix.execute.experiments.commit_recipe import recipe_at, repository_for
-from buildmatrix.execute.experiments.experiment import Experiment, entries_of, make_experiment, recipe_digest
-from buildmatrix.execute.experiments.like_for_like import like_for_like
+from buildmatrix.execute.experiments.commit_pair import Lineup, Terms, pair_experiment
+from buildmatrix.execute.experiments.commit_recipe import CommitRecipe, recipe_at, repository_for
+from buildmatrix.execute.experiments.experiment import Experiment, entries_of
 from buildmatrix.execute.experiments.workspace import Workspace
-from buildmatrix.execute.job import Job, make_job
-from buildmatrix.execute.own_settings.lists_elsewhere import lists_set_elsewhere
+from buildmatrix.execute.host import THIS_MACHINE
 from buildmatrix.execute.own_settings.own_variants import OwnVariants
-from buildmatrix.execute.source import as_edit_of
-from buildmatrix.execute.timing.suite import Suite, base_suite_of, edited_shared_code, suite_of
+from buildmatrix.execute.timing.suite import Suite, base_suite_of, suite_of
 from buildmatrix.execute.trees.merge_base import Base
-from buildmatrix.judge.budgets import budgets_of, following_renames
 from buildmatrix.judge.pairing import on_base_side, pair_entries
-from buildmatrix.matrix.plan import Host, Plan, make_plan
+from buildmatrix.matrix.plan import Plan, make_plan
 
 
 def gate_experiment(
     workspace: Workspace,
-    head: Plan,
+    plan: Plan,
     against: Base,
-    host: Host,
     *,
     only: Sequence[str],
     accepted: Sequence[str],
@@ -30,77 +27,44 @@ def gate_experiment(
     command: str,
 ) -> Experiment:
     """Set up `gate`: each variant of the working tree, paired with its like at the base commit."""
-    at_base = recipe_at(workspace.new_folder(), head.file, against.commit)
-    notes = [*against.notes, *at_base.notes]
-    base_file, head_file = like_for_like(at_base.file, head.file, notes)
-    base, head = make_plan(base_file, host), replace(head, file=head_file)
-    if base_file.recipe.gate != head.file.recipe.gate:
+    base = recipe_at(workspace.new_folder(), plan.file, against.commit)
+    head = CommitRecipe(plan.file, [], repository_for(plan.file), commit=None)
+    notes, gate = [*against.notes, *base.notes], base.file.recipe.gate
+    if gate != plan.file.recipe.gate:
         notes.append("This change edits [gate]. The base's budgets apply until it is merged.")
-
-    head_entries = entries_of(head.variants)
-    base_entries = [on_base_side(entry) for entry in entries_of(base.buildable)] if base.buildable else []
-    baselines = base.baseline.id if base.baseline else None, head.require_buildable().id
-    pairs = pair_entries(base_entries, head_entries, baselines)
-    if base_file.recipe.matrix == head.file.recipe.matrix:
-        # One at a time, the same matrix has other variants around another baseline. That takes none away from users.
-        paired = {key for key, _ in pairs}
-        if left_out := [entry.id for entry in base_entries if entry.key not in paired]:
-            notes.append(f"With the new baseline, the matrix leaves out {', '.join(left_out)}.")
-        base_entries = [entry for entry in base_entries if entry.key in paired]
-    if only:
-        chosen = make_plan(head.file, host, only)
-        chosen.require_buildable()
-        head_entries = [entry for entry in head_entries if any(entry.id == v.id for v in chosen.variants)]
-        pairs = [pair for pair in pairs if any(pair[1] == entry.key for entry in head_entries)]
-        base_entries = [entry for entry in base_entries if any(entry.key == pair[0] for pair in pairs)]
-
-    jobs: dict[str, Job] = {}
-    base_source = workspace.snapshot(base.file)
-    head_source = as_edit_of(base_source, workspace.snapshot(head.file))
-    for plan, entries, source in ((base, base_entries, base_source), (head, head_entries, head_source)):
-        variants = {variant.id: variant for variant in plan.buildable}
-        jobs |= {e.key: make_job(plan.file, variants[e.id], source) for e in entries if e.id in variants}
-    own_variants = OwnVariants(workspace.builder, base_file.recipe.gate.gpus)
-    built = sorted((pair for pair in pairs if pair[1] in jobs), key=lambda pair: pair[1] != baselines[1])
-    sides = {new: (jobs[old], jobs[new]) for old, new in built}
-    sighting = own_variants.needed_for(sides)
-    elsewhere = lists_set_elsewhere(
-        repository_for(head.file), head.file.source, (against.commit, None), sides, sighting.files_read
-    )
-    for own in sighting.variants:
-        old, new = on_base_side(own.entry), own.entry
-        jobs[old.key], jobs[new.key] = own_variants.jobs_for(own, *sides[own.made_from])
-        base_entries, head_entries, pairs = [*base_entries, old], [*head_entries, new], [*pairs, (old.key, new.key)]
-
-    suites = base_suite_of(base_file, at_base.tree, head.file), suite_of(head.file)
+    suites = base_suite_of(base.file, base.tree, plan.file), suite_of(plan.file)
     suite = _choose_suite(*suites, head_suite, notes)
-    experiment = make_experiment(
-        workspace,
-        jobs,
-        suite,
-        kind="gate",
-        project=head.file.name,
-        recipe_digest=recipe_digest(head.file),
-        command=command,
-        entries=[*base_entries, *head_entries],
-        pairs=pairs,
-        baseline=baselines[1],
-        budgets=following_renames(budgets_of(base_file.recipe.gate), [*base_entries, *head_entries], pairs),
-        gpus=base_file.recipe.gate.gpus,
-        fail_on=base_file.recipe.gate.fail_on,
-        accepted=list(accepted),
-        base_commit=against.commit,
-        edited_shared_code=edited_shared_code(suite, at_base.tree),
-        settings_changes=sighting.changes,
-        unseen=[*sighting.unseen, *elsewhere],
-        notes=[*notes, *head.notes],
-    )
-    is_suite_edited = _is_edited(*suites) or bool(experiment.manifest.edited_shared_code)
-    return replace(experiment, reuses_compiles=True, may_skip_timing=not is_suite_edited)
+    terms = Terms(plan.file, gate, suite, command, OwnVariants(workspace.builder, gate.gpus), accepted)
+    experiment = pair_experiment(workspace, base, head, terms, partial(_line_up, only))
+    experiment.manifest.notes = [*notes, *experiment.manifest.notes, *plan.notes]
+    return replace(experiment, may_skip_timing=not (head_suite and _is_edited(*suites)))
+
+
+def _line_up(only: Sequence[str], base: Plan | None, head: Plan) -> Lineup:
+    """Return each side's variants under their own ids, narrowed to the pairs of those that `only` matches."""
+    assert base
+    lineup = Lineup(head.require_buildable().id)
+    new = entries_of(head.variants)
+    old = [on_base_side(entry) for entry in entries_of(base.buildable)] if base.buildable else []
+    lineup.pairs = pair_entries(old, new, (base.baseline.id if base.baseline else None, lineup.baseline))
+    # One at a time, the same matrix has other variants around another baseline. That takes none away from users.
+    is_one_matrix = base.file.recipe.matrix == head.file.recipe.matrix
+    if is_one_matrix and (left_out := [entry.id for entry in old if entry.key not in dict(lineup.pairs)]):
+        lineup.notes.append(f"With the new baseline, the matrix leaves out {', '.join(left_out)}.")
+    if only:
+        chosen = make_plan(head.file, THIS_MACHINE, only)
+        chosen.require_buildable()
+        ids = {variant.id for variant in chosen.variants}
+        new, lineup.pairs = [e for e in new if e.id in ids], [pair for pair in lineup.pairs if pair[1] in ids]
+    paired = {key for key, _ in lineup.pairs}
+    lineup.entries = [*(entry for entry in old if entry.key in paired or not (only or is_one_matrix)), *new]
+    lineup.variants = {f"base/{variant.id}": variant for variant in base.buildable}
+    lineup.variants |= {variant.id: variant for variant in head.buildable}
+    return lineup
 
 
 def _is_edited(base: Suite | None, head: Suite | None) -> bool:
-    return (base and (base.files, base.settings.command)) != (head and (head.files, head.settings.command))
+    return (base and base.digest) != (head and head.digest)
 
 
 def _choose_suite(base: Suite | None, head: Suite | None, take_head: bool, notes: list[str]) -> Suite | None:

@@ -14,7 +14,6 @@ from buildmatrix.execute.building.advice import Adviser
 from buildmatrix.execute.building.interpretation import interpret, read_log, read_result
 from buildmatrix.execute.building.target_checks import DeviceCode
 from buildmatrix.execute.cache import Cache
-from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.experiments.workspace import backend_name_for, choose_backend
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job, make_job, snapshot_of
@@ -124,7 +123,7 @@ class _Prober:
             advice = f"; {Adviser(job, probed.build).to_get_module(missing[1])}" if missing else ""
             probed.build.status = "failed"
             probed.build.reason = f"The suite cannot run ({name}): {fault.rstrip('.')}{advice}."
-        return redact(collection.log)
+        return collection.log
 
 
 def _in_words(collection: Collection) -> str:

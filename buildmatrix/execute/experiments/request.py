@@ -10,7 +10,6 @@ from buildmatrix.execute.experiments.commit_recipe import repository_for, requir
 from buildmatrix.execute.experiments.experiment import Experiment, matrix_experiment
 from buildmatrix.execute.experiments.gate import gate_experiment
 from buildmatrix.execute.experiments.workspace import Workspace, open_workspace
-from buildmatrix.execute.host import THIS_MACHINE
 from buildmatrix.execute.planning import load_plan
 from buildmatrix.execute.timing.suite import require_tests
 from buildmatrix.execute.trees.caveats import caveats_of
@@ -80,7 +79,6 @@ def _gate(request: Request, plan: Plan, workspace: Workspace, base: Base) -> Exp
         workspace,
         plan,
         base,
-        THIS_MACHINE,
         only=request.only,
         accepted=request.accept,
         head_suite=request.head_suite,

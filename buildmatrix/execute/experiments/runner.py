@@ -1,6 +1,8 @@
 """The stages of every run, gate and bisection step: build, repeat what looks costly, benchmark."""
 
+import os
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,12 +12,13 @@ from buildmatrix.execute.building.builder import Built
 from buildmatrix.execute.building.foresight import foreseen
 from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.left_out import kernels_left_out
-from buildmatrix.execute.experiments.sameness import Change
+from buildmatrix.execute.experiments.sameness import SourceChange, is_unread
 from buildmatrix.execute.experiments.weighing import weigh_for_advice
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.timing.required_gpu import require_gpu
 from buildmatrix.execute.timing.scheduler import Scheduler
+from buildmatrix.execute.timing.watched_run import WatchedRun, watched_run
 from buildmatrix.judge.build_cost import lacks_timed_pair, needs_repeat, timed_by
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.hazards.lost_kernels import lost_kernels
@@ -88,6 +91,8 @@ class Runner:
                 built.record.kernels_left_out = self._kernels_left_out(key, built)
                 weigh_for_advice(built, self.run.manifest, self._entries[key])
                 self._record(key, title, built)
+        if shard is None or len(keys) == len(self._jobs):
+            self._forget_unread_shared_code(keys)
 
     def require_gpu(self) -> None:
         """Raise if the suite requires a GPU, and the variants cannot use one here."""
@@ -109,11 +114,6 @@ class Runner:
             ):
                 self._repeat(base, head, "since its build looks over budget")
 
-    def time_reused_builds(self) -> None:
-        """Build again each side of a pair whose time is from another run, and confirm nothing."""
-        for base, head in self.run.manifest.pairs:
-            self._time_together(base, head)
-
     def bench(self, only: set[str] | None = None, profile: bool = True) -> None:
         """Run the suite, or the tests in `only`, on every variant that built. `profile` looks into slowdowns."""
         untimed = keys_without_timing(self.run)
@@ -130,32 +130,66 @@ class Runner:
         return self._workspace.backend.connect(self._jobs[key], self._home(key))
 
     def _obtain(self, key: str, title: str) -> Built:
-        return self._workspace.builder.obtain(self._jobs[key], title, cold=not self._experiment.reuses_compiles)
+        """Return a variant's build. It bears its base's version, since the cache may have that under an older tag."""
+        job = self._jobs[key]
+        tags = [build.git_tag for base in self._bases_of(key) if (build := self.run.good_build(base)) and build.git_tag]
+        if has_a_base := bool(tags and job.spec.git_tag):
+            job = self._jobs[key] = replace(job, spec=replace(job.spec, git_tag=tags[0]))
+        return self._workspace.builder.obtain(
+            job, title, not self._experiment.reuses_compiles, needs_its_tag=has_a_base
+        )
 
     def _bases_of(self, key: str) -> list[str]:
         return [base for base, head in self.run.manifest.pairs if head == key and base in self._jobs]
 
     def _share_the_bases_build(self, key: str) -> None:
-        """Give a variant its base's job, if they differ only in documents that the base's build never looked at."""
+        """Give a variant its base's job, if they differ only in documents that neither build nor suite looks at."""
         for base in self._bases_of(key) if self._experiment.reuses_compiles else []:
-            change = Change(self._jobs[base], self._jobs[key], self._suite)
-            if change.may_be_beside_the_build:
+            change = SourceChange(self._jobs[base], self._jobs[key])
+            if change.is_only_in_documents and self.run.good_build(base):
                 home = self._homes.get(base) or self._workspace.builder.kept_home(change.base, self._title(base))
-                if home and change.is_beside_the_build(home):
+                if home and change.is_unread_by_the_build(home) and self._is_unread_by_the_suite(change, base):
                     self._jobs[key] = change.base
 
     def _builds_that_run_alike(self, key: str, built: Built) -> list[str]:
         """Return the ids of the builds of a variant's bases that the suite cannot tell from its own."""
-        if not (self._experiment.may_skip_timing and self._suite and built.home and built.record.status == "ok"):
+        may_skip = self._experiment.may_skip_timing and not self.run.manifest.edited_shared_code
+        if not (may_skip and self._suite and built.home and built.record.status == "ok"):
             return []
         alike, tools_of = [], self._workspace.builder.tools_identity
         for base in self._bases_of(key):
-            old, change = self.run.good_build(base), Change(self._jobs[base], self._jobs[key], self._suite)
+            old, change = self.run.good_build(base), SourceChange(self._jobs[base], self._jobs[key])
             if not (old and old.build_id and tools_of(change.base) == tools_of(change.head)):
                 continue
-            if old.build_id == built.record.build_id or change.is_beside_the_suite(self._home(base), built.home):
+            if change.builds_the_same_files(self._home(base), built.home) and self._is_unread_by_the_suite(
+                change, base
+            ):
                 alike.append(old.build_id)
         return alike
+
+    def _is_unread_by_the_suite(self, change: SourceChange, base: str) -> bool:
+        return not (self._suite and change.files) or change.is_unread_by(self._watched_run(base))
+
+    def _watched_run(self, key: str) -> WatchedRun:
+        assert self._suite
+        build_id = self.run.builds[key][0].build_id or key
+        return watched_run(self._suite, build_id, partial(self.connect, key), self._workspace.cache)
+
+    def _forget_unread_shared_code(self, keys: list[str]) -> None:
+        """Keep in the manifest only the changed, shared files that the suite may read on one of these variants."""
+        manifest, checkout = self.run.manifest, self._suite and self._suite.checkout
+        bases = [base for base, _head in manifest.pairs if base in keys and self.run.good_build(base)]
+        if not (manifest.edited_shared_code and checkout and bases):
+            return
+        runs = [self._watched_run(base) for base in bases]
+        from_the_source = {
+            name: os.path.relpath(checkout.top / name, checkout.source) for name in manifest.edited_shared_code
+        }
+        read = [
+            name for name, path in from_the_source.items() if not all(is_unread(run, [path], set()) for run in runs)
+        ]
+        manifest.edited_shared_code = read
+        self._folder.write_manifest(manifest)
 
     def _kernels_left_out(self, key: str, built: Built) -> dict[str, str]:
         """Return the kernels that a gate's head has lost, though nothing that they are made from has changed."""
@@ -186,12 +220,13 @@ class Runner:
         if not builds:
             return
         first = builds[0]
-        if first.is_final and self._workspace.builder.stands(self._jobs[key], self._title(key), first):
+        change = first.is_final and self._workspace.builder.what_outdates(self._jobs[key], self._title(key), first)
+        if change is None:
             while len(builds) > 1 and builds[-1].status != "ok":
                 self._folder.remove_build(builds.pop())
             return
-        if first.is_final:
-            say(f"{self._title(key)}: its results are set aside, since its build is not known to be unchanged.")
+        if change:
+            say(f"{self._title(key)}: its results are set aside, since {change}.")
         # The first build goes last, so that a run which is stopped here comes to the same conclusion.
         if any(process.variant == key for process in self.run.processes):
             # The other variants took turns with this one, so their times are of no use without it.

@@ -1,29 +1,22 @@
-"""Tells when a change cannot reach a build, or a suite. In doubt it says that it can.
-
-Only two kinds of file are ever set aside: documents, and C++ that the build compiled. Either counts as data as soon as
-the suite, the project's code or a built file shows a sign of reading it.
-"""
+"""Tells when a change cannot reach a build or a suite, by what each was seen to read. In doubt it says that it can."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from buildmatrix.execute.building.interpretation import footprint_of
-from buildmatrix.execute.experiments.signs_of_reading import may_be_read
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.source import differing_files
-from buildmatrix.execute.timing.suite import Suite
-from buildmatrix.worker.build_result import Footprint
-from buildmatrix.worker.compiler_command import CXX_SUFFIXES
-from buildmatrix.worker.spec import Home
+from buildmatrix.execute.timing.watched_run import WatchedRun
 
+# Prose and the settings of other tools. Even these count as data as soon as something is seen to read them.
 _DOCUMENT = re.compile(
     r"""
       (.*/)?(readme|changelog|changes|contributing|authors|code_of_conduct|licen[cs]e)([-_]\w+)?\.(md|rst)
     | (readme|changelog|changes|contributing|authors|licen[cs]e|copying|notice)(\.txt)?
     | [^/]+\.(md|rst)
-    | docs?/.+\.(md|rst|png|svg|jpg|gif)
+    | docs?/.+\.(md|rst)
     | \.github/.+\.(md|ya?ml)
     | \.gitlab-ci\.yml | \.pre-commit-config\.yaml | \.clang-format | CITATION\.cff
     """,
@@ -32,51 +25,55 @@ _DOCUMENT = re.compile(
 
 
 @dataclass
-class Change:
-    """What differs between the sources of two jobs that one suite runs on, if there is a suite."""
+class SourceChange:
+    """What differs between the sources of two jobs."""
 
     base: Job
     head: Job
-    suite: Suite | None
 
     @cached_property
-    def _files(self) -> list[str]:
+    def files(self) -> list[str]:
+        """Return the files and links that differ."""
         return differing_files(self.base.source, self.head.source)
 
+    @cached_property
+    def _added_or_removed(self) -> set[str]:
+        """Return the files and folders that only one side has."""
+        names = {str(each) for name in self.files for each in (name, *PurePosixPath(name).parents)}
+        return {
+            name for name in names if len({(job.source.path / name).exists() for job in (self.base, self.head)}) > 1
+        }
+
     @property
-    def may_be_beside_the_build(self) -> bool:
+    def is_only_in_documents(self) -> bool:
         """Return whether the jobs differ, and in nothing but documents."""
-        is_one_recipe = replace(self.head, source=self.base.source).identity == self.base.identity
         # git reads a file's content from its own objects, out of the watcher's sight.
-        if not is_one_recipe or self.base.spec.git_tag or not self._have_the_same_packages:
-            return False
-        return bool(self._files) and all(map(_DOCUMENT.fullmatch, self._files))
+        is_one_recipe = self.head.differs_only_in_source_from(self.base) and not self.base.spec.git_tag
+        return is_one_recipe and bool(self.files) and all(map(_DOCUMENT.fullmatch, self.files))
 
-    @property
-    def _have_the_same_packages(self) -> bool:
-        return self.base.packages == self.head.packages
-
-    def is_beside_the_build(self, base_home: Path) -> bool:
-        """Return whether head's build would be the base's, given that it `may_be_beside_the_build`."""
+    def is_unread_by_the_build(self, base_home: Path) -> bool:
+        """Return whether the base's build looked at nothing that differs."""
         footprint = footprint_of(base_home)
-        if footprint is None or footprint.touched is None or set(self._files) & set(footprint.touched):
-            return False
-        for name in self._files:
-            is_added_or_removed = not all((job.source.path / name).is_file() for job in (self.base, self.head))
-            if is_added_or_removed and any(str(folder) in footprint.listed for folder in PurePosixPath(name).parents):
-                return False
-        return not self._may_be_read(base_home, footprint)
+        return footprint is not None and footprint.is_blind_to(self.files, self._added_or_removed)
 
-    def is_beside_the_suite(self, base_home: Path, head_home: Path) -> bool:
-        """Return whether a suite finds the same on both sides, given that their tools are the same."""
+    def builds_the_same_files(self, base_home: Path, head_home: Path) -> bool:
+        """Return whether both builds wrote the same, and a suite gets the same packages and variables beside each."""
         old, new = footprint_of(base_home), footprint_of(head_home)
-        settings = [(job.spec.env, job.spec.load, job.spec.system) for job in (self.base, self.head)]
-        if not (old and new and old.written == new.written and settings[0] == settings[1]):
-            return False
-        compiled = {name for name in [*(old.touched or []), *(new.touched or [])] if name.endswith(CXX_SUFFIXES)}
-        is_set_aside = all(name in compiled or _DOCUMENT.fullmatch(name) for name in self._files)
-        return is_set_aside and self._have_the_same_packages and not self._may_be_read(head_home, new)
+        before, after = (
+            (job.spec.env, job.spec.pass_env, job.spec.load, job.spec.system, job.packages)
+            for job in (self.base, self.head)
+        )
+        return bool(old and new and old.written == new.written and before == after)
 
-    def _may_be_read(self, home: Path, footprint: Footprint) -> bool:
-        built = Home(home).out / "artifacts"
-        return bool(self._files) and may_be_read(self._files, self.head, self.suite, footprint.touched, built)
+    def is_unread_by(self, suite: WatchedRun) -> bool:
+        """Return whether the base's suite read nothing that differs. A changed link counts as read."""
+        has_a_link = any((job.source.path / name).is_symlink() for name in self.files for job in (self.base, self.head))
+        return not has_a_link and is_unread(suite, self.files, self._added_or_removed)
+
+
+def is_unread(suite: WatchedRun, edited: list[str], added_or_removed: set[str]) -> bool:
+    """Return whether a suite reads none of these files. Tests that did not run may read anything but documents."""
+    can_tell = suite.is_whole or all(
+        _DOCUMENT.fullmatch(name.lstrip("./") if "../" in name else name) for name in edited
+    )
+    return can_tell and suite.footprint.is_blind_to(edited, added_or_removed)

@@ -39,14 +39,9 @@ class DryRuns:
         return Requests(built.record, footprint_of(built.home) if built.home else None, job.spec.compiler)
 
 
-def differ_only_in_source(base: Job, head: Job) -> bool:
-    """Return whether two jobs have the same settings and tools."""
-    return replace(head, source=base.source).identity == base.identity and head.packages == base.packages
-
-
 def _would_ask_the_same(base: Job, head: Job, before: Requests) -> bool:
     footprint = before.footprint
-    if not (footprint and footprint.touched is not None and differ_only_in_source(base, head)):
+    if not (footprint and footprint.touched is not None and head.differs_only_in_source_from(base)):
         return False
     changed = differing_files(base.source, head.source)
     if any(name not in job.source.contents for name in changed for job in (base, head)):

@@ -1,12 +1,12 @@
 """Adds a variant that is built as the project itself asks, wherever the recipe's variants would hide a change."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from buildmatrix.execute.building.builder import Builder
 from buildmatrix.execute.host import THIS_MACHINE
 from buildmatrix.execute.job import Job
-from buildmatrix.execute.own_settings.dry_runs import DryRuns, differ_only_in_source
+from buildmatrix.execute.own_settings.dry_runs import DryRuns
 from buildmatrix.execute.own_settings.origins import origins_of_targets
 from buildmatrix.execute.own_settings.requests import Difference, Requests, differences
 from buildmatrix.execute.own_settings.withholding import Withholding, from_most_to_least, names_set_by
@@ -52,6 +52,7 @@ class OwnVariants:
     def __init__(self, builder: Builder, gpus: list[str]) -> None:
         self._dry_runs = DryRuns(builder)
         self._gpus = gpus
+        self._found: dict[str, OwnVariant] = {}
 
     def needed_for(self, pairs: Mapping[str, tuple[Job, Job]]) -> Sighting:
         """Look at pairs of jobs, given by head's id with the baseline first. One stands for all with the same tools."""
@@ -63,16 +64,20 @@ class OwnVariants:
         sighting, taken = Sighting(), set(pairs)
         for name in firsts.values():
             base, head = pairs[name]
-            if differing_files(base.source, head.source) or not differ_only_in_source(base, head):
+            if differing_files(base.source, head.source) or not head.differs_only_in_source_from(base):
                 self._look_at(name, base, head, sighting, taken, is_alone=len(firsts) == 1)
+        self._found |= {own.id: own for own in sighting.variants}
         return sighting
+
+    def found_before(self, ids: Collection[str]) -> Sighting:
+        """Return those of some variants that an earlier pair needed. A search builds them for every commit."""
+        return Sighting([own for own in self._found.values() if own.id in ids])
 
     def jobs_for(self, own: OwnVariant, base: Job, head: Job) -> tuple[Job, Job]:
         """Return both sides' jobs of an own variant, given those of the variant that it is made from."""
-        return self.job_for(own, base, "the base"), self.job_for(own, head, "head")
+        return self._job_for(own, base, "the base"), self._job_for(own, head, "head")
 
-    def job_for(self, own: OwnVariant, job: Job, side: str) -> Job:
-        """Return the job of an own variant, given one side's job of the variant that it is made from."""
+    def _job_for(self, own: OwnVariant, job: Job, side: str) -> Job:
         job = own.withholding.applied_to(job)
         family = self._dry_runs.of(job, side).compiler
         variant, spec, locks = replace(job.variant, id=own.id), job.spec, job.locks

@@ -39,24 +39,28 @@ class Answer:
 def difference_between(base: Answer, head: Answer) -> Difference:
     """Return the most that head's numbers differ from the base's, or how the two are unlike in more than numbers."""
     if [part.place for part in base.parts] != [part.place for part in head.parts]:
-        return Difference(unlike="it has other parts")
-    total = Difference(absolute=0, relative=0)
-    for old, new, before, after in zip(base.parts, head.parts, base.arrays(), head.arrays(), strict=True):
-        where = f" at {old.place[:_MOST_PLACE_CHARACTERS]}" if old.place else ""
-        if old.shape != new.shape:
-            return Difference(unlike=f"its shape{where} is {new.shape}, and was {old.shape}")
-        if old.dtype is None or new.dtype is None:
-            if old.dtype != new.dtype or not numpy.array_equal(before, after):
-                return Difference(unlike=f"something{where} differs that is no number")
-            continue
-        part = _of_numbers(before, after)
-        if part.absolute is None or part.relative is None:
-            return Difference(unlike=f"{part.unlike}{where}")
-        total.absolute = max(total.absolute or 0, part.absolute)
-        total.relative = max(total.relative or 0, part.relative)
-        total.differing += part.differing
-        total.values += part.values
-    return total
+        return Difference(unlike="it has other parts", is_spoiled=True)
+    parts = [_of_a_part(*each) for each in zip(base.parts, head.parts, base.arrays(), head.arrays(), strict=True)]
+    if unlike := [part for part in parts if part.unlike]:
+        return max(unlike, key=lambda part: part.is_spoiled)
+    return Difference(
+        absolute=max((part.absolute or 0 for part in parts), default=0),
+        relative=max((part.relative or 0 for part in parts), default=0),
+        differing=sum(part.differing for part in parts),
+        values=sum(part.values for part in parts),
+    )
+
+
+def _of_a_part(old: AnswerPart, new: AnswerPart, before: Values, after: Values) -> Difference:
+    where = f" at {old.place[:_MOST_PLACE_CHARACTERS]}" if old.place else ""
+    if old.shape != new.shape:
+        # The length of a text or of bytes is no shape.
+        return Difference(unlike=f"its shape{where} is {new.shape}, and was {old.shape}", is_spoiled=bool(old.dtype))
+    if old.dtype is None or new.dtype is None:
+        is_same = old.dtype == new.dtype and numpy.array_equal(before, after)
+        return Difference(unlike=None if is_same else f"something{where} differs that is no number")
+    part = _of_numbers(before, after)
+    return part.model_copy(update={"unlike": part.unlike and f"{part.unlike}{where}"})
 
 
 @numpy.errstate(over="ignore")
@@ -66,18 +70,21 @@ def _of_numbers(base: Values, head: Values) -> Difference:
     Values that mask a score are not that largest. Nor is an unchanged integer, since integers are often indices.
     """
     largest = furthest = 0.0
-    differing = 0
+    differing, had_one = 0, False
     wide = numpy.result_type(base.dtype, head.dtype, numpy.longdouble if base.dtype.kind in "iu" else numpy.float64)
     for start in range(0, len(base), _VALUES_AT_ONCE):
         old, new = (values[start : start + _VALUES_AT_ONCE].astype(wide) for values in (base, head))
         differs = (old != new) & ~(numpy.isnan(old) & numpy.isnan(new))
-        if not (numpy.isfinite(old[differs]).all() and numpy.isfinite(new[differs]).all()):
-            return Difference(unlike="only one side has a NaN or an infinity")
+        if not numpy.isfinite(new[differs]).all():
+            return Difference(unlike="it has a new NaN or infinity", is_spoiled=True)
+        had_one |= not numpy.isfinite(old[differs]).all()
         is_ordinary = (numpy.abs(old) < _SMALLEST_MASK) & (old != _MASK_OF_FLOAT16)
         sets_the_scale = differs if base.dtype.kind in "iub" else differs | is_ordinary
         largest = max(largest, float(numpy.abs(old[sets_the_scale]).max(initial=0)))
         furthest = max(furthest, float(numpy.abs(new[differs] - old[differs]).max(initial=0)))
         differing += int(differs.sum())
+    if had_one:
+        return Difference(unlike="only the base has a NaN or an infinity")
     if not math.isfinite(furthest):
         return Difference(unlike="a number moved by more than a float can hold")
     relative = furthest / (largest or furthest) if furthest else 0

@@ -42,7 +42,7 @@ class VariantDriver:
         self.machine = machine_for(channel, suite)
         channel.call(suite.request())
 
-        self.cannot_launch: str | None = None  # why the GPU can run none of the variant's kernels
+        self.cannot_launch: protocol.Outcome | None = None  # why the GPU can run none of the variant's kernels
         self.tests: list[str] = []  # that the latest process collected
         self.cells: dict[str, Cell] = {}  # since `launch`
         self.log = ""  # of the processes that were stopped since `launch`
@@ -227,7 +227,7 @@ class VariantDriver:
         """Write the running test's cell, and stop a process that can't run another."""
         if isinstance(end, protocol.Finished) and self.cannot_launch and end.has_context and not end.reference:
             # The next test gets a process in which CUDA has not started, so that one for the host is still timed.
-            end = replace(end, outcome=protocol.Outcome("skipped", self.cannot_launch, needs_new_process=True))
+            end = replace(end, outcome=self.cannot_launch)
         match end:
             case protocol.Finished():
                 cell = self._finished_cell(end)
@@ -269,8 +269,8 @@ class VariantDriver:
     def _cell_of(self, outcome: protocol.Outcome) -> Cell:
         """Return a cell with no measurements. Suites word "needs a GPU" in many ways, and reports show one."""
         if outcome.status == "skipped" and not self.machine.gpu and _ABOUT_A_GPU.search(outcome.reason or ""):
-            return Cell("skipped", "no GPU")
-        return Cell(outcome.status, outcome.reason)
+            return Cell("skipped", "no GPU", skip=outcome.skip)
+        return Cell(outcome.status, outcome.reason, skip=outcome.skip)
 
 
 def machine_for(channel: Channel, suite: Suite) -> Machine:

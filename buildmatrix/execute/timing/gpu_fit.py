@@ -6,7 +6,7 @@ from buildmatrix.binary.coverage import cover_of
 from buildmatrix.binary.facts import Binary, version_key
 from buildmatrix.matrix.archs import target_named
 from buildmatrix.results.records import Gpu
-from buildmatrix.worker.protocol import MACHINES_FAULT, NO_CODE
+from buildmatrix.worker.protocol import NO_CODE, SkipKind
 
 
 class Misfit(NamedTuple):
@@ -14,6 +14,7 @@ class Misfit(NamedTuple):
 
     reason: str
     is_total: bool
+    skip: SkipKind | None = None
 
 
 def misfit_of(binary: Binary, gpu: Gpu) -> Misfit | None:
@@ -24,6 +25,8 @@ def misfit_of(binary: Binary, gpu: Gpu) -> Misfit | None:
     if cover.level == "none":
         return Misfit(NO_CODE, is_total=True)
     if cover.jit and binary.needs.cuda and gpu.cuda and version_key(binary.needs.cuda) > version_key(gpu.cuda):
-        reason = f"{MACHINES_FAULT}: its driver is for CUDA {gpu.cuda}, and cannot compile PTX of {binary.needs.cuda}"
-        return Misfit(reason, is_total=all(target_named(name).is_ptx for name in cover.used_targets))
+        reason = f"the driver is for CUDA {gpu.cuda}, and cannot compile PTX of {binary.needs.cuda}"
+        return Misfit(
+            reason, is_total=all(target_named(name).is_ptx for name in cover.used_targets), skip="refused by CUDA"
+        )
     return Misfit(NO_CODE, is_total=False) if cover.uncovered else None

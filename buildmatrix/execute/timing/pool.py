@@ -11,6 +11,11 @@ from buildmatrix.execute.timing.suite import Suite
 Connections = Mapping[str, Callable[[], Channel]]  # for each variant's key, the way to open a channel to it
 
 
+def driver_for(channel: Channel, suite: Suite, clock: Clock) -> VariantDriver:
+    """Return the driver for this kind of suite."""
+    return (CommandDriver if suite.settings.command else VariantDriver)(channel, suite, clock)
+
+
 class DriverPool:
     """A driver for each variant in use. A connection may be a container, so it is kept from block to block."""
 
@@ -38,7 +43,6 @@ class DriverPool:
     def _connect(self, key: str) -> None:
         with ExitStack() as on_failure:
             channel = on_failure.enter_context(closing(self._connections[key]()))
-            driver = CommandDriver if self._suite.settings.command else VariantDriver
-            self._drivers[key] = driver(channel, self._suite, self._clock)
+            self._drivers[key] = driver_for(channel, self._suite, self._clock)
             self._channels[key] = channel
             on_failure.pop_all()

@@ -5,7 +5,6 @@ import time
 from contextlib import ExitStack
 
 from buildmatrix.execute.cache import Cache
-from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.disk_space import require_room
 from buildmatrix.execute.progress import say, step
 from buildmatrix.execute.timing.agenda import OVERTIME_BLOCKS, Agenda, BlockPlan, Grounds
@@ -19,7 +18,7 @@ from buildmatrix.execute.timing.suite import Suite
 from buildmatrix.execute.timing.surveys import survey
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Cell, GpuState, Process
-from buildmatrix.worker.protocol import MACHINES_FAULT
+from buildmatrix.worker.protocol import Outcome
 
 _COLLISION = (
     "A process may have failed because another held a port, a lock, memory or a device. "
@@ -71,8 +70,9 @@ class Scheduler:
             gpu = self._drivers_of([first])[first].machine.gpu
             held.enter_context(self._cache.locks.timing(gpu.uuid if gpu else None))
             self._work_through(Agenda(self._run, self._variants, self._settings.time_budget, only))
-            if profile and not self._settings.command:
+            if not self._settings.command:
                 survey(self._folder, self._run, self._pool, self._variants)
+            if profile and not self._settings.command:
                 profile_slowdowns(self._folder, self._run, self._pool)
 
     def _drivers_of(self, keys: list[str]) -> dict[str, VariantDriver]:
@@ -88,8 +88,8 @@ class Scheduler:
             build = self._run.good_build(key)
             if gpu and build and key not in self._misfits:
                 self._misfits[key] = misfit_of(build.binary, gpu)
-            misfit = self._misfits.get(key)
-            driver.cannot_launch = misfit.reason if misfit and misfit.is_total else None
+            if (misfit := self._misfits.get(key)) and misfit.is_total:
+                driver.cannot_launch = Outcome("skipped", misfit.reason, needs_new_process=True, skip=misfit.skip)
         return drivers
 
     def _check_gpu_cells(self, drivers: dict[str, VariantDriver]) -> None:
@@ -99,9 +99,12 @@ class Scheduler:
             misfit = self._misfits.get(key)
             for test, cell in driver.cells.items():
                 if misfit and test in on_gpu and cell.status == "ok" and not cell.uses_gpu:
-                    cell = driver.cells[test] = Cell("skipped", misfit.reason, cell.duration, is_benchmark=True)
-                if self._settings.require_gpu and (cell.reason or "").startswith(MACHINES_FAULT):
-                    raise unusable_gpu((cell.reason or "").removeprefix(f"{MACHINES_FAULT}: "))
+                    cell = Cell("skipped", misfit.reason, cell.duration, is_benchmark=True, skip=misfit.skip)
+                    driver.cells[test] = cell
+                # What CUDA refuses to a gate's head alone is the change's doing.
+                is_head = self._run.manifest.kind == "gate" and not key.startswith("base/")
+                if self._settings.require_gpu and cell.skip == "refused by CUDA" and not is_head:
+                    raise unusable_gpu(cell.reason)
 
     def _work_through(self, agenda: Agenda) -> None:
         announcements = dict(_ANNOUNCEMENTS)
@@ -162,7 +165,7 @@ class Scheduler:
             if has_failures or driver.exits_cleanly is False:
                 require_room(self._cache.root)  # a full disk is not the variant's failure
                 name = f"{self._folder.variant_folder(key)}/bench-{number}.log"
-                process.log = self._folder.write_text(name, redact(driver.log))
+                process.log = self._folder.write_text(name, driver.log)
             self._folder.add_process(process)
             agenda.add(process)
 

@@ -42,12 +42,13 @@ def _looks_like_code(folder: Path) -> bool:
 
 
 def _is_imported(folder: Path, source: Path) -> bool:
-    """Tell whether a module of the source imports a folder of it by name, as a package without `__init__.py`."""
+    """Tell whether a module outside a folder of the source imports it by name, as a package without `__init__.py`."""
     parts = folder.relative_to(source).parts
     spellings = tuple(".".join(parts[start:]) + "." for start in range(len(parts)))
     word = os.fsencode(folder.name)
     for module in (source / name for name in list_files(source)):
-        may_import = module.suffix == ".py" and module.is_file() and word in module.read_bytes()
+        is_outside = module.suffix == ".py" and not module.is_relative_to(folder)
+        may_import = is_outside and module.is_file() and word in module.read_bytes()
         if may_import and any(f"{name.lstrip('.')}.".startswith(spellings) for name in _imports_of(module)):
             return True
     return False
@@ -126,25 +127,22 @@ class Sharing:
         return found
 
     def possible_code(self, shared: set[Path], suite: Path, project: Path) -> list[Path]:
-        """Return the shared modules outside the source that may be project code, in which a change goes unmeasured."""
+        """Return the shared files that may be project code, in which a change goes unmeasured."""
         folder = suite if suite.is_dir() else suite.parent
-        modules = [path for path in shared if path.suffix == ".py"]
-        outside = [path for path in modules if path.is_relative_to(project) and not path.is_relative_to(self.source)]
-        if not outside:
-            return []
-        imported = {part for module in modules for name in _possible_imports_of(module) for part in name.split(".")}
         has_only_tests = is_suites_own(folder, self.source) and not _looks_like_code(folder)
+        # What the tests import by its path from the source may be their workload, or the code that they time.
+        by_path = {file for path in shared if path.suffix == ".py" for file in _imported_files(path, {self.source})}
         found = []
-        for path in outside:
-            around = [above for above in path.parents if project in above.parents]
-            if self._is_test(path) or path.name == "conftest.py" or (has_only_tests and path.is_relative_to(folder)):
+        for path in sorted(path for path in shared if path.is_relative_to(project)):
+            is_with_tests = any(
+                _NAMED_FOR_TESTS.fullmatch(above.name) for above in path.parents if project in above.parents
+            )
+            if self._is_test(path) or path.name == "conftest.py" or is_with_tests:
                 continue
-            if any(_NAMED_FOR_TESTS.fullmatch(above.name) for above in around):
-                continue
-            is_flat = path.parent in (project, folder)
-            if is_flat or path.stem in imported or any((above / "__init__.py").exists() for above in around):
+            is_outside = not path.is_relative_to(self.source) and not (has_only_tests and path.is_relative_to(folder))
+            if is_outside or path in by_path:
                 found.append(path)
-        return sorted(found)
+        return found
 
     def _is_test(self, path: Path) -> bool:
         # A pattern that fits any module says nothing about which are tests.

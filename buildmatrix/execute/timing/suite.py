@@ -52,7 +52,7 @@ class Suite:
     settings: Bench
     layout: Layout = field(default_factory=Layout)
     checkout: Checkout | None = None
-    # Shared modules outside the source that may be project code, from the top of the repository. They are not stored.
+    # Shared files that may be project code, from the top of the repository. They are not stored.
     possible_code: list[str] = field(default_factory=list)
 
     @property
@@ -69,6 +69,11 @@ class Suite:
         ]
         has_own_names = "python_functions" in own or "python_classes" in own
         return not any(has_own_names or _MAY_HOLD_A_TEST.search(content) for content in tests)
+
+    @property
+    def digest(self) -> str:
+        """Return a key that changes with its files or its command."""
+        return key_of((self.files, self.settings.command))
 
     def benchmark_names(self) -> list[str]:
         """Return the test functions that ask for `benchmark`, from the suite's text alone and so without parameters."""
@@ -134,16 +139,14 @@ def base_suite_of(base: RecipeFile, tree: Path, head: RecipeFile) -> Suite | Non
     return suite and replace(suite, checkout=checkout)
 
 
-def edited_shared_code(suite: Suite | None, tree: Path) -> list[str]:
-    """Return the suite's possible project code that the checkout has changed or removed since `tree`."""
-    if not (suite and suite.checkout):
-        return []
-    edited = []
-    for name in suite.possible_code:
-        old, new = tree / name, suite.checkout.top / name
-        if old.is_file() and not (new.is_file() and new.read_bytes() == old.read_bytes()):
-            edited.append(name)
-    return edited
+def edited_shared_code(suite: Suite | None, base_tree: Path, head_tree: Path) -> list[str]:
+    """Return the suite's possible project code that differs between two sides' files."""
+
+    def content(path: Path) -> bytes | None:
+        return path.read_bytes() if path.is_file() else None
+
+    names = suite.possible_code if suite else []
+    return [name for name in names if content(base_tree / name) not in (None, content(head_tree / name))]
 
 
 def _checkout_of(file: RecipeFile) -> Checkout:

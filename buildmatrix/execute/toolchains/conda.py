@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from buildmatrix.execute.cache import Cache
-from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.progress import say
@@ -20,6 +19,7 @@ from buildmatrix.execute.toolchains.installs import installed
 from buildmatrix.execute.toolchains.stored_locks import stored_lock
 from buildmatrix.matrix.cuda_libraries import package_of
 from buildmatrix.matrix.toolkits import release_of, toolkits
+from buildmatrix.worker.secrets import masked
 
 CHANNEL = "conda-forge"
 # The glibc of manylinux_2_28, which torch's wheels need too.
@@ -163,7 +163,7 @@ def _run(work: Coroutine[Any, Any, T], tool: Tool) -> T:
     except ToolchainError:
         raise
     except Exception as error:  # rattler's errors share no base class
-        cause = redact(" ".join(str(error).split()))[:400]
+        cause = masked(" ".join(str(error).split()))[:400]
         if clash := re.search(r"because of: (\S+).* cannot be installed because", cause):
             cause = f"no build of {clash[1]} fits {tool.specs[0]} and the rest."
         advice = 'Check the version and the network, or set tools = "system".'

@@ -9,6 +9,8 @@ from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.pip import PipPackages
 from buildmatrix.execute.toolchains.stored_locks import Packages
 
+Locks = dict[str, Packages]  # by tool
+
 
 def locks_of(job: Job, cache: Cache) -> dict[str, Packages]:
     """Return the packages of each tool, and under "pip" the Python ones. A job with system tools has none."""
@@ -21,3 +23,11 @@ def locks_of(job: Job, cache: Cache) -> dict[str, Packages]:
         return locks | {"pip": [asdict(package) for package in PipPackages(cache, conda, job).lock()]}
     except ToolchainError:
         return {}  # the build meets the same error, and records it
+
+
+def lasting_locks(job: Job, cache: Cache) -> Locks:
+    """Return the locks of a job from which it could be built again another day."""
+    locks = locks_of(job, cache)
+    if any(package["is_direct"] for package in locks.get("pip", [])):
+        del locks["pip"]  # it needs files that will be gone
+    return locks

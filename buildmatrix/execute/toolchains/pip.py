@@ -17,7 +17,6 @@ from urllib.parse import urlsplit
 
 from buildmatrix.atomic import write_atomically
 from buildmatrix.execute.cache import Cache
-from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import file_digest, key_of
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.progress import step
@@ -27,6 +26,7 @@ from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.installs import installed
 from buildmatrix.execute.toolchains.stored_locks import Packages, stored_lock
+from buildmatrix.worker.secrets import masked, tokens_in
 
 # pytest-benchmark is capped because the worker replaces two of its private methods.
 _ALWAYS = ("pytest>=8", "pytest-benchmark>=5,<6", "py-spy", "setuptools", "wheel", "packaging")
@@ -236,6 +236,6 @@ class PipPackages:
         cause = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])
         urls = [url for name in ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL") for url in env.get(name, "").split()]
         raise ToolchainError(
-            f"{self.title} cannot be installed: {redact(cause, urls)[:400]} "
+            f"{self.title} cannot be installed: {masked(cause, tokens_in(urls))[:400]} "
             "Check the versions, environment.python, the package index and the network."
         )

@@ -30,11 +30,14 @@ def track_commits(request: Request, history: History, refs: Sequence[str], bisec
         open_workspace(plan.file, request.backend, request.out) as workspace,
         workspace.cache.locks.exclusive(name, "another run to finish with this history"),
     ):
+        owed = history.undelivered()
+        yield from (Tracked(night, None, None, is_owed=True) for night in owed)
         for commit in commits:
             command = command_line("track", request.recipe, history=str(history.path), commit=commit)
             result = Tracker(workspace, plan.file, history, commit, bisect_time, command).track()
             result.notes.extend(_notes_on_the_checkout(plan.file, is_head=not refs))
-            yield result
+            if result.night not in owed:
+                yield result
 
 
 def _notes_on_the_checkout(file: RecipeFile, is_head: bool) -> Iterator[str]:

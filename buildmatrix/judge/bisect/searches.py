@@ -43,7 +43,7 @@ def signal_of(delta: Delta) -> Signal:
 
 def has_moved(delta: Delta) -> bool:
     """Return whether a metric that is bisected is shown to differ."""
-    return METRICS[delta.metric].is_bisected and delta.verdict in (Verdict.WORSE, Verdict.BETTER, Verdict.CHANGED)
+    return METRICS[delta.metric].is_bisected and (delta.is_beyond_its_threshold or delta.verdict is Verdict.CHANGED)
 
 
 def is_worth_following(delta: Delta, threshold: float) -> bool:

@@ -49,7 +49,7 @@ def _judged(delta: Delta, old: list[str], new: list[str], difference: Difference
         return _judged_despite_variation(delta, budget)
     if before == after:
         return delta._replace(verdict=Verdict.SAME, basis=Basis.MEASURED)
-    if delta.samples == 1:
+    if delta.samples == 1 and not (difference and difference.is_spoiled):
         return delta._replace(verdict=Verdict.INCONCLUSIVE, reason=Reason.TOO_FEW_PROCESSES)
     if budget and difference is None:
         return delta._replace(verdict=Verdict.CHANGED, reason=Reason.DIFFERENCE_UNKNOWN)
@@ -59,6 +59,8 @@ def _judged(delta: Delta, old: list[str], new: list[str], difference: Difference
 def _judged_despite_variation(delta: Delta, budget: float | None) -> Delta:
     difference = delta.difference
     delta = delta._replace(verdict=Verdict.INCONCLUSIVE, reason=Reason.ANSWER_VARIES)
+    if difference and difference.is_spoiled and (difference.own is not None or delta.base is not None):
+        return delta._replace(verdict=Verdict.CHANGED, basis=Basis.MEASURED)  # the base's own variation is not so
     if budget is None or difference is None:
         return delta
     if budget and is_within(difference, budget):
@@ -69,10 +71,6 @@ def _judged_despite_variation(delta: Delta, budget: float | None) -> Delta:
 
 
 def answers_to_fetch(run: Run, index: CellIndex, base: str, head: str, variant: str) -> list[str]:
-    """Return the benchmarks whose whole answers are needed: they differ, or they vary and have a budget."""
-    return [
-        delta.name
-        for delta in answer_deltas(run, index, base, head, variant)
-        if delta.verdict not in (Verdict.SAME, Verdict.NOT_MEASURED)
-        and (delta.has_both_sides or budget_for(run.manifest.budgets, "answer", delta.name, variant) is not None)
-    ]
+    """Return the benchmarks whose whole answers are needed, since they differ or vary."""
+    deltas = answer_deltas(run, index, base, head, variant)
+    return [delta.name for delta in deltas if delta.verdict not in (Verdict.SAME, Verdict.NOT_MEASURED)]

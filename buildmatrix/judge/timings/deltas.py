@@ -15,7 +15,6 @@ from buildmatrix.judge.timings.answers import answer_deltas
 from buildmatrix.metrics import CALL_TIMES, METRICS
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Cell
-from buildmatrix.worker.protocol import MACHINES_FAULT
 
 _TINY = 1e-15  # stands in for zero, which has no logarithm
 _OPPOSITES = {Verdict.WORSE: Verdict.BETTER, Verdict.BETTER: Verdict.WORSE}
@@ -183,9 +182,8 @@ class BenchmarkJudge:
             return Verdict.MISSING, Reason.NOT_IN_NEW_RESULTS
         if not (index.has_tests(base) and index.has_tests(head)):
             return Verdict.NOT_MEASURED, Reason.NOT_RUN
-        if index.has_run(base, test) and (problem := index.problem(head, test)):
-            is_the_machines = (problem.reason or "").startswith(MACHINES_FAULT)
-            return Verdict.NOT_MEASURED if is_the_machines else Verdict.MISSING, Reason.TEST_PROBLEM
+        if index.has_run(base, test) and index.problem(head, test):
+            return Verdict.MISSING, Reason.TEST_PROBLEM
         if index.has_run(base, test) and not index.expects(head, test):
             return Verdict.MISSING, Reason.LEFT_THE_SUITE
         if not index.expects(base, test):

@@ -6,9 +6,9 @@ benchmark that it does not have.
 
 from collections.abc import Iterator, Mapping
 
+from buildmatrix.judge.bisect.regressions import failed_variants
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.delta import Delta, Verdict
-from buildmatrix.judge.tracking.regressions import failed_variants
+from buildmatrix.judge.delta import TOTAL, Delta, Verdict
 from buildmatrix.metrics import METRICS, Fails
 from buildmatrix.results.nights import Night, TrackedVariant
 
@@ -21,7 +21,9 @@ def has_a_working_variant(comparison: Comparison) -> bool:
 
 def improvements_in(comparison: Comparison) -> list[Delta]:
     """Return what got better by more than its budget."""
-    return [delta for delta in _watched(comparison) if delta.verdict is Verdict.BETTER]
+    return [
+        delta for delta in _watched(comparison) if delta.verdict is Verdict.BETTER and delta.is_beyond_its_threshold
+    ]
 
 
 def reasons_to_move(comparison: Comparison, variants: list[TrackedVariant], reference: Night) -> Iterator[str]:
@@ -47,11 +49,14 @@ def reasons_to_move(comparison: Comparison, variants: list[TrackedVariant], refe
 def lost_comparisons(unchecked: list[Delta], variants: list[TrackedVariant], reference: Night) -> Iterator[str]:
     """Yield a sentence for each variant with times that the reference once gave, and that no commit was held to."""
     before = {variant.id: variant for variant in reference.variants}
-    without_a_base = {delta.variant for delta in unchecked if delta.base is None}
+    without_a_base = {(delta.variant, delta.name) for delta in unchecked if delta.base is None}
     for variant in variants:
-        if variant.id in without_a_base and (then := before.get(variant.was or "")):
+        if then := before.get(variant.was or ""):
             had, has = (record.readings.get("runtime", {}) for record in (then, variant))
-            if lost := [name for name, reading in has.items() if reading.ratio is None and name in had]:
+            was_not_built = (variant.id, TOTAL) in without_a_base
+            if lost := [
+                name for name in has if name in had and (was_not_built or (variant.id, name) in without_a_base)
+            ]:
                 more = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
                 yield (
                     f"The reference can no longer run {lost[0]}{more} in {variant.id}, so a slowdown since "

@@ -3,22 +3,9 @@
 from dataclasses import dataclass, field
 
 from buildmatrix.errors import Exit
+from buildmatrix.judge.bisect.regressions import Trace
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.tracking.regressions import Regression
-from buildmatrix.results.nights import Cause, Night, TrackedCommit
-
-
-@dataclass(frozen=True)
-class Trace:
-    """A regression, and where it came from."""
-
-    regression: Regression
-    cause: Cause
-    good: str  # the last commit that is known to be without it
-    bad: str  # the first that is known to have it
-    commit: TrackedCommit | None = None  # set if one commit brought it
-    evidence: Comparison | None = None  # of `good` and `bad`
-    tools: list[str] = field(default_factory=list)  # how they changed
+from buildmatrix.results.nights import Night
 
 
 @dataclass(frozen=True)
@@ -30,10 +17,11 @@ class Tracked:
     comparison: Comparison | None  # None if the history had this night already, and nothing was measured
     traces: list[Trace] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    is_owed: bool = False  # an earlier command stored the night, and ended before it had reported the signals
 
     @property
     def exit_code(self) -> Exit:
         """Return 1 for a signal, even beside a broken variant, since a signal is raised only once."""
-        if self.traces:
+        if self.traces or self.is_owed:
             return Exit.OVER_BUDGET
         return self.comparison.exit_code() if self.comparison and self.comparison.failures else Exit.OK

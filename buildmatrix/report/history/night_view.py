@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from buildmatrix.judge.bisect.regressions import Trace
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.tracking.tracked import Trace, Tracked
+from buildmatrix.judge.tracking.tracked import Tracked
 from buildmatrix.report import phrases
 from buildmatrix.report.document import Block, Bullets, Heading, Paragraph, Verbatim, code, counted, listing, strong
 from buildmatrix.report.evidence import SHORT_HASH, change_table, commit_phrase, explanations
@@ -23,7 +24,12 @@ def nights_json(results: Sequence[Tracked]) -> dict[str, Any]:
     """Return what some nights raised, as data for `--format json`."""
     return {
         "schema": 1,
-        "signals": [_signal_json(signal) for result in results if result.comparison for signal in result.night.signals],
+        "signals": [
+            _signal_json(signal)
+            for result in results
+            if result.comparison or result.is_owed
+            for signal in result.night.signals
+        ],
         "nights": [_night_json(result) for result in results],
     }
 
@@ -51,7 +57,8 @@ def night_blocks(result: Tracked) -> list[Block]:
     night = result.night
     blocks: list[Block] = [Heading(f"buildmatrix track: {night.project}", 1), Paragraph(_lead(result))]
     if result.comparison is None:
-        return blocks
+        owed = [f"{code(s.variant)}: {what_changed(s)}. {where_from(s)}." for s in night.signals if result.is_owed]
+        return [*blocks, _bullets(owed)] if owed else blocks
     by_cause = defaultdict(list)
     for signal, trace in zip(night.signals, result.traces, strict=True):
         by_cause[where_from(signal)].append(trace)
@@ -74,6 +81,8 @@ def _lead(result: Tracked) -> str:
     commit = commit_phrase(night.commit)
     if result.comparison is None:
         report = f" That night's report is {code(report_file(night))}." if night.has_report else ""
+        if result.is_owed:
+            return f"{_verdict(night)} {commit} was measured by a run that ended before it could say so.{report}"
         return f"The history has {commit} already, with this recipe and these tools. Nothing was added.{report}"
     machine = f" on {night.machine}" if night.machine else ""
     if result.reference:
@@ -104,8 +113,10 @@ def _evidence(traces: list[Trace]) -> Iterator[Block]:
         if trace.tools:
             lines.append(f"The tools differ: {listing([code(change) for change in trace.tools], 8)}.")
         if trace.evidence:
-            pairs = [pair for pair in trace.evidence.pairs if pair.head.entry.id == trace.regression.delta.variant]
-            lines += explanations(trace.evidence.run, pairs)
+            pairs = [
+                pair for pair in trace.evidence.comparison.pairs if pair.head.entry.id == trace.regression.delta.variant
+            ]
+            lines += explanations(trace.evidence.comparison.run, pairs)
     if lines:
         yield _bullets(list(dict.fromkeys(lines)))
     if (first := traces[0]).good != first.bad:

@@ -1,7 +1,7 @@
 """The words for a signal, which a night's report and the page share."""
 
+from buildmatrix.judge.bisect.regressions import HAZARD
 from buildmatrix.judge.delta import TOTAL
-from buildmatrix.judge.tracking.regressions import HAZARD
 from buildmatrix.metrics import METRICS, Scope, Unit
 from buildmatrix.report import phrases
 from buildmatrix.report.document import code, counted

@@ -16,6 +16,7 @@ from typing import IO
 from .. import machine
 from ..build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, MissingTool, Products
 from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
+from ..secrets import masked, masked_in
 from ..spec import BuildSpec, Home
 from . import artifacts, git_version, moving, stubs
 from .cmake_inquiry import answers_of_cmake
@@ -25,7 +26,7 @@ from .load_check import LoadCheck
 from .metadata import write_metadata
 from .progress import reporting_progress
 from .recorded_commands import recorded_commands
-from .shim import SETTINGS_FILE
+from .shim import COMMANDS_FILE, SETTINGS_FILE
 from .systems import OPTIONAL_PROGRAMS, build_commands
 from .toolchain import WRAPPED_PROGRAMS, MissingToolError, find_toolchain, lay_out
 from .variant_flags import shim_settings
@@ -50,8 +51,11 @@ def build(home: Home, compiler_prefix: Path | None, cuda_prefix: Path | None) ->
             outcome = MissingTool(str(error))
         finally:
             kill_owned(str(home.root))
+    secrets, log_file = home.spec().secrets, home.out / "build.log"
     result = BuildResult(BuildMachine(**machine.describe()), outcome)
-    home.result.write_text(json.dumps(asdict(result)))
+    home.result.write_text(json.dumps(masked_in(asdict(result), secrets)))
+    log_file.write_text(masked(log_file.read_text(errors="replace"), secrets))
+    (home.tools / COMMANDS_FILE).unlink(missing_ok=True)
 
 
 def _attempt(
@@ -88,9 +92,9 @@ def _attempt(
         if has_succeeded and spec.system == "setuptools" and spec.writes_metadata:
             write_metadata(home.source, env, log)
     products = _collect_products(home, spec, copied_at, load_check, env["PATH"]) if has_succeeded else None
-    events = Watch(home).events()
+    seen = Watch(home).read_set()
     if products:
-        note_footprint(home, events, moving.note_written(home, copied_at, products.artifacts))
+        note_footprint(home, seen, moving.note_written(home, copied_at, products.artifacts))
     if products and products.loading.error:
         log.write(f"Loading failed: {products.loading.error}\n")
     return Attempt(
@@ -99,7 +103,7 @@ def _attempt(
         job_count(spec),
         calls,
         products,
-        ran_device_compiler=any(path.endswith("/cicc") for _, path in events),
+        ran_device_compiler=any(path.endswith("/cicc") for path in seen.paths()),
         ran_a_stub=(home.tools / stubs.RAN_MARKER).exists(),
         trials=trials,
         cmake=answers_of_cmake(home) if spec.system == "cmake" else None,

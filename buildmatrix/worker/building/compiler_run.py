@@ -5,7 +5,6 @@ import sys
 import time
 
 from ..compiler_command import Argument
-from .compile_store import COMMAND_LOG_VARIABLE
 from .compile_store.command import StoredCommand, can_be_stored
 
 TYPE_CHECKING = False  # importing `typing` would slow every compile
@@ -44,10 +43,17 @@ class CompilerRun:
                 return {"exit_code": 0, "identity": entry.identity, "reused": True, **entry.manifest["cost"]}
             entry = None
 
+        # Imported only now, since a command that is reused needs none of these.
+        from pathlib import Path
+
+        from ..spec import Home
+        from .compile_store.keeping import keep
+        from .watching import COMMAND_LOG_VARIABLE, Event, Watch
+
         log = f"{self._prefix}.events"
         open(log, "w").close()
         started_ns = time.time_ns()
-        exit_code, cost, printed = self._run_watched(log, request["command_id"])
+        exit_code, cost, printed = self._run_watched({COMMAND_LOG_VARIABLE: log}, request["command_id"])
         fields: dict[str, object] = {"exit_code": exit_code, **cost}
         # A command that ran only to be timed gives way to the stored files, so that those after it are still found.
         if exit_code == 0 and entry and command.restore(entry, prints=False):
@@ -55,17 +61,17 @@ class CompilerRun:
             fields["identity"] = entry.identity
             fields["earlier"] = [earlier["seconds"], earlier["cpu_seconds"]]
         elif exit_code == 0:
-            from .compile_store.keeping import files_read, keep
-
-            fields["identity"] = keep(command, log, started_ns, printed, cost, self._table)
-            self.files_read = files_read(command, log)
+            reads = Watch(Home(Path(self._home))).read_set(Path(log))
+            reads.history.pop(self._table, None)
+            fields["identity"] = keep(command, reads, started_ns, printed, cost)
+            self.files_read = None if reads.escape else command.in_the_source(reads.paths(Event.OPENED))
         os.unlink(log)
         return fields
 
-    def _run_watched(self, log: str, command_id: str) -> tuple[int, "Cost", list[str]]:
+    def _run_watched(self, variables: dict[str, str], command_id: str) -> tuple[int, "Cost", list[str]]:
         """Run the compiler with a log of its own for the watcher. Pass on what it prints, and return that too."""
         captures = [_nameless_file(f"{self._prefix}.{name}") for name in ("output", "errors")]
-        exit_code, cost = self._run({COMMAND_LOG_VARIABLE: log}, captures, command_id)
+        exit_code, cost = self._run(variables, captures, command_id)
         printed = []
         for stream, capture in zip((sys.stdout, sys.stderr), captures, strict=True):
             with open(capture, "rb") as file:

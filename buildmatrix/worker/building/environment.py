@@ -64,7 +64,7 @@ def build_environment(home: Home, spec: BuildSpec) -> dict[str, str]:
             prepend(env, "LIBRARY_PATH", cuda_home / "lib64")  # in place of the -L in a command's LDFLAGS
     if "gpus" in spec.withheld:
         env["CUDA_VISIBLE_DEVICES"] = ""
-    env |= spec.env
+    env |= spec.variables
     if passes_its_own_flags(spec):
         env |= flag_variables(home, spec)
     return with_hooks(env, _hooks(home, spec))

@@ -2,32 +2,24 @@
 
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from ..build_result import Footprint
 from ..spec import Home
 from .compile_store.passing_names import passing_names
 from .compile_store.states import States
-from .watching import Event
+from .watching import ReadSet
 
 _METADATA_FOLDERS = (".dist-info", ".egg-info")
 # They hold a copy of the README, or the digest of one.
 _DESCRIPTIONS = ("METADATA", "PKG-INFO", "RECORD", "SOURCES.txt")
 
 
-def note_footprint(home: Home, events: list[tuple[Event, str]], written: list[str]) -> None:
-    """Write the footprint of a build that did `events`, and wrote these files."""
+def note_footprint(home: Home, seen: ReadSet, written: list[str]) -> None:
+    """Write the footprint of a build that was seen to do this, and wrote these files."""
     source = f"{home.source}/"
-    inside = [(event, os.path.normpath(path)) for event, path in events if f"{path}/".startswith(source)]
-    has_escaped = any(event is Event.ESCAPED for event, _ in events)
-    footprint = Footprint(
-        touched=None if has_escaped else sorted({os.path.relpath(path, source) for _, path in inside}),
-        opened=sorted({os.path.relpath(path, source) for event, path in inside if event is Event.OPENED}),
-        listed=sorted({os.path.relpath(path, source) for event, path in inside if event is Event.LISTED}),
-        written=_digests(home, written),
-    )
-    home.footprint.write_text(json.dumps(asdict(footprint)))
+    footprint = seen.footprint(lambda path: [os.path.relpath(path, source)] if f"{path}/".startswith(source) else [])
+    home.footprint.write_text(json.dumps(asdict(replace(footprint, written=_digests(home, written)))))
 
 
 def _digests(home: Home, written: list[str]) -> dict[str, str]:

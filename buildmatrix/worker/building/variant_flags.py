@@ -98,7 +98,7 @@ def flag_variables(home: Home, spec: BuildSpec) -> dict[str, str]:
     variables = {}
     for variable, flags in _flags_by_variable(home, spec).items():
         words = [placeholders.get((variable, flag), flag) for flag in flags]
-        variables[variable] = " ".join([spec.env.get(variable, ""), *words]).strip()
+        variables[variable] = " ".join([spec.variables.get(variable, ""), *words]).strip()
     return variables
 
 

@@ -1,7 +1,7 @@
 /* Notes every path that a build looks at. It is preloaded into each of the build's processes.
  *
  * Each event is one letter, a text and a zero byte, appended to LOG. watching.py names the letters, and defines HOME,
- * LOG, COMMAND_LOG, SEEN, SEEN_SLOTS and SELF. The notes are made with bare system calls and without allocating, since
+ * LOG, COMMAND_LOG, NO_LOOKUPS, SEEN, SEEN_SLOTS and SELF. The notes are made with bare system calls and without allocating, since
  * they are also made after vfork, and before a sanitizer has started.
  *
  * The processes of one compiler command also write to a log of their own, which the variable COMMAND_LOG names.
@@ -112,7 +112,7 @@ static void note_outcome(int succeeded, char kind, int folder, const char *name)
 }
 
 static void note_lookup(int succeeded, int folder, const char *name) {
-  if (name && name[0]) note_outcome(succeeded, FOUND, folder, name);
+  if (name && name[0] && !(succeeded && value_of(NO_LOOKUPS))) note_outcome(succeeded, FOUND, folder, name);
 }
 
 static void note_open(int succeeded, int folder, const char *name, int flags) {

@@ -1,13 +1,18 @@
-"""Has a build note all that it reads, by preloading watcher.c into its processes."""
+"""Has a build or a suite note all that it reads, by preloading watcher.c into its processes."""
 
 import os
+import re
 import subprocess
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from enum import Enum
 from pathlib import Path
 
+from ..build_result import Footprint
 from ..spec import Home
-from .compile_store import COMMAND_LOG_VARIABLE
+
+COMMAND_LOG_VARIABLE = "BUILDMATRIX_COMMAND_LOG"  # names a further log, for the processes of one compiler command
+NO_LOOKUPS_VARIABLE = "BUILDMATRIX_NO_LOOKUPS"  # while it is set, a look that only finds a file is not noted
+KERNEL_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))/")
 
 _SEEN_SLOTS = 1 << 19
 _SLOT_BYTES = 8
@@ -29,21 +34,45 @@ class Event(Enum):
     VARIABLE = "V"  # its text is the name of one that was looked up. Only a command's own log has these
 
 
+class ReadSet:
+    """What a build, a compile or a suite was seen to do. `escape` says how it got out of sight, if it did."""
+
+    def __init__(self, events: Iterable[tuple[Event, str]]) -> None:
+        self.escape: str | None = None
+        self.variables: set[str] = set()
+        self.history: dict[str, list[Event]] = {}  # by path, in order
+        for event, text in events:
+            if event is Event.ESCAPED:
+                self.escape = self.escape or text
+            elif event is Event.VARIABLE:
+                self.variables.add(text)
+            elif not KERNEL_FILES.match(f"{text}/"):
+                self.history.setdefault(text, []).append(event)
+
+    def paths(self, kind: Event | None = None) -> list[str]:
+        """Return the paths with an event of this kind, or of any."""
+        return [path for path, seen in self.history.items() if kind is None or kind in seen]
+
+    def footprint(self, name_of: Callable[[str], Iterable[str]]) -> Footprint:
+        """Return what it did in a project. `name_of` gives the project's names for a path: none if it is outside."""
+        touched, opened, listed = (
+            sorted({name for path in self.paths(kind) for name in name_of(path)})
+            for kind in (None, Event.OPENED, Event.LISTED)
+        )
+        return Footprint(None if self.escape else touched, opened, listed)
+
+
 def was_found(seen: list[Event]) -> bool:
     """Return whether any of a path's events shows that it was there."""
     return Event.FOUND in seen or Event.OPENED in seen
 
 
-@dataclass(frozen=True)
 class Watch:
-    """The watching of one build. The host asks for it by creating `folder`."""
+    """The watching of a suite, or of one build. The host asks for that by creating `folder`."""
 
-    home: Home
-
-    @property
-    def folder(self) -> Path:
-        """Return the folder of the library and its notes."""
-        return self.home.root / "watch"
+    def __init__(self, home: Home, folder: Path | None = None) -> None:
+        self.home = home
+        self.folder = folder or home.root / "watch"  # of the library and its notes
 
     @property
     def _log(self) -> Path:
@@ -82,8 +111,8 @@ class Watch:
         self._note(Event.TRIED, [*_LOADER_FILES, *map(os.path.abspath, searched)])
         return {"LD_PRELOAD": f"{env.get('LD_PRELOAD', '')} {preloaded}".strip()}
 
-    def events(self, command_log: Path | None = None) -> list[tuple[Event, str]]:
-        """Return what the build did, or one of its commands, in order. A lost or damaged note counts as an escape."""
+    def read_set(self, command_log: Path | None = None) -> ReadSet:
+        """Return what the build did, or one of its commands. A lost or damaged note counts as an escape."""
         try:
             notes = os.fsdecode((command_log or self._log).read_bytes()).split("\0")[:-1]
             events = [(Event(note[:1]), note[1:]) for note in notes]
@@ -91,11 +120,11 @@ class Watch:
                 is_whole = bool(events) and not any(seen.read(_SLOT_BYTES))
         except (OSError, ValueError):
             is_whole = False
-        return events if is_whole else [(Event.ESCAPED, "the notes of what it read are incomplete")]
+        return ReadSet(events if is_whole else [(Event.ESCAPED, "the notes of what it read are incomplete")])
 
     def _compile(self, library: Path, preloaded: str, env: dict[str, str]) -> None:
         texts = {"HOME": self.home.root, "LOG": self._log, "SEEN": self._seen, "SELF": preloaded}
-        texts["COMMAND_LOG"] = COMMAND_LOG_VARIABLE
+        texts |= {"COMMAND_LOG": COMMAND_LOG_VARIABLE, "NO_LOOKUPS": NO_LOOKUPS_VARIABLE}
         defines = [f"#define {name} {_c_string(str(text))}\n" for name, text in texts.items()]
         (self.folder / "settings.h").write_text("".join(defines) + f"#define SEEN_SLOTS {_SEEN_SLOTS}\n")
         (self.folder / "versions").write_text(_VERSION_SCRIPT)

@@ -1,6 +1,7 @@
 """Runs a suite that is a shell command, and fetches the results that it writes."""
 
 import base64
+import os
 import select
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from ..processes import kill_owned
 from ..protocol import CommandEnded, RunCommand
+from ..secrets import masked
 from .supervisor import HostGoneError, log_tail, process_variables
 
 RESULTS_VARIABLE = "BUILDMATRIX_RESULTS"
@@ -17,7 +19,9 @@ MOST_RESULT_BYTES = 64 << 20
 _LIFE_CHECK_SECONDS = 0.05
 
 
-def run_command(request: RunCommand, start: str, variables: dict[str, str], scratch: Path) -> CommandEnded:
+def run_command(
+    request: RunCommand, start: str, variables: dict[str, str], scratch: Path, secrets: list[str]
+) -> CommandEnded:
     """Run the command in the folder `start`, and kill all that it leaves behind."""
     with tempfile.TemporaryDirectory(dir=scratch) as name:
         folder = Path(name)
@@ -40,7 +44,9 @@ def run_command(request: RunCommand, start: str, variables: dict[str, str], scra
         content = None
         if results.is_file():
             with results.open("rb") as file:
-                content = base64.b64encode(file.read(MOST_RESULT_BYTES + 1)).decode()
+                content = base64.b64encode(
+                    os.fsencode(masked(os.fsdecode(file.read(MOST_RESULT_BYTES + 1)), secrets))
+                ).decode()
         return CommandEnded(exit_code, content, log_tail(folder / "log"))
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ..protocol import MACHINES_FAULT, NO_CODE, Outcome
+from ..protocol import NO_CODE, Outcome
 
 REASON_CHARACTERS = 300
 _OUT_OF_MEMORY = re.compile(
@@ -13,7 +13,7 @@ _OUT_OF_MEMORY = re.compile(
     re.IGNORECASE,
 )
 _NO_CODE = re.compile(r"no kernel image is available|cudaErrorNoKernelImageForDevice|CUDA_ERROR_NO_BINARY_FOR_GPU")
-# CUDA's texts and names for what no change to the project could cause.
+# CUDA's texts and names for what the machine may cause. It is head's fault only where the base runs.
 _OF_THE_MACHINE = re.compile(
     r"busy or unavailable|cudaErrorDevicesUnavailable|CUDA_ERROR_DEVICE_UNAVAILABLE"
     r"|PTX was compiled with an unsupported toolchain|cudaErrorUnsupportedPtxVersion|CUDA_ERROR_UNSUPPORTED_PTX_VERSION"
@@ -38,7 +38,8 @@ def classify(error: BaseException, is_benchmark: bool, phase: str) -> Outcome:
     if _NO_CODE.search(str(error)):
         return Outcome("skipped", NO_CODE, needs_new_process=True)
     if line := next(filter(_OF_THE_MACHINE.search, str(error).splitlines()), None):
-        return Outcome("skipped", f"{MACHINES_FAULT}: {line.strip()[:REASON_CHARACTERS]}", needs_new_process=True)
+        reason = f"CUDA refuses it: {line.strip()[:REASON_CHARACTERS]}"
+        return Outcome("skipped", reason, needs_new_process=True, skip="refused by CUDA")
     if isinstance(error, AssertionError | pytest.fail.Exception):
         return Outcome("incorrect", reason)
     if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(reason) or "OutOfMemory" in type(error).__name__:

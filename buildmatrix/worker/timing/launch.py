@@ -41,6 +41,7 @@ class Launch:
     artifacts: list[str]  # relative to either
     lost_artifacts: list[str]
     own_code: dict[str, Any]  # the arguments of `OwnCode`
+    passed: list[str]  # the names of the variables whose values are secret
     fatal_files: dict[str, str]  # test files whose import ended a process, each with how it ended
 
     def write(self, path: Path) -> None:
@@ -80,6 +81,7 @@ def prepare(view: View, suite: StoreSuite) -> tuple[Launch, dict[str, str]]:
         artifacts=view.artifacts,
         lost_artifacts=view.lost_artifacts(),
         own_code=own_code,
+        passed=spec.pass_env,
         fatal_files={},
     )
     return launch, _variables(view, own_code)
@@ -93,7 +95,7 @@ def _variables(view: View, arguments: dict[str, Any]) -> dict[str, str]:
     for name in {*_SEARCH_PATHS, *spec.env} & set(env):
         parts = env[name].split(os.pathsep)
         env[name] = os.pathsep.join(_redirected(part, own_code) for part in parts)
-    env |= private_folders(view.scratch, arguments["packages"], spec.env)
+    env |= private_folders(view.scratch, arguments["packages"], spec.variables)
     # This process has the .pth files' entries too. One may be the only sign of where the project's packages are.
     editable = filter(None, map(own_code.counterpart, filter(os.path.isabs, sys.path)))
     startup = view.scratch / "startup"

@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections import Counter
 
+from ..secrets import masked, secrets_in
 from .launch import Launch
 from .user_folders import TEMPORARY_FOLDER, USER_FOLDER
 
@@ -27,6 +28,7 @@ class Names:
             launch.built_source: "$BUILDMATRIX_ARTIFACTS",
         }
         self._places = {form: word for path, word in places.items() for form in _spellings(path)}
+        self._secrets = secrets_in(os.environ, launch.passed)
         self._versions = _without_versions(launch.artifacts)
 
     def of_file(self, node_id: str) -> str:
@@ -46,7 +48,7 @@ class Names:
                 name = name.replace(path, places[path])
             for artifact, plain in self._versions.items():
                 name = re.sub(rf"(?<=[\[/-]){re.escape(artifact)}(?=[\]-])", plain, name)
-            name = _ADDRESS.sub(" at ADDRESS", name)
+            name = masked(_ADDRESS.sub(" at ADDRESS", name), self._secrets)
             seen[name] += 1
             names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
         return names

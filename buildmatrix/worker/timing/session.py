@@ -15,8 +15,8 @@ from typing import Any
 
 import pytest
 
+from ..building.watching import NO_LOOKUPS_VARIABLE
 from ..protocol import (
-    EXPECTED_FAILURE,
     AnyRequest,
     Collected,
     Finished,
@@ -77,6 +77,18 @@ class Session:
         """Run pytest with this plugin and its helpers, and return its exit code."""
         plugins = [self, self._collection, self._fixture, self._seeding, QuickStart()]
         return pytest.main(pytest_arguments(self._launch), plugins=plugins)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Any:
+        """Keep it from the watcher that pytest looks at every file of a folder, only to see whether it is a test."""
+        if not isinstance(collector, pytest.File | pytest.Class):
+            os.environ[NO_LOOKUPS_VARIABLE] = "1"
+        yield
+        os.environ.pop(NO_LOOKUPS_VARIABLE, None)
+
+    def pytest_collectstart(self) -> None:
+        """Let the watcher see all that a file does as it is imported, even while a folder is being collected."""
+        os.environ.pop(NO_LOOKUPS_VARIABLE, None)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         """Note a file that was skipped or could not be imported."""
@@ -163,7 +175,7 @@ class Session:
         if report.passed or _is_unexpected_pass(report) or not is_graver:
             return
         if report.skipped and hasattr(report, "wasxfail") and call.excinfo:
-            outcome = Outcome("skipped", _expected_failure(report, call.excinfo.value))
+            outcome = Outcome("skipped", _expected_failure(report, call.excinfo.value), skip="expected failure")
         elif report.skipped:
             outcome = Outcome("skipped", _skip_reason(report))
         else:
@@ -222,7 +234,7 @@ def _last_error_line(traceback: str) -> str:
 
 def _skip_reason(report: pytest.CollectReport | pytest.TestReport) -> str:
     if hasattr(report, "wasxfail"):
-        return f"{EXPECTED_FAILURE} {report.wasxfail}".strip()
+        return f"expected to fail {report.wasxfail}".strip()
     if isinstance(report.longrepr, tuple):
         _path, _line, reason = report.longrepr
     else:

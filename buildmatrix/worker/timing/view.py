@@ -15,6 +15,7 @@ from pathlib import Path
 from ..environment import import_roots
 from ..protocol import StoreSuite
 from ..spec import Home
+from .own_code import is_inside
 
 _MOST_COPIED_BYTES = 1 << 20
 _ELF_MAGIC = b"\x7fELF"
@@ -58,6 +59,12 @@ class View:
     def lost_artifacts(self) -> list[str]:
         """Return the artifacts that the build made and that its home no longer has."""
         return [name for name in self.artifacts if not (self.home.source / name).exists()]
+
+    def names_of(self, path: str) -> list[str]:
+        """Return a path's names from the source, as typed and at the end of its links. It has none if it is outside."""
+        trees = [(self.root, self.source), (self.source, self.source), (self.home.source, self.home.source)]
+        spellings = os.path.normpath(path), os.path.realpath(path)
+        return [os.path.relpath(each, start) for each in spellings for top, start in trees if is_inside(each, str(top))]
 
     def _write_suite(self, files: dict[str, str]) -> None:
         for name, content in files.items():

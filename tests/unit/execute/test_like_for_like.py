@@ -1,23 +1,9 @@
 """Changes that the two recipes, or the two copies, would hide or make up if each were taken as it stands."""
 
 import pytest
-from projects import Project
+from both_sides import sides_of
 
-from buildmatrix.execute.experiments.like_for_like import like_for_like
 from buildmatrix.execute.source import as_edit_of, take_snapshot
-from buildmatrix.matrix.recipe_file import load_recipe
-
-
-@pytest.fixture
-def adjusted(tmp_path):
-    def adjust(*sides):
-        files = []
-        for name, settings in zip(("base", "head"), sides, strict=True):
-            project = Project(tmp_path / name).recipe(None, settings)
-            files.append(load_recipe(project.path / "buildmatrix.toml"))
-        return [file.recipe.project for file in like_for_like(*files, [])]
-
-    return adjust
 
 
 @pytest.mark.parametrize(
@@ -28,9 +14,10 @@ def adjusted(tmp_path):
         ("a.so", "dist/*.whl", [["a.so"], ["dist/*.whl"]]),
     ],
 )
-def test_each_side_is_measured_by_the_others_patterns_too(adjusted, old, new, measured):
-    sides = adjusted(f'artifacts = "{old}"', f'artifacts = "{new}"')
-    assert [side.artifacts for side in sides] == measured
+def test_each_side_is_measured_by_the_others_patterns_too(project, old, new, measured):
+    project.recipe(None, f'artifacts = "{old}"').commit()
+    sides = sides_of(project.recipe(None, f'artifacts = "{new}"'))
+    assert [job.spec.artifacts for job in (sides.base_job, sides.head_job)] == measured
 
 
 def test_only_what_head_edits_is_newer_whatever_its_name(project, tmp_path):

@@ -18,7 +18,7 @@ from buildmatrix.execute.planning import load_plan
 from buildmatrix.results.folder import RunFolder
 from buildmatrix.results.records import Process
 from buildmatrix.worker.build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, Products
-from buildmatrix.worker.building.watching import Event
+from buildmatrix.worker.building.watching import Event, ReadSet
 
 FILES = ["spec.json", "worker/__main__.py", "src/work.cpp", "out/build.log", "out/artifacts.json", "out/artifacts/a"]
 FLAGS = '[matrix.flags]\none = {}\ntwo = { env = { TWO = "1" } }\n'
@@ -185,7 +185,7 @@ def outside(tmp_path):
 
 def inputs(outside, events, started=FAR_AHEAD):
     named = [(event, str(outside / name)) for event, name in events]
-    return inputs_of(named, outside.with_name("home"), outside.with_name("tools"), started)
+    return inputs_of(ReadSet(named), outside.with_name("home"), outside.with_name("tools"), started)
 
 
 @pytest.mark.parametrize(

@@ -27,13 +27,13 @@ class FakeBuilder:
     def __init__(self):
         self.asked, self.outcomes = [], {}
 
-    def stands(self, job, title, record):
-        return True
+    def what_outdates(self, job, title, record):
+        return None
 
     def repeat(self, job, title, again):
         return self.obtain(job, title)
 
-    def obtain(self, job, title, cold=True):
+    def obtain(self, job, title, cold=True, needs_its_tag=False):
         outcome = self.outcomes.get(job.variant.id, {})
         if isinstance(outcome, BaseException):
             raise outcome

@@ -16,7 +16,6 @@ def recipe(project, files, suite, source="."):
 @pytest.mark.parametrize(
     ("test", "text", "other"),
     [
-        ("ops/test_a.py", "from ops.norm import work", {}),
         ("ops/test_a.py", "import api", {"api.py": "from ops import norm"}),
         ("ops/test_norm.py", "import norm", {}),
         ("ops/norm_test.py", "import norm", {}),
@@ -42,12 +41,17 @@ def test_helpers_from_the_tests_folder_are_shared_and_project_code_is_not(projec
 
 
 def test_an_edit_of_possible_code_outside_the_source_is_found(project, tmp_path):
-    code = ["flat.py", "pkg/core.py", "space/norm.py"]
-    rest = ["conftest.py", "test_a.py", "tests/helper.py", "docs/conf.py", "ext/work.py"]
+    code = ["flat.py", "pkg/core.py", "pkg/table.json", "space/norm.py"]
+    rest = ["conftest.py", "test_a.py", "tests/helper.py", "ext/work.py"]
     files = dict.fromkeys([*code, *rest, "pkg/__init__.py"], "import space.norm")
     head = recipe(project, files, ".", "ext")
     tree = shutil.copytree(project.path, tmp_path / "tree")
     suite = base_suite_of(load_recipe(tree / "buildmatrix.toml"), tree, head)
-    assert edited_shared_code(suite, tree) == []
+    assert edited_shared_code(suite, tree, project.path) == []
     project.write(dict.fromkeys([*code, *rest], "edited"))
-    assert edited_shared_code(suite, tree) == code
+    assert edited_shared_code(suite, tree, project.path) == code
+
+
+def test_a_module_that_only_the_tests_import_by_its_path_is_shared_and_may_be_code(project):
+    suite = suite_of(recipe(project, {"speed/test_a.py": "from speed.sizes import N", "speed/sizes.py": ""}, "speed"))
+    assert (sorted(suite.files), suite.possible_code) == (["speed/sizes.py", "speed/test_a.py"], ["speed/sizes.py"])

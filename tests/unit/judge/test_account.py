@@ -220,8 +220,9 @@ def regressed_in(metric):
     for process in (process for process in real.processes if process.variant == "base/all"):
         cells = {test: cell for test, cell in process.cells.items() if cell.status == "ok"}
         slower = {SPIN: heads[process.block].cells[SPIN]} if metric == "runtime" and SPIN in cells else {}
-        run.processes.append(process.model_copy(update={"cells": cells}))
-        run.processes.append(process.model_copy(update={"variant": "all", "cells": cells | slower}))
+        kept = process.model_copy(update={"cells": cells, "collected": list(cells)})
+        run.processes.append(kept)
+        run.processes.append(kept.model_copy(update={"variant": "all", "cells": cells | slower}))
     return run
 
 

@@ -61,7 +61,8 @@ def test_an_override_follows_a_renamed_variant():
     run = made_run(entries=entries, pairs=[("base/old", "v")], gate={"overrides": [{"variant": "old", "size": "300%"}]})
     run.manifest.budgets = following_renames(run.manifest.budgets, entries, run.manifest.pairs)
     run.builds["v"] = [build("v", size=3000)]
-    assert (compare(run).verdict, comparison_json(compare(run))["findings"]) == ("pass", [])
+    size = comparison_json(compare(run))["deltas"][0]
+    assert (compare(run).verdict, size["verdict"], size["budget"], size["over_budget"]) == ("pass", "worse", 3, False)
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import pytest
 from histories import night, variant
 from runs import TEST, build, made_run, measure
 
+from buildmatrix.judge.bisect.regressions import all_of, can_tell, regressions_in
 from buildmatrix.judge.bisect.searches import Signal, Suspect, find_suspects
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.tracking import drift
-from buildmatrix.judge.tracking.regressions import all_of, can_tell, regressions_in
 from buildmatrix.judge.tracking.renames import renamed_benchmarks
 from buildmatrix.judge.tracking.trends import Trends
 from buildmatrix.results.nights import Drift
@@ -35,13 +35,13 @@ def ratios(kept):
 def test_a_broken_variant_raises_nothing_and_cannot_rule_anything_out():
     broken = compared(status="failed", reason="No.")
     assert regressions_in(broken) == {}
-    assert not can_tell(broken, regressions_in(compared(head=2_000_000)))
+    assert not can_tell(broken, regressions_in(compared(head=2_000_000)), ())
 
 
 def test_a_step_without_the_benchmark_cannot_rule_its_slowdown_out():
     slower = regressions_in(compared(slowdown=2))
     assert list(slower) == [RUNTIME]
-    assert can_tell(compared(slowdown=1), slower) and not can_tell(compared(), slower)
+    assert can_tell(compared(slowdown=1), slower, ()) and not can_tell(compared(), slower, ())
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from buildmatrix.report.markdown import to_markdown
 from buildmatrix.report.summary import report_blocks
 from buildmatrix.results.records import Cell
 
-XFAILED = Cell("skipped", "expected to fail (AssertionError: wrong sum)")
+XFAILED = Cell("skipped", "expected to fail (AssertionError: wrong sum)", skip="expected failure")
 
 
 @pytest.mark.parametrize(("base", "head"), [(XFAILED, Cell("ok")), (Cell("ok"), XFAILED)])

@@ -7,6 +7,11 @@ from pathlib import Path
 import pytest
 from projects import RELEASE, in_process
 
+from buildmatrix.execute.commits.ancestry import describe
+from buildmatrix.execute.git import resolve
+from buildmatrix.judge.bisect.culprits import Culprit, Step
+from buildmatrix.judge.bisect.regressions import moves_in
+from buildmatrix.judge.comparison import compare
 from buildmatrix.results.folder import RunFolder
 
 GOLDEN = Path(__file__).with_name("golden")
@@ -49,20 +54,17 @@ def test_report(check, stored, name):
     check(name, *COMMANDS[name].split(), cwd=stored)
 
 
-class Replay:
-    """Stands in for the runner: each step of the search gets the records that the release measured for it."""
-
-    def __init__(self, workspace, experiment, out):
-        self.run = RunFolder(RELEASE / "bisection/steps" / out.name).read()
-
-    def build(self):
-        pass
-
-    def confirm_build_costs(self):
-        pass
-
-    def bench(self, only, profile):
-        pass
+def replay_search(measurer, metrics, result):
+    """Stands in for the search, with the steps that the release measured and the commit that it found."""
+    runs = {folder.name: RunFolder(folder).read() for folder in sorted((RELEASE / "bisection/steps").iterdir())}
+    for name, run in runs.items():
+        points = {entry.key: resolve(Path.cwd(), entry.key.split("--")[0]) for entry in run.manifest.entries}
+        result.steps.append(Step(f"steps/{name}", compare(run), points))
+    proof, ends = result.steps[:2]
+    moved, shown = ([one.delta for one in moves_in(step.comparison, metrics).values()] for step in (ends, proof))
+    result.note_ends(ends, moved)
+    parent, culprit = (describe(Path.cwd(), commit) for commit in proof.folder.split("_")[1:])
+    result.culprits = [Culprit(shown, proof, proof.comparison.pairs, parent, [culprit])]
 
 
 def test_bisection(check, tmp_path, monkeypatch):
@@ -70,5 +72,5 @@ def test_bisection(check, tmp_path, monkeypatch):
     subprocess.run(["git", "init", "--quiet", "--initial-branch=main", tmp_path / "demo"], check=True)
     subprocess.run(["git", "fast-import", "--quiet"], input=history, cwd=tmp_path / "demo", check=True)
     subprocess.run(["git", "reset", "--quiet", "--hard"], cwd=tmp_path / "demo", check=True)
-    monkeypatch.setattr("buildmatrix.execute.bisect.steps.Runner", Replay)
+    monkeypatch.setattr("buildmatrix.execute.bisect.search.search_commits", replay_search)
     check("bisection", "bisect", "--good", "main~3", "--bad", "main", "--backend", "local", cwd=tmp_path / "demo")

@@ -275,7 +275,8 @@ def test_what_pytest_really_writes(compare, tmp_path):
     (tmp_path / "test_real.py").write_text("def test_sum(benchmark):\n    benchmark.pedantic(sum, [range(99)])\n")
     options = ["-q", "-c", os.devnull, "-p", "no:cacheprovider", "--benchmark-json=b.json", "--junitxml=j.xml"]
     command = [sys.executable, "-m", "pytest", "-p", "pytest_benchmark.plugin", *options, "test_real.py"]
-    subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, check=True)
+    env = {name: value for name, value in os.environ.items() if "XDIST" not in name}  # or nothing is timed
+    subprocess.run(command, cwd=tmp_path, env=env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, check=True)
     for name in ("b.json", "j.xml"):
         assert compare(tmp_path / name, tmp_path / name).delta("runtime", "test_sum")["verdict"] == "same"
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from buildmatrix.worker import gpu
-from buildmatrix.worker.protocol import MACHINES_FAULT, GpuReading
+from buildmatrix.worker.protocol import GpuReading
 from buildmatrix.worker.timing import device_timer, stopwatch
 from buildmatrix.worker.timing import timer as timing
 from buildmatrix.worker.timing.errors import classify
@@ -107,7 +107,7 @@ def test_errors_become_cells(error, status):
 )
 def test_a_plain_test_is_not_blamed_for_the_machine(text):
     outcome = classify(RuntimeError(f"CUDA error: {text}"), is_benchmark=False, phase="call")
-    assert (outcome.status, outcome.reason) == ("skipped", f"{MACHINES_FAULT}: CUDA error: {text}")
+    assert (outcome.skip, outcome.reason) == ("refused by CUDA", f"CUDA refuses it: CUDA error: {text}")
 
 
 def test_the_gpus_state_is_read_from_nvidia_smi(tmp_path, monkeypatch):

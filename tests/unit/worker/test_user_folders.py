@@ -37,6 +37,8 @@ def test_the_recipe_wins(user, tmp_path):
 
 def test_names_hold_no_address_and_no_private_folder():
     root = "/scratch/suite"
-    launch = SimpleNamespace(folder=root, rootdir=root, root=root, source=root, built_source="/built", artifacts=[])
+    launch = SimpleNamespace(
+        folder=root, rootdir=root, root=root, source=root, built_source="/built", artifacts=[], passed=[]
+    )
     ids = ["t[<f at 0x7f12ab34cd56>]", "t[<f at 0x7f12ab34cd99>]", "t[0xdeadbeef]", "t[/scratch/user/data]"]
     assert Names(launch).of_tests(ids) == ["t[<f at ADDRESS>]", "t[<f at ADDRESS>]#2", "t[0xdeadbeef]", "t[$HOME/data]"]

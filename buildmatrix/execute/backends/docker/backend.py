@@ -1,5 +1,6 @@
 """Builds each variant as an image, and runs its suite in a container of that image."""
 
+import json
 import os
 import re
 import shutil
@@ -83,13 +84,15 @@ class DockerBackend(Backend):
             context.write(folder, path)
         return path
 
-    def _build_stage(self, path: Path, text: str, tag: str, network: str, hear: Hear | None = None) -> None:
+    def _build_stage(
+        self, path: Path, text: str, tag: str, network: str, hear: Hear | None = None, passed: str = ""
+    ) -> None:
         first, _, rest = text.partition("\n")
         (path / "Dockerfile").write_text(f"{first}\nLABEL {CACHE_LABEL}={key_of(self._cache.root)}\n{rest}")
         # Noted first, so that `clean` knows of it whenever the run is stopped.
         (self._cache.folder("images") / key_of(tag)).write_text(tag)
         try:
-            self._engine.build(path, tag, network, hear)
+            self._engine.build(path, tag, network, hear, passed)
         except ImageBuildError as error:
             lines = [line.strip() for line in str(error).splitlines() if line.strip() and "--->" not in line]
             cause = " ".join(line for line in lines if not line.startswith(("Step ", "Removing ")))[-500:]
@@ -104,7 +107,9 @@ class DockerBackend(Backend):
             if store:
                 Watch(Home(path / "variant")).folder.mkdir()
                 store.bring(path / "variant")
-            self._build_stage(path, text, self.image_of(home), "none", hear)
+            self._build_stage(
+                path, text, self.image_of(home), "none", hear, json.dumps(job.spec.passed) if job.spec.passed else ""
+            )
             home.mkdir(parents=True, exist_ok=True)
             self._engine.copy_out(self.image_of(home), f"{HOME}/out", home)
         if store:
@@ -139,7 +144,7 @@ class DockerBackend(Backend):
     def connect(self, job: Job, home: Path) -> Channel:
         with engine_errors():
             command = worker_command(job.spec, "serve")
-            return self._engine.start(self.image_of(home), command, self._gpus, gpu_settings())
+            return self._engine.start(self.image_of(home), command, self._gpus, gpu_settings() | job.spec.passed)
 
     def ask_cuda(self, job: Job) -> CudaAnswer:
         with engine_errors():
@@ -148,7 +153,9 @@ class DockerBackend(Backend):
             parent = self._stages(job)[-1].parent
             image = self._toolchain_images(job).get(parent) or self._engine.require_image(parent)
             python, *_script = worker_command(job.spec)
-            channel = self._engine.start(image, gpu.inquiry_command(python), self._gpus, gpu_settings() | job.spec.env)
+            channel = self._engine.start(
+                image, gpu.inquiry_command(python), self._gpus, gpu_settings() | job.spec.variables
+            )
             with closing(channel):
                 return channel.call(gpu.inquiry_for(job.spec))
 

@@ -20,9 +20,9 @@ from buildmatrix.errors import UnavailableError
 from buildmatrix.execute import archives
 from buildmatrix.execute.backends.backend import Hear
 from buildmatrix.execute.backends.docker.channel import ContainerChannel
-from buildmatrix.execute.credentials import redact
 from buildmatrix.execute.identity import machine_identity
 from buildmatrix.execute.progress import say, step
+from buildmatrix.worker.secrets import PASSED_TO_AN_IMAGE, masked
 
 OWNER_LABEL = "buildmatrix.owner"
 _ENGINE_ERRORS = (DockerException, RequestException, HTTPError)
@@ -42,7 +42,7 @@ def engine_errors() -> Iterator[None]:
         yield
     except _ENGINE_ERRORS as error:
         raise UnavailableError(
-            f"The Docker engine failed: {redact(str(error))[:300]}. When it is back, the same command resumes."
+            f"The Docker engine failed: {masked(str(error))[:300]}. When it is back, the same command resumes."
         ) from None
 
 
@@ -96,7 +96,7 @@ class Engine:
         """Return the network to install tools on: the bridge, or the host's if there is none."""
         return "default" if self.api.networks(names=["bridge"]) else "host"
 
-    def build(self, context: Path, tag: str, network: str, hear: Hear | None = None) -> None:
+    def build(self, context: Path, tag: str, network: str, hear: Hear | None = None, passed: str = "") -> None:
         """Build a context into an image, and delete the context. It is always cold: reuse is decided by tag."""
         archive = context.with_name(f"{context.name}.tar")
         # GNU format has no sub-second times, which would make some copied files newer than others.
@@ -105,6 +105,7 @@ class Engine:
                 tar.add(path, path.name, filter=_owned_by_root)
         shutil.rmtree(context)
         proxies = {name: os.environ[name] for name in _PROXY_VARIABLES if name in os.environ and network != "none"}
+        proxies |= {PASSED_TO_AN_IMAGE: passed} if passed else {}
         output = []
         with archive.open("rb") as file:
             archive.unlink()
@@ -122,7 +123,7 @@ class Engine:
                     # A stopping engine fails its step and still answers on open connections, so ask on a new one.
                     if not find_engine():
                         raise UnavailableError(_STOPPED)
-                    raise ImageBuildError(redact(text))
+                    raise ImageBuildError(masked(text))
         if not self.image_id(tag):
             raise UnavailableError(_STOPPED)
 

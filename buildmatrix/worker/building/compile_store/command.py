@@ -13,7 +13,7 @@ TYPE_CHECKING = False  # importing `typing` would slow every compile
 if TYPE_CHECKING:
     from .records import Reads, StoreRequest
 
-_FORMAT = 2  # raise it when an entry is to mean something else
+_FORMAT = 3  # raise it when an entry is to mean something else
 _MOST_ENTRIES_TRIED = 32
 # The loader, the shell and the C library read these out of the watcher's sight.
 _UNSEEN_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "LANG", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "TZ")

@@ -4,20 +4,20 @@ import json
 import os
 import re
 import stat
-from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-from ...compiler_command import output_of, sources
+from ...compiler_command import CXX_SUFFIXES, Kind, leaves, output_of, sources
 from ...spec import Home
-from ..watching import Event, Watch, was_found
+from ..watching import Event, ReadSet, was_found
 from .command import StoredCommand
 from .entries import write_entry
 from .passing_names import holds_a_piece_of_the_home
 from .records import Cost, Manifest, Output, Reads, Summary
 from .states import ABSENT, digest_of, masked_digest
 
-_NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))/")
+_COMPRESSES = re.compile(r"^-(flto|dlto|-dlink-time-opt|-?lto$|gz)|\blto_\d")
+_SOURCE_TEXT = (*CXX_SUFFIXES, ".inc", ".def", ".ipp", ".tcc", ".in")
 _LONGEST_SCRIPT = 1 << 20
 # Compilers look these up, and they say only where to work and with how many processes.
 _IDLE_VARIABLES = {"TMPDIR", "TMP", "TEMP", "MAKEFLAGS", "MFLAGS", "MAKELEVEL", "LD_PRELOAD", "OLDPWD", "SHLVL", "_"}
@@ -29,38 +29,39 @@ class _UnstorableError(Exception):
     """What the command read or wrote is not known for certain."""
 
 
-def keep(
-    command: StoredCommand, log: str, started_ns: int, printed: list[str], cost: Cost, time_table: str
-) -> str | None:
+def keep(command: StoredCommand, seen: ReadSet, started_ns: int, printed: list[str], cost: Cost) -> str | None:
     """Store a command that succeeded, and return its entry's identity, or None if it cannot be stored."""
-    events = [(event, text) for event, text in Watch(Home(Path(command.home))).events(Path(log)) if text != time_table]
+    if seen.escape or _may_hide_a_passing_name(command, seen):
+        return None
     try:
-        return _keep(command, events, started_ns, printed, cost)
+        return _keep(command, seen, started_ns, printed, cost)
     except (_UnstorableError, OSError):
         return None
 
 
-def files_read(command: StoredCommand, log: str) -> list[str] | None:
-    """Return the files of the source that a command read, or None if it got out of sight."""
-    events = Watch(Home(Path(command.home))).events(Path(log))
-    if any(event is Event.ESCAPED for event, _ in events):
-        return None
-    return command.in_the_source(text for event, text in events if event is Event.OPENED)
+def _may_hide_a_passing_name(command: StoredCommand, seen: ReadSet) -> bool:
+    """Return whether a path of this build may be in the output in a form that could not be found and replaced.
+
+    Link-time optimisation and -gz compress it. A compiler may compute with one that its source or a macro spells out.
+    """
+    options = leaves(command.arguments)
+    if not (command.names and sources(command.arguments)):
+        return False
+    if any(option.kind is not Kind.INPUT and _COMPRESSES.search(option.spelling) for option in options):
+        return True
+    macros = [option.spelling for option in options if option.kind is Kind.MACRO]
+    own = [path for path in seen.paths(Event.OPENED) if any(name in path for name in command.names)]
+    code = [path for path in own if not path.startswith(f"{command.home}/tools/") and path.endswith(_SOURCE_TEXT)]
+    lines = [line for path in code if os.path.isfile(path) for line in os.fsdecode(Path(path).read_bytes()).split("\n")]
+    spelled = "\n".join([*macros, *(line for line in lines if not line.startswith("#include"))])
+    return any(name in spelled for name in command.names)
 
 
-def _keep(
-    command: StoredCommand, events: list[tuple[Event, str]], started_ns: int, printed: list[str], cost: Cost
-) -> str:
-    if any(event is Event.ESCAPED for event, _ in events):
-        raise _UnstorableError
-    history: History = defaultdict(list)
-    for event, text in events:
-        if event is not Event.VARIABLE and not _NOT_FILES.match(f"{text}/"):
-            history[text].append(event)
-    created = {os.path.realpath(path): path for path, seen in history.items() if Event.CREATED in seen}
+def _keep(command: StoredCommand, seen: ReadSet, started_ns: int, printed: list[str], cost: Cost) -> str:
+    created = {os.path.realpath(path): path for path in seen.paths(Event.CREATED)}
     outputs, contents = _outputs(command, created)
-    paths, listings = _paths_read(command, history, set(created), started_ns)
-    names = {text for event, text in events if event is Event.VARIABLE} | _named_by_scripts(paths)
+    paths, listings = _paths_read(command, seen.history, set(created), started_ns)
+    names = seen.variables | _named_by_scripts(paths)
     variables = {name: command.variable(name) for name in sorted(names - _IDLE_VARIABLES)}
     reads = Reads(
         # The project's own files come first, since a change is most likely there.

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from buildmatrix.judge.bisect.searches import Signal, is_worth_following, signal_of
+from buildmatrix.judge.bisect.culprits import Step
+from buildmatrix.judge.bisect.searches import Signal, has_moved, is_worth_following, signal_of
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.hazards.hazard import Hazard
 from buildmatrix.judge.pairs import Pair
-from buildmatrix.metrics import METRICS, Scope
+from buildmatrix.metrics import METRICS, Scope, budget_key
+from buildmatrix.results.nights import Cause, Commit
 
 HAZARD = "hazard"  # the metric of a signal whose name is a kind of hazard
 
@@ -41,6 +43,19 @@ class Regression:
 Regressions = dict[Signal, Regression]
 
 
+@dataclass(frozen=True)
+class Trace:
+    """A regression, and where it came from."""
+
+    regression: Regression
+    cause: Cause
+    good: str  # the last commit that is known to be without it
+    bad: str  # the first that is known to have it
+    commit: Commit | None = None  # set if one commit brought it
+    evidence: Step | None = None  # of `good` and `bad`
+    tools: list[str] = field(default_factory=list)  # how they changed
+
+
 def all_of(variant: str) -> Signal:
     """Return the signal that stands for everything about a variant."""
     return Signal(variant, "", "")
@@ -68,6 +83,13 @@ def regressions_in(comparison: Comparison) -> Regressions:
     return {signal_of(r.delta): r for r in [*found, *_hazards_in(comparison)] if r.delta.variant not in failed}
 
 
+def moves_in(comparison: Comparison, metrics: Collection[str]) -> Regressions:
+    """Return all that fails a gate, and what else has moved in either direction: of these metrics, or of any."""
+    found = {signal_of(delta): Regression(delta) for delta in comparison.deltas if has_moved(delta)}
+    found |= regressions_in(comparison)
+    return {s: one for s, one in found.items() if not metrics or {s.metric, budget_key(s.metric)} & set(metrics)}
+
+
 def was_too_big_already(delta: Delta) -> bool:
     """Return whether a size fails only by a max_size that the base is over too."""
     if delta.max_size is None or not isinstance(delta.base, int) or delta.base <= delta.max_size:
@@ -85,17 +107,20 @@ def _hazards_in(comparison: Comparison) -> Iterator[Regression]:
             yield Regression(delta, [hazard for hazard in failing if hazard.kind == kind])
 
 
-def shown_in(comparison: Comparison, wanted: Regressions) -> Regressions:
-    """Return those of some regressions that a comparison has too, with its own figures."""
-    found = regressions_in(comparison)
+def shown_in(found: Regressions, wanted: Regressions) -> Regressions:
+    """Return those of some regressions that were found too, with the figures that were found."""
     return {s: found[s] for s in wanted if s in found and found[s].is_loss == wanted[s].is_loss}
 
 
-def leads_in(comparison: Comparison, wanted: Regressions) -> frozenset[Signal]:
-    """Return the regressions that a comparison shows, or that it leans towards without deciding."""
-    undecided = [d for d in comparison.deltas if d.verdict is Verdict.INCONCLUSIVE and not d.reads_lower]
-    leaning = {signal_of(d) for d in undecided if signal_of(d) in wanted and is_worth_following(d, d.budget or 0)}
-    return frozenset(leaning | shown_in(comparison, wanted).keys())
+def leanings_in(comparison: Comparison, wanted: Regressions) -> set[Signal]:
+    """Return the regressions that a comparison leans towards without deciding."""
+    undecided = {signal_of(delta): delta for delta in comparison.deltas if delta.verdict is Verdict.INCONCLUSIVE}
+    return {
+        signal
+        for signal, delta in undecided.items()
+        if signal in wanted and delta.reads_lower == wanted[signal].delta.reads_lower
+        if is_worth_following(delta, delta.budget or 0)
+    }
 
 
 def searched_together(regressions: Regressions) -> list[Regressions]:
@@ -107,13 +132,18 @@ def searched_together(regressions: Regressions) -> list[Regressions]:
     return [groups[key] for key in sorted(groups, key=lambda key: key[1] is Scope.BENCHMARK)]
 
 
-def can_tell(comparison: Comparison, wanted: Regressions) -> bool:
-    """Return whether both sides work well enough to show or rule out each of some regressions."""
+def can_tell(comparison: Comparison, wanted: Regressions, broken_in_the_end: Collection[str]) -> bool:
+    """Return whether both sides work well enough to show or rule out each of some regressions.
+
+    A variant that is broken at the end of the search, and has moved all the same, may be so here too.
+    """
     if all(regression.delta.reason is Reason.VARIANT_GONE for regression in wanted.values()):
         return True  # the recipes show that
     variants = {signal.variant for signal in wanted}
     outcomes = [outcome for outcome in comparison.outcomes.values() if outcome.entry.id in variants]
-    if any(outcome.status not in ("ok", "incorrect") for outcome in outcomes) or failed_variants(comparison) & variants:
+    if (failed_variants(comparison) & variants).difference(broken_in_the_end) or not all(
+        o.good_build for o in outcomes
+    ):
         return False
     deltas = {signal_of(delta): delta for delta in comparison.deltas}
     at_base = {outcome.entry.id for outcome in outcomes if outcome.entry.side == "base"}

@@ -1,52 +1,72 @@
-"""Traces a night's regressions to a commit, to the tools, or else to a range of commits."""
+"""Traces what differs between two commits to a commit, to the tools, or else to a range of commits."""
 
+import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import asdict
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 from buildmatrix.errors import InputError
-from buildmatrix.execute.bisect.ancestry import branches_merged, describe, line_of_descent
+from buildmatrix.execute.commits.ancestry import branches_merged, describe, line_of_descent
+from buildmatrix.execute.commits.measurer import Measurement, Measurer, Point
+from buildmatrix.execute.experiments.commit_recipe import repository_for
 from buildmatrix.execute.progress import say
-from buildmatrix.execute.tracking.measurer import Measurement, Measurer, Point
-from buildmatrix.judge.bisect.searches import Signal, Suspect, find_suspects, signal_of, stretches_beside
-from buildmatrix.judge.tracking.regressions import (
+from buildmatrix.judge.bisect.culprits import Purpose
+from buildmatrix.judge.bisect.regressions import (
     Regressions,
+    Trace,
     can_tell,
-    leads_in,
+    failed_variants,
+    leanings_in,
     searched_together,
     shown_in,
 )
-from buildmatrix.judge.tracking.tracked import Trace
-from buildmatrix.results.nights import Cause, TrackedCommit
+from buildmatrix.judge.bisect.searches import Signal, Suspect, find_suspects, signal_of, stretches_beside
+from buildmatrix.judge.comparison import Comparison
+from buildmatrix.results.nights import Cause
 
 
 class Tracer:
-    """Bisects for one night. No step is begun after the time limit."""
+    """Searches for what `find` picks out of a comparison. No step is begun after the time limit."""
 
-    def __init__(self, measurer: Measurer, repository: Path, seconds: float, last_quiet: str) -> None:
-        self._measurer, self._repository, self._last_quiet = measurer, repository, last_quiet
+    def __init__(
+        self,
+        measurer: Measurer,
+        find: Callable[[Comparison], Regressions],
+        seconds: float = math.inf,
+        likely: str | None = None,
+    ) -> None:
+        """`likely` is the commit to try first."""
+        self.measurer, self._find, self._likely = measurer, find, likely
+        self._repository = repository_for(measurer.terms.checkout)
         self._seconds_left, self._deadline = seconds, 0.0
         self._measured: dict[tuple[Point, Point], tuple[set[Signal], Measurement]] = {}
-        self.unusable: set[str] = set()  # the commits that could not be measured
+        self._origin: Point | None = None
+        self._broken_in_the_end: set[str] = set()
+        self._last_fault = ""
+        self.unusable: dict[str, str] = {}  # the commits that could not be measured, and why
         self.ran_out_of_time = False
 
-    def trace(self, start: Point, ends: Measurement, regressions: Regressions) -> list[Trace]:
-        """Return at least one trace for each regression that `ends` shows between `start` and tonight."""
+    def trace(self, start: Point, end: Point, ends: Measurement, regressions: Regressions) -> list[Trace]:
+        """Return at least one trace for each regression that `ends` shows between two points."""
         self._deadline = time.monotonic() + self._seconds_left
-        traces = [trace for group in searched_together(regressions) for trace in self._trace_group(start, ends, group)]
+        self._origin, self._broken_in_the_end = start, failed_variants(ends.comparison)
+        traces: list[Trace] = []
+        for group in searched_together(regressions):
+            self._measured[start, end] = set(group), ends
+            found = list(self._search(start, end, group))
+            traced = {signal_of(trace.regression.delta) for trace in found}
+            rest = {signal: one for signal, one in group.items() if signal not in traced}
+            traces += found + _over_a_range(
+                Cause.RANGE if self.ran_out_of_time else Cause.CREEP, start, end, ends, rest
+            )
         self._seconds_left = self._deadline - time.monotonic()
         return traces
 
-    def _trace_group(self, start: Point, ends: Measurement, regressions: Regressions) -> list[Trace]:
-        end = self._measurer.tonight
-        self._measured[start, end] = set(regressions), ends
-        traces = list(self._search(start, end, regressions))
-        traced = {signal_of(trace.regression.delta) for trace in traces}
-        cause = Cause.RANGE if self.ran_out_of_time else Cause.CREEP
-        whole = [regression for signal, regression in regressions.items() if signal not in traced]
-        return traces + [Trace(one, cause, start.commit, end.commit, evidence=ends.comparison) for one in whole]
+    def _shown(self, measurement: Measurement | None, wanted: Regressions) -> Regressions:
+        return shown_in(self._find(measurement.comparison), wanted) if measurement else {}
+
+    def _leads(self, measurement: Measurement, wanted: Regressions) -> frozenset[Signal]:
+        return frozenset({*self._shown(measurement, wanted), *leanings_in(measurement.comparison, wanted)})
 
     def _search(self, start: Point, end: Point, regressions: Regressions) -> Iterator[Trace]:
         line = self._line(start, end)
@@ -59,12 +79,11 @@ class Tracer:
             first = self._measure(line[before], line[middle], wanted)
             second = first and self._measure(line[middle], line[after], wanted)
             if not (first and second):
-                self.unusable.add(line[middle].commit)
+                self.unusable[line[middle].commit] = self._last_fault
                 return None
-            return leads_in(first.comparison, wanted), leads_in(second.comparison, wanted)
+            return self._leads(first, wanted), self._leads(second, wanted)
 
-        # Nothing was over budget on the last night, so what follows it is the likeliest place.
-        likely = line.index(Point(self._last_quiet)) if Point(self._last_quiet) in line else None
+        likely = next((index for index, point in enumerate(line) if point == Point(self._likely or "")), None)
         suspects = list(find_suspects(len(line), frozenset(regressions), split, likely, self._has_time))
         blamed: dict[Signal, list[Suspect]] = defaultdict(list)
         for suspect in sorted((s for s in suspects if not s.is_gradual), key=lambda suspect: suspect.after):
@@ -82,7 +101,7 @@ class Tracer:
             wanted = {signal: regressions[signal] for signal in signals}
             rest = self._measure(line[first], line[last], wanted) if self._has_time() else None
             if rest:
-                yield from _over_a_range(Cause.CREEP, line[first], line[last], rest, shown_in(rest.comparison, wanted))
+                yield from _over_a_range(Cause.CREEP, line[first], line[last], rest, self._shown(rest, wanted))
 
     def _line(self, start: Point, end: Point) -> list[Point]:
         """List the points from start to end. A change of tools is a step of its own, before the first commit."""
@@ -91,12 +110,13 @@ class Tracer:
         return [*([start] if start.old_locks else []), *map(Point, commits)]
 
     def _proofs(self, before: Point, after: Point, wanted: Regressions) -> Iterator[tuple[Measurement, Regressions]]:
-        """Yield the measurements that prove regressions in a range. A mere lead gets one more, in fresh processes."""
+        """Yield the measurements that prove regressions in a range. A noisy one needs fresh processes."""
         for is_second_try in (False, True):
             if is_second_try and not (wanted and self._has_time()):
                 return
-            evidence = self._measure(before, after, wanted, afresh=is_second_try)
-            if evidence and (shown := shown_in(evidence.comparison, wanted)):
+            is_noisy = any(regression.is_noisy for regression in wanted.values())
+            evidence = self._measure(before, after, wanted, "confirm" if is_noisy and self._has_time() else "step")
+            if evidence and (shown := self._shown(evidence, wanted)):
                 yield evidence, shown
                 wanted = {signal: one for signal, one in wanted.items() if signal not in shown}
 
@@ -106,31 +126,36 @@ class Tracer:
         inside = list(self._search_merged(before, after, shown)) if is_a_commit else []
         yield from inside
         explained = {signal_of(trace.regression.delta) for trace in inside}
-        commit = TrackedCommit(**asdict(describe(self._repository, after.commit))) if is_a_commit else None
+        commit = describe(self._repository, after.commit) if is_a_commit else None
         for signal, regression in shown.items():
             if signal not in explained:
                 tools = evidence.tool_changes.get(signal.variant, [])
                 cause = Cause.TOOLS if not is_a_commit or (tools and evidence.has_one_source) else Cause.COMMIT
-                yield Trace(regression, cause, before.commit, after.commit, commit, evidence.comparison, tools)
+                yield Trace(regression, cause, before.commit, after.commit, commit, evidence.step, tools)
 
     def _search_merged(self, parent: Point, merge: Point, wanted: Regressions) -> Iterator[Trace]:
         for fork, tip in branches_merged(self._repository, parent.commit, merge.commit):
             ends = self._measure(Point(fork), Point(tip), wanted) if self._has_time() else None
-            if ends and (shown := shown_in(ends.comparison, wanted)):
+            if ends and (shown := self._shown(ends, wanted)):
                 found = self._search(Point(fork), Point(tip), shown)
                 yield from (trace for trace in found if trace.commit)
 
-    def _measure(self, before: Point, after: Point, wanted: Regressions, afresh: bool = False) -> Measurement | None:
+    def _measure(
+        self, before: Point, after: Point, wanted: Regressions, purpose: Purpose = "step"
+    ) -> Measurement | None:
         """Return two points compared, or None if one of them is too broken to tell."""
         watched, known = self._measured.get((before, after), (set(), None))
-        if known and not afresh and watched >= wanted.keys():
+        if known and purpose == "step" and watched >= wanted.keys():
             return known
         try:
-            measurement = self._measurer.measure(before, after, wanted)
+            measurement = self.measurer.measure(purpose, before, after, wanted, origin=self._origin)
         except InputError as error:
             say(str(error))
+            self._last_fault = str(error)
             return None
-        if not can_tell(measurement.comparison, wanted):
+        if not can_tell(measurement.comparison, wanted, self._broken_in_the_end):
+            broken = (outcome for outcome in measurement.comparison.outcomes.values() if outcome.reason)
+            self._last_fault = next((f"{o.status}: {o.reason}" for o in broken), "a benchmark has no result")
             return None
         self._measured[before, after] = set(wanted), measurement
         return measurement
@@ -141,4 +166,4 @@ class Tracer:
 
 
 def _over_a_range(cause: Cause, good: Point, bad: Point, evidence: Measurement, shown: Regressions) -> list[Trace]:
-    return [Trace(one, cause, good.commit, bad.commit, evidence=evidence.comparison) for one in shown.values()]
+    return [Trace(one, cause, good.commit, bad.commit, evidence=evidence.step) for one in shown.values()]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from buildmatrix.errors import InputError
 from buildmatrix.execute import git
-from buildmatrix.judge.bisect.culprits import Commit
+from buildmatrix.results.nights import Commit
 
 
 def line_of_descent(repository: Path, good: str, bad: str) -> list[str]:
@@ -33,4 +33,4 @@ def describe(repository: Path, commit: str) -> Commit:
     """Return a commit with its date and subject."""
     shown = git.git(repository, "log", "-1", "--no-show-signature", "--format=%cI %s", commit) or ""
     date, _, subject = shown.partition(" ")
-    return Commit(commit, date, subject)
+    return Commit(hash=commit, date=date, subject=subject)
