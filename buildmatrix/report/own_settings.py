@@ -44,9 +44,10 @@ def unseen_finding(manifest: Manifest, delta: Delta) -> Finding:
     """Return what to do about a change that no build shows."""
     change = next(c for c in manifest.unseen if delta.name in (c.file, f"{c.file}:{c.line}"))
     if change.variable:
+        remedy = "that list judged, keep it under [matrix.archs] too, and change both together"
         text = (
             f"{code(delta.name)} changes {code(change.variable)}, and no build reads it there. "
-            "To have that list judged, keep it under [matrix.archs] too, and change both together."
+            f"To have {'that judged, change it in the recipe too' if change.is_switch else remedy}."
         )
     else:
         text = (

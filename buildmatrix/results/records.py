@@ -85,7 +85,8 @@ class UnseenChange(BaseModel):
     variant: str
     file: str
     line: int | None = None
-    variable: str | None = None  # the list of targets that the line sets
+    variable: str | None = None  # the list of targets that the line sets, or the switch
+    is_switch: bool = False
     error: str | None = None  # why the project's own settings could not be seen
 
 

@@ -57,6 +57,31 @@ def test_a_gpu_that_the_projects_own_list_loses_fails_whatever_replaces_that_lis
     assert 0 < result.err.index("no target for T4 (7.5)") < result.err.index("Building")
 
 
+@pytest.mark.untimed
+def test_a_value_that_head_adds_to_the_recipe_does_not_hide_its_new_default(project):
+    project.recipe(None, 'build = "make"\n[gate]\nbuild_time = "900%"\n')
+    project.write({"kernel.cu": KERNEL, "Makefile": MAKEFILE.format("75 80")}).commit()
+    project.recipe(None, 'build = "make"\nargs = ["ARCHS=75 80"]\n[gate]\nbuild_time = "900%"\n')
+    result = project.write({"Makefile": MAKEFILE.format("80")})("gate", "--base", "main")
+    assert (result.code, failing(result)) == (1, {("coverage", "T4")}), result.err
+
+
+@pytest.mark.untimed
+@pytest.mark.parametrize("how", ["moved", "switched off"])
+def test_a_kernel_whose_source_is_only_moved_or_switched_off_has_left_the_build(project, how):
+    script = "echo '#define WITH {}' > config.h\nnvcc -arch=sm_80 -cudart=shared -Xcompiler=-fPIC -shared {} -o lib.so"
+    extra = f'#include "config.h"\n#if WITH\n{KERNEL.replace("scale", "quantise")}\n#endif\n'
+    project.write({"kernel.cu": KERNEL, "extra.cu": extra, "build.sh": script.format(1, "kernel.cu extra.cu")})
+    project.recipe("sh build.sh", '[gate]\nbuild_time = "900%"\n').commit()
+    if how == "moved":
+        project.git("mv", "extra.cu", "quantise.cu")
+    project.write(
+        {"build.sh": script.format(1, "kernel.cu") if how == "moved" else script.format(0, "kernel.cu extra.cu")}
+    )
+    result = project("gate", "--base", "main")
+    assert [(each["kind"], each["fails"]) for each in result.json["hazards"]] == [("lost_kernel", True)], result.err
+
+
 def test_a_longer_own_list_is_judged_for_size_and_an_edit_that_asks_the_same_keeps_the_cheap_build(project, backend):
     cuda_project(project, "impose_archs = true")
     harmless = project.write({"Makefile": MAKEFILE.format("80 75") + "# sorted\n"})(

@@ -89,7 +89,7 @@ class OwnVariants:
 
     def _look_at(self, name: str, base: Job, head: Job, sighting: Sighting, taken: set[str], is_alone: bool) -> None:
         judged: set[Difference] | None = None
-        for label, withholding in self._withholdings(base):
+        for label, withholding in self._withholdings(base, head):
             own_jobs = withholding.applied_to(base), withholding.applied_to(head)
             before, after = self._dry_runs.of_both(*own_jobs)
             if failed := next((side.build for side in (before, after) if side.build.status != "ok"), None):
@@ -112,7 +112,7 @@ class OwnVariants:
                 sighting.changes.append(change)
                 self._tell(change, bool(hidden))
 
-    def _withholdings(self, base: Job) -> Iterator[tuple[str, Withholding]]:
+    def _withholdings(self, base: Job, head: Job) -> Iterator[tuple[str, Withholding]]:
         """Yield a label and a withholding: first of buildmatrix's own choices, and then of the recipe's values too."""
         ways = list(from_most_to_least(base))
         ours = next((way for way in ways if self._files_built(way, base) is not None), ways[-1])
@@ -125,6 +125,9 @@ class OwnVariants:
             for name in names:
                 more = replace(most, names=most.names | {name})
                 most = more if self._files_built(more, base) == files else most
+        # A value that head adds could mask a new default. Where a switch goes too, it is that switch's new name.
+        if set(names) - most.names <= set(names_set_by(head)):
+            most = replace(most, names=most.names | (set(names_set_by(head)) - set(names)))
         if most != ours:
             yield "defaults", most
 

@@ -11,8 +11,11 @@ from buildmatrix.worker.spec import Choice
 FLAGS = "[matrix.flags]"  # stands among the names of variables for the variant's flags
 
 _QUOTED_OR_PLAIN = r"""(?:'[^']*'|"[^"]*"|\$\([^()]*\)|\\.|[^\s;&|()'"])*"""
-# NAME=value, -DNAME=value or --name=value, as one word of a command or of a variable such as CMAKE_ARGS.
-_ASSIGNMENT = re.compile(rf"""(?<!\S)(?:export +|-D *|--)?(?P<name>[A-Za-z_][\w.-]*)(?::\w+)?={_QUOTED_OR_PLAIN}""")
+# NAME=value, -DNAME=value, --name=value or --name 80, in a command or in a variable such as CMAKE_ARGS.
+_ASSIGNMENT = re.compile(
+    r"(?<!\S)(?:export +|-D *|(?P<is_option>--))?(?P<name>[A-Za-z_][\w.-]*)(?::\w+)?"
+    r"""(?:=|(?(is_option) +(?=["']?(?:sm_)?\d)|=))""" + _QUOTED_OR_PLAIN
+)
 _WORD_WITH_THE_LIST = re.compile(rf"""(?<!\S)(?:--?[\w-]+ +)?[^\s;&|]*{PLACEHOLDER}[^\s;&|]*""")
 # Without such a setting the build would go round the wrappers, and really compile.
 _POINTS_AT_THE_TOOLKIT = re.compile(r"nvcc|CUDA_HOME|CUDACXX")

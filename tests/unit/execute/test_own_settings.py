@@ -65,11 +65,14 @@ def test_the_recipes_values_are_withheld_by_name_wherever_they_stand(job_of):
         ("gpus:\n- '7.5'\n- '8.0'\nenv:\n  TORCH_CUDA_ARCH_LIST: ${{ matrix.gpus }}", [(1, "7.5 8.0")]),
         ('environment = { TORCH_CUDA_ARCH_LIST = "Ampere" }', [(1, "ampere")]),
         ('os.environ["TORCH_CUDA_ARCH_LIST"] = "8.6"', [(1, "8.6")]),
+        ('run: make SMS="75 80"', [(1, "75 80")]),
+        ("gpu:\n- sm_75\n- sm_80", [(1, "sm_75 sm_80")]),
+        ("ARG COMPUTE=75\nARG RETRIES=50\ncuda: [12.0, 12.1]\ntimeout-minutes: 90", [(1, "75")]),
         ("# TORCH_CUDA_ARCH_LIST=7.5\narch: [x86_64, aarch64]\narchive: 7.5\nresearch=80", []),
     ],
 )
 def test_lists_are_found_as_people_write_them(text, found):
-    assert [(each.line, " ".join(each.items)) for each in statements_in("file", text)] == found
+    assert [(each.line, " ".join(each.items)) for each in statements_in("file", text, (), ["COMPUTE"])] == found
 
 
 @pytest.mark.parametrize(
@@ -94,6 +97,30 @@ def test_only_a_list_that_changes_out_of_sight_is_unchecked(project, job_of, edi
     path, read = project.write(edits).path.resolve(), ["build.sh", "pyproject.toml"]
     unseen = lists_set_elsewhere(path, path, (base, None), {"a": tuple(jobs)}, read)
     assert [(change.file, change.line) for change in unseen] == places
+
+
+RELEASE_JOBS = "- cuda: {}\n  archs: '{}'\n- cuda: {}\n  archs: '{}'\nFORCE_CUDA: '{}'\n"
+
+
+@pytest.mark.parametrize(
+    ("values", "lines"),
+    [
+        ((12, "7.5", 13, "7.0 7.5", 1), [2, 4]),
+        ((13, "7.5", 12, "7.0 7.5", 1), []),
+        ((12, "7.5", 13, "7.5", 1), [2]),
+        ((12, "7.0 7.5", 13, "7.5", 0), [5]),
+    ],
+)
+def test_lists_that_change_places_and_a_switch_that_goes_off_are_unchecked(project, job_of, values, lines):
+    job = job_of("sh build.sh", 'env = { FORCE_CUDA = "1" }')
+    base = project.write({"release.yml": RELEASE_JOBS.format(12, "7.0 7.5", 13, "7.5", 1)}).commit()
+    path = project.write({"release.yml": RELEASE_JOBS.format(*values)}).path.resolve()
+    assert [change.line for change in lists_set_elsewhere(path, path, (base, None), {"a": (job, job)}, [])] == lines
+
+
+def test_a_number_that_follows_an_option_is_the_recipes_value(job_of):
+    job = job_of("./build.sh --archs '75 80' --fast all")
+    assert Withholding(names=frozenset(names_set_by(job))).applied_to(job).spec.command.split()[1:] == ["--fast", "all"]
 
 
 def test_a_package_is_blamed_only_for_the_targets_that_it_named_first():
