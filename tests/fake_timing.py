@@ -8,7 +8,7 @@ from projects import ROOT
 from runs import made_run
 
 from buildmatrix.execute.timing.scheduler import Scheduler
-from buildmatrix.execute.timing.suite import Suite
+from buildmatrix.execute.timing.suites.suite import Suite
 from buildmatrix.judge.comparison import compare
 from buildmatrix.matrix.recipe import Bench
 

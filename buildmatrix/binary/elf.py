@@ -9,11 +9,11 @@ from elftools.common.exceptions import ELFError
 from elftools.construct.core import ConstructError
 from elftools.elf.elffile import ELFFile
 
-from buildmatrix.binary.device_code import read_device_code
 from buildmatrix.binary.facts import DEBUG_INFO, Binary, Depth, UnreadableError, version_key
-from buildmatrix.binary.fatbin import embedded, read_exactly
 from buildmatrix.binary.loading import flushes_to_zero, has_executable_stack
-from buildmatrix.binary.spans import OTHER, Span
+from buildmatrix.binary.nvidia.device_code import read_device_code
+from buildmatrix.binary.nvidia.fatbin import embedded, read_exactly
+from buildmatrix.binary.nvidia.spans import OTHER, Span
 
 MAGIC = b"\x7fELF"
 _ALLOCATED = 2  # SHF_ALLOC

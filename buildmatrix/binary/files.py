@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from buildmatrix.binary import loose, native, wheels
+from buildmatrix.binary import native, wheels
 from buildmatrix.binary.facts import Binary, Depth, Traits, UnknownFormatError, UnreadableError
+from buildmatrix.binary.nvidia import loose
 from buildmatrix.errors import InputError
 
 

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterator
 from typing import IO, Any
 
-from buildmatrix.binary.fatbin import read_exactly
+from buildmatrix.binary.nvidia.fatbin import read_exactly
 
 _EXECUTABLE = 1  # PF_X
 _ADDRESS = struct.Struct("<Q")

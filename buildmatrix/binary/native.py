@@ -4,10 +4,11 @@ import io
 from collections.abc import Iterator
 from typing import IO
 
-from buildmatrix.binary import elf, fatbin, loose
-from buildmatrix.binary.device_code import read_device_code
+from buildmatrix.binary import elf
 from buildmatrix.binary.facts import Binary, Depth, Traits, UnreadableError, absorb, add_part
-from buildmatrix.binary.spans import Span, tiled
+from buildmatrix.binary.nvidia import fatbin, loose
+from buildmatrix.binary.nvidia.device_code import read_device_code
+from buildmatrix.binary.nvidia.spans import Span, tiled
 
 _ARCHIVE = b"!<arch>\n"
 THIN_ARCHIVE = b"!<thin>\n"

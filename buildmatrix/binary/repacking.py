@@ -17,12 +17,13 @@ from typing import IO, NamedTuple
 import lz4.block
 import zstandard
 
-from buildmatrix.binary import fatbin, native, wheels
-from buildmatrix.binary.cubin import read_cubin
+from buildmatrix.binary import native, wheels
 from buildmatrix.binary.facts import DEBUG_INFO, Binary, Depth, Traits, Weights
 from buildmatrix.binary.files import unreadable_as_input_error
-from buildmatrix.binary.ptx import read_ptx
-from buildmatrix.binary.spans import Span
+from buildmatrix.binary.nvidia import fatbin
+from buildmatrix.binary.nvidia.cubin import read_cubin
+from buildmatrix.binary.nvidia.ptx import read_ptx
+from buildmatrix.binary.nvidia.spans import Span
 
 _ZSTD_LEVEL_OF_SIZE = 19  # nvcc's images have exactly the sizes that these levels give
 _ZSTD_LEVEL_BY_DEFAULT = 5

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import IO, NamedTuple
 
-from buildmatrix.binary import loose, native
+from buildmatrix.binary import native
 from buildmatrix.binary.facts import Binary, Depth, Traits, UnreadableError, absorb_all, add_part
-from buildmatrix.binary.spans import OTHER, Span
+from buildmatrix.binary.nvidia import loose
+from buildmatrix.binary.nvidia.spans import OTHER, Span
 
 MAGIC = b"PK\x03\x04"
 MAX_WHEEL_BYTES = 16 << 30

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 def plan(recipe: str, only: tuple[str, ...], style: str, shards: int | None) -> None:
     """List and validate the variants. Builds and installs nothing."""
     from buildmatrix.execute.planning import load_plan
-    from buildmatrix.report.plan_view import github_matrix, plan_blocks, plan_json
+    from buildmatrix.report.views.plan import github_matrix, plan_blocks, plan_json
 
     if shards and style != "github":
         raise InputError("--shards is for --format github. Add that, or leave it out.")
@@ -50,7 +50,7 @@ def probe(recipe: str, only: tuple[str, ...], backend: str, style: str) -> Exit:
     """Find what each variant's build would do, without compiling the project."""
     from buildmatrix.execute.experiments.probe import probe as probe_plan
     from buildmatrix.execute.planning import load_plan
-    from buildmatrix.report.probe_view import probe_blocks, probe_json
+    from buildmatrix.report.views.probe import probe_blocks, probe_json
 
     planned = load_plan(recipe, only)
     probed, its_recipe = probe_plan(planned, backend), planned.file.recipe
@@ -70,7 +70,7 @@ def render(recipe: str, only: tuple[str, ...], context: Path | None, style: str)
     """Print a variant's Dockerfile. It is the baseline's, unless --only names another."""
     from buildmatrix.execute.backends.docker.image_context import dockerfile_of, write_context
     from buildmatrix.execute.planning import load_plan
-    from buildmatrix.report.document import Verbatim
+    from buildmatrix.report.render.document import Verbatim
 
     planned = load_plan(recipe, only)
     variant = planned.require_buildable()
@@ -167,7 +167,7 @@ def bisect(
     """Find the commits, or the settings, that moved a metric."""
     from buildmatrix.execute.bisect.search import bisect_commits, bisect_settings
     from buildmatrix.execute.experiments.request import Request
-    from buildmatrix.report.bisection_view import bisection_blocks, bisection_json, write_bisection
+    from buildmatrix.report.views.bisection import bisection_blocks, bisection_json, write_bisection
 
     request = Request(recipe, only, backend, out)
     if good and bad and not variant:

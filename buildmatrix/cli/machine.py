@@ -17,7 +17,7 @@ def init(folder: Path, style: str) -> None:
     """Write a recipe for an existing project."""
     from buildmatrix.atomic import write_atomically
     from buildmatrix.matrix.scaffold.recipe_text import recipe_text
-    from buildmatrix.report.document import Block, Paragraph, Verbatim, code
+    from buildmatrix.report.render.document import Block, Paragraph, Verbatim, code
 
     path = folder / "buildmatrix.toml"
     if path.exists():
@@ -36,7 +36,7 @@ def init(folder: Path, style: str) -> None:
 def doctor(style: str) -> None:
     """Say what this machine can do, and how to get the rest."""
     from buildmatrix.execute.maintenance.doctor import abilities
-    from buildmatrix.report.document import Table
+    from buildmatrix.report.render.document import Table
 
     found = [ability._replace(fix="") if ability.available else ability for ability in abilities()]
     rows = [[ability.name, "yes" if ability.available else "no", ability.found, ability.fix] for ability in found]
@@ -53,7 +53,7 @@ def doctor(style: str) -> None:
 def clean(yes: bool, style: str) -> None:
     """Show or free what the cache and its images take."""
     from buildmatrix.execute.maintenance import cleaning
-    from buildmatrix.report.document import Block, Paragraph, Table, code
+    from buildmatrix.report.render.document import Block, Paragraph, Table, code
     from buildmatrix.units import format_bytes
 
     holdings = cleaning.clean(remove=yes)
@@ -77,8 +77,8 @@ def check_gpu(out: Path | None, style: str) -> Exit:
     """Check the GPU path on this machine, offline. All that was found is written to one file, check-gpu.json."""
     from buildmatrix.execute.experiments.gpu_check import gpu_check_run
     from buildmatrix.judge.comparison import compare
-    from buildmatrix.report.gpu_check_view import GpuCheckView
-    from buildmatrix.report.publish import Report
+    from buildmatrix.report.views.gpu_check import GpuCheckView
+    from buildmatrix.report.views.publish import Report
 
     with gpu_check_run(out) as (run, folder):
         comparison = compare(run)

@@ -10,7 +10,7 @@ import click
 
 if TYPE_CHECKING:
     from buildmatrix.judge.comparison import Comparison
-    from buildmatrix.report.document import Block
+    from buildmatrix.report.render.document import Block
 
 FORMATS = ("terminal", "markdown", "json")
 
@@ -62,15 +62,15 @@ def gpu_names(given: Sequence[str]) -> list[str]:
 def emit(style: str, blocks: Callable[[], Sequence["Block"]], data: Callable[[], Any]) -> None:
     """Print a result in the asked format. Only the form that is printed is made, since either can take seconds."""
     if style == "json":
-        from buildmatrix.report.json_text import json_lines
+        from buildmatrix.report.render.json_text import json_lines
 
         sys.stdout.writelines(json_lines(data()))
     elif style == "markdown":
-        from buildmatrix.report.markdown import to_markdown
+        from buildmatrix.report.render.markdown import to_markdown
 
         click.echo(to_markdown(blocks()), nl=False)
     else:
-        from buildmatrix.report.terminal import to_terminal
+        from buildmatrix.report.render.terminal import to_terminal
 
         width = shutil.get_terminal_size((140, 24)).columns
         click.echo(to_terminal(blocks(), width, styled=sys.stdout.isatty()), nl=False)
@@ -78,8 +78,8 @@ def emit(style: str, blocks: Callable[[], Sequence["Block"]], data: Callable[[],
 
 def emit_comparison(style: str, comparison: "Comparison", folder: Path | None) -> None:
     """Print a comparison, and write its report into the run folder. With no folder, the terminal shows the detail."""
-    from buildmatrix.report.publish import Report
-    from buildmatrix.report.terminal import unfolded
+    from buildmatrix.report.render.terminal import unfolded
+    from buildmatrix.report.views.publish import Report
 
     report = Report(comparison)
     if folder:

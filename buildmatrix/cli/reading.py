@@ -35,7 +35,7 @@ def report(folder: Path, strict: bool, style: str) -> Exit:
 def inspect(file: Path, gpus: tuple[str, ...], kernels: bool, keep: str | None, style: str) -> None:
     """Show a binary's size, kernels, GPU cover and hazards. FILE is a library, program, object, archive or wheel."""
     from buildmatrix.binary.inspection import inspect_file
-    from buildmatrix.report.inspection import inspection_blocks, inspection_json
+    from buildmatrix.report.views.inspection import inspection_blocks, inspection_json
 
     inspection = inspect_file(file, options.gpu_names(gpus), kernels, keep)
     options.emit(style, lambda: inspection_blocks(inspection), lambda: inspection_json(inspection))
@@ -49,7 +49,7 @@ def inspect(file: Path, gpus: tuple[str, ...], kernels: bool, keep: str | None, 
 def advise(file: Path, gpus: tuple[str, ...], max_size: str | None, style: str) -> Exit:
     """Say what to ship, without building anything. FILE is a library, a wheel or a run folder."""
     from buildmatrix.judge.advice.question import answer_for
-    from buildmatrix.report.advice_view import advice_blocks, advice_json
+    from buildmatrix.report.findings.advice import advice_blocks, advice_json
     from buildmatrix.units import parse_bytes
 
     try:

@@ -33,7 +33,7 @@ def track(
     from buildmatrix.execute.tracking.nights import track_commits
     from buildmatrix.report.history.night_view import night_blocks, nights_json
     from buildmatrix.report.history.page import write_page
-    from buildmatrix.report.markdown import to_comment
+    from buildmatrix.report.render.markdown import to_comment
     from buildmatrix.results.history import History
     from buildmatrix.units import parse_seconds
 

@@ -1,7 +1,7 @@
 """This machine, as a plan may ask about it."""
 
 from buildmatrix.matrix.plan import Host
-from buildmatrix.worker.building.toolchain import nvcc_version, system_nvcc
+from buildmatrix.worker.building.wrappers.toolchain import nvcc_version, system_nvcc
 from buildmatrix.worker.gpu import visible_gpus
 
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 
 from buildmatrix import metrics
 from buildmatrix.judge.budgets import accepting, budget_for, with_a_budget
-from buildmatrix.judge.cells import WHOLE_SUITE, CellIndex
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.hazards.ruling import searches
 from buildmatrix.judge.own_settings import unseen_comparisons
 from buildmatrix.judge.pairs import Pair
+from buildmatrix.judge.variants.cells import WHOLE_SUITE, CellIndex
 from buildmatrix.metrics import METRICS
 from buildmatrix.results.folder import Run
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from buildmatrix.binary.facts import Binary
 from buildmatrix.judge.artifacts import match_artifacts
-from buildmatrix.judge.build_cost import arch_seconds
+from buildmatrix.judge.costs.build_cost import arch_seconds
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.flags import LINK, FlagChange
 from buildmatrix.judge.pairs import Pair

@@ -10,13 +10,17 @@ from buildmatrix.hazard_kinds import ALWAYS_FAILING
 from buildmatrix.judge.account import Account, account_for
 from buildmatrix.judge.budgets import held_to_budget, told_though_within_budget
 from buildmatrix.judge.causes import attribute_to_axes
-from buildmatrix.judge.cells import CellIndex
-from buildmatrix.judge.conditions import condition_warnings, result_file_warnings
+from buildmatrix.judge.costs.sizes import size_deltas, with_total_excused
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.hazards.hazard import Hazard
 from buildmatrix.judge.hazards.of_files import host_hazards
 from buildmatrix.judge.hazards.ruling import ruled
-from buildmatrix.judge.outcomes import (
+from buildmatrix.judge.pairs import Pair, compare_builds, compare_results
+from buildmatrix.judge.timings.deltas import BenchmarkJudge
+from buildmatrix.judge.timings.identical import keys_without_timing
+from buildmatrix.judge.variants.cells import CellIndex
+from buildmatrix.judge.variants.conditions import condition_warnings, result_file_warnings
+from buildmatrix.judge.variants.outcomes import (
     Outcome,
     fails_beside,
     held_against,
@@ -24,10 +28,6 @@ from buildmatrix.judge.outcomes import (
     measuring_programs_of,
     outcome_of,
 )
-from buildmatrix.judge.pairs import Pair, compare_builds, compare_results
-from buildmatrix.judge.sizes import size_deltas, with_total_excused
-from buildmatrix.judge.timings.deltas import BenchmarkJudge
-from buildmatrix.judge.timings.identical import keys_without_timing
 from buildmatrix.results.folder import Run
 
 

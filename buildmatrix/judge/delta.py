@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum, auto
 from typing import Any, Literal, NamedTuple
 
-from buildmatrix.judge.cells import describe_problem
+from buildmatrix.judge.variants.cells import describe_problem
 from buildmatrix.results.records import Cell, Difference
 
 TOTAL = "total"  # the name of a delta that is about a whole build

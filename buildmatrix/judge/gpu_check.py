@@ -4,9 +4,9 @@ from collections import Counter
 from statistics import median
 from typing import NamedTuple
 
-from buildmatrix.judge.cells import describe_problem
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Verdict
+from buildmatrix.judge.variants.cells import describe_problem
 from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.results.records import Cell
 from buildmatrix.units import format_bytes, format_ratio, format_seconds

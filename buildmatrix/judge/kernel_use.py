@@ -5,9 +5,9 @@ from collections import defaultdict
 
 from buildmatrix.binary.coverage import cover_of
 from buildmatrix.binary.names import demangle
-from buildmatrix.judge.cells import CellIndex
-from buildmatrix.judge.conditions import machine_of
 from buildmatrix.judge.pairs import Pair
+from buildmatrix.judge.variants.cells import CellIndex
+from buildmatrix.judge.variants.conditions import machine_of
 from buildmatrix.results.folder import Run
 
 # A profiler's demangler and ours differ in spaces, and the names in our records lack a list of architectures.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from buildmatrix.judge.delta import Basis, Delta, Reason, Verdict
-from buildmatrix.judge.outcomes import Outcome
+from buildmatrix.judge.variants.outcomes import Outcome
 from buildmatrix.matrix.archs import target_named
 from buildmatrix.matrix.gpus import ONLY_BESIDE_ARM, USUAL_GPUS, capability_of, chosen_target
 from buildmatrix.results.records import Manifest, SettingsChange

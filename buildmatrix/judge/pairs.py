@@ -3,17 +3,17 @@
 from dataclasses import dataclass, field
 
 from buildmatrix.judge import binaries
-from buildmatrix.judge.build_cost import cost_deltas, do_the_same_work, is_within_budget, were_built_apart
-from buildmatrix.judge.conditions import are_different_machines
+from buildmatrix.judge.costs.build_cost import cost_deltas, do_the_same_work, is_within_budget, were_built_apart
+from buildmatrix.judge.costs.sizes import size_deltas
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.flags import FlagChange, flag_changes
 from buildmatrix.judge.hazards.hazard import Hazard
 from buildmatrix.judge.hazards.of_changes import new_hazards
-from buildmatrix.judge.outcomes import Outcome
 from buildmatrix.judge.own_settings import lost_cover_without_a_build
-from buildmatrix.judge.sizes import size_deltas
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
 from buildmatrix.judge.timings.identical import identical_deltas, is_identical_pair
+from buildmatrix.judge.variants.conditions import are_different_machines
+from buildmatrix.judge.variants.outcomes import Outcome
 from buildmatrix.metrics import METRICS, Scope, Unit
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Build

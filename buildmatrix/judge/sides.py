@@ -5,7 +5,7 @@ from dataclasses import replace
 from buildmatrix.errors import InputError
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.comparison import Comparison, compare
-from buildmatrix.judge.pairing import on_base_side, pair_entries
+from buildmatrix.judge.variants.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Budget, Entry

@@ -7,10 +7,10 @@ from enum import IntEnum
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Delta, Verdict
 from buildmatrix.judge.flags import FlagChange
-from buildmatrix.judge.outcomes import Outcome
 from buildmatrix.judge.pairs import Pair
+from buildmatrix.judge.variants.outcomes import Outcome
 from buildmatrix.metrics import METRICS, Unit
-from buildmatrix.report.document import code, listing, strong
+from buildmatrix.report.render.document import code, listing, strong
 from buildmatrix.units import format_bytes, format_ratio, format_seconds
 
 NOT_MEASURED = "not measured"

@@ -19,11 +19,11 @@ from .building.watching import Watch
 from .environment import suite_environment
 from .secrets import masked_in
 from .spec import Home
-from .timing.answers import answer_file
 from .timing.command import run_command
-from .timing.launch import Launch, prepare
+from .timing.isolation.launch import Launch, prepare
+from .timing.isolation.view import View
+from .timing.sampling.answers import answer_file
 from .timing.supervisor import HostGoneError, ProcessSupervisor
-from .timing.view import View
 
 _SUITE_NEEDS = ("pytest", "pytest_benchmark")
 _CHUNK_BYTES = 1 << 20

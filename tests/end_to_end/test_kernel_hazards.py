@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from projects import CUDA_COMMAND, KERNEL, in_process
 
-from buildmatrix.binary import occupancy
 from buildmatrix.binary.files import read_binary
+from buildmatrix.binary.nvidia import occupancy
 from buildmatrix.matrix.archs import gencode_flags, parse_archs
 
 pytestmark = pytest.mark.untimed

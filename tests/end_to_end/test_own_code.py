@@ -18,7 +18,7 @@ from buildmatrix.execute.distributed.handover import Handover
 from buildmatrix.execute.job import make_job
 from buildmatrix.execute.planning import load_plan
 from buildmatrix.execute.source import Snapshot
-from buildmatrix.execute.timing.suite import suite_of
+from buildmatrix.execute.timing.suites.suite import suite_of
 from buildmatrix.results.folder import RunFolder
 from buildmatrix.worker import protocol
 
@@ -229,7 +229,7 @@ def test_the_load_check_takes_the_builds_own_copy_or_fails(project, has_own):
     (side.site / "pkg_finder.py").write_text(FINDER.format(str(project.path / "python/pkg/__init__.py")))
     (side.site / "pkg.pth").write_text("import pkg_finder")
     request = json.dumps({"path": [str(side.home / "src")], "module": "pkg"})
-    command = [side.python, side.home / "worker/buildmatrix_worker/building/load.py"]
+    command = [side.python, side.home / "worker/buildmatrix_worker/building/products/load.py"]
     reply = subprocess.check_output(command, input=request, text=True, cwd=side.home / "src")
     assert ("ZeroDivisionError" if has_own else "not from this build") in json.loads(reply)["error"]
 

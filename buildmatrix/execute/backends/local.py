@@ -23,8 +23,8 @@ from buildmatrix.execute.toolchains.lock_files import lock_files
 from buildmatrix.execute.toolchains.pip import PipPackages
 from buildmatrix.worker import gpu, machine
 from buildmatrix.worker.building.environment import job_count
-from buildmatrix.worker.building.toolchain import MissingToolError, find_toolchain
 from buildmatrix.worker.building.watching import Watch
+from buildmatrix.worker.building.wrappers.toolchain import MissingToolError, find_toolchain
 from buildmatrix.worker.environment import common_environment, suite_environment
 from buildmatrix.worker.processes import describe_exit, kill_owned
 from buildmatrix.worker.protocol import AskCuda, CudaAnswer

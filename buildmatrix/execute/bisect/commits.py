@@ -9,8 +9,8 @@ from buildmatrix.execute.commits.ancestry import describe, line_of_descent
 from buildmatrix.execute.commits.measurer import Measurer, Point
 from buildmatrix.execute.commits.tracer import Tracer
 from buildmatrix.execute.experiments.commit_recipe import repository_for
-from buildmatrix.judge.bisect.culprits import Bisection, Culprit
-from buildmatrix.judge.bisect.regressions import Trace, moves_in
+from buildmatrix.judge.search.culprits import Bisection, Culprit
+from buildmatrix.judge.search.regressions import Trace, moves_in
 from buildmatrix.results.nights import Cause
 
 

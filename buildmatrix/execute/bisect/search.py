@@ -19,8 +19,8 @@ from buildmatrix.execute.experiments.request import Request
 from buildmatrix.execute.experiments.workspace import open_workspace
 from buildmatrix.execute.own_settings.own_variants import OwnVariants
 from buildmatrix.execute.planning import load_plan
-from buildmatrix.execute.timing.suite import Suite, suite_of
-from buildmatrix.judge.bisect.culprits import Bisection
+from buildmatrix.execute.timing.suites.suite import Suite, suite_of
+from buildmatrix.judge.search.culprits import Bisection
 from buildmatrix.matrix.plan import Plan
 from buildmatrix.metrics import measured_per_benchmark
 

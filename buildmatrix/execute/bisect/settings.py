@@ -12,13 +12,13 @@ from buildmatrix.execute.host import THIS_MACHINE
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import make_job
 from buildmatrix.execute.progress import say
-from buildmatrix.execute.timing.suite import Suite
-from buildmatrix.judge.bisect.culprits import Bisection, Culprit, Purpose, Step
-from buildmatrix.judge.bisect.regressions import moves_in
-from buildmatrix.judge.bisect.searches import Signal, shows_effect, signal_of, smallest_set
+from buildmatrix.execute.timing.suites.suite import Suite
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.delta import Delta
+from buildmatrix.judge.search.culprits import Bisection, Culprit, Purpose, Step
+from buildmatrix.judge.search.regressions import moves_in
+from buildmatrix.judge.search.searches import Signal, shows_effect, signal_of, smallest_set
 from buildmatrix.matrix.plan import Plan, VariantMaker, make_plan
 from buildmatrix.matrix.settings import Setting, apply, differences, prerequisites
 from buildmatrix.matrix.variant import Variant

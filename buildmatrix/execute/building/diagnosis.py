@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from buildmatrix.binary.names import brief, demangle
 from buildmatrix.execute.building.advice import Adviser
-from buildmatrix.judge.build_cost import job_count_that_fits
+from buildmatrix.judge.costs.build_cost import job_count_that_fits
 from buildmatrix.results.records import Build, Status
 from buildmatrix.units import format_bytes
 from buildmatrix.worker.spec import BuildSpec

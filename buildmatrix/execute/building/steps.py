@@ -1,6 +1,6 @@
 """Puts a build's compiler calls in the order of time, and works out what the build would have cost cold."""
 
-from buildmatrix.judge.cold_builds import cold_costs
+from buildmatrix.judge.costs.cold_builds import cold_costs
 from buildmatrix.results.records import Build, Step
 from buildmatrix.worker.build_result import Attempt, CompilerCall
 

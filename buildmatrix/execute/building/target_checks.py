@@ -10,7 +10,7 @@ from buildmatrix.execute.building.advice import Adviser
 from buildmatrix.execute.job import Job
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.results.records import Build, Command
-from buildmatrix.worker.building.targets import is_special
+from buildmatrix.worker.building.wrappers.targets import is_special
 from buildmatrix.worker.compiler_command import compiles_device_code, read, target_options, targets_of, tool_of
 
 _MOST_FLAGS_BLAMED = 4

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from buildmatrix.execute.job import Job
 from buildmatrix.results.records import Build, Command
-from buildmatrix.worker.building.toolchain import is_version
+from buildmatrix.worker.building.wrappers.toolchain import is_version
 from buildmatrix.worker.compiler_command import (
     Argument,
     Kind,

@@ -18,11 +18,11 @@ from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.removal import remove_tree
 from buildmatrix.execute.toolchains.job_locks import Locks, lasting_locks
-from buildmatrix.judge.bisect.culprits import Purpose, Step
-from buildmatrix.judge.bisect.searches import Signal
 from buildmatrix.judge.comparison import Comparison, compare
-from buildmatrix.judge.pairing import on_base_side, pair_entries
+from buildmatrix.judge.search.culprits import Purpose, Step
+from buildmatrix.judge.search.searches import Signal
 from buildmatrix.judge.tracking.against_records import tool_differences
+from buildmatrix.judge.variants.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.plan import Plan
 from buildmatrix.metrics import METRICS, Scope, build_costs
 from buildmatrix.results.records import Build, Entry

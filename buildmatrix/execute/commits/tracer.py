@@ -10,8 +10,9 @@ from buildmatrix.execute.commits.ancestry import branches_merged, describe, line
 from buildmatrix.execute.commits.measurer import Measurement, Measurer, Point
 from buildmatrix.execute.experiments.commit_recipe import repository_for
 from buildmatrix.execute.progress import say
-from buildmatrix.judge.bisect.culprits import Purpose
-from buildmatrix.judge.bisect.regressions import (
+from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.search.culprits import Purpose
+from buildmatrix.judge.search.regressions import (
     Regressions,
     Trace,
     can_tell,
@@ -20,8 +21,7 @@ from buildmatrix.judge.bisect.regressions import (
     searched_together,
     shown_in,
 )
-from buildmatrix.judge.bisect.searches import Signal, Suspect, find_suspects, signal_of, stretches_beside
-from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.search.searches import Signal, Suspect, find_suspects, signal_of, stretches_beside
 from buildmatrix.results.nights import Cause
 
 

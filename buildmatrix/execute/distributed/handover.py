@@ -21,7 +21,7 @@ from buildmatrix.execute.job import Job, Prebuilt, with_overrides
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.requirements import is_direct
 from buildmatrix.execute.source import Snapshot
-from buildmatrix.execute.timing.suite import Layout, Suite
+from buildmatrix.execute.timing.suites.suite import Layout, Suite
 from buildmatrix.execute.toolchains.conda import CondaPackages
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.job_locks import locks_of

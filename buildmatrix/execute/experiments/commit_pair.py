@@ -11,10 +11,10 @@ from buildmatrix.execute.job import Job, make_job
 from buildmatrix.execute.own_settings.lists_elsewhere import lists_set_elsewhere
 from buildmatrix.execute.own_settings.own_variants import OwnVariants, Sighting
 from buildmatrix.execute.source import Snapshot, as_edit_of
-from buildmatrix.execute.timing.suite import Suite, edited_shared_code
+from buildmatrix.execute.timing.suites.suite import Suite, edited_shared_code
 from buildmatrix.execute.toolchains.job_locks import Locks
 from buildmatrix.judge.budgets import budgets_of, following_renames
-from buildmatrix.judge.pairing import on_base_side
+from buildmatrix.judge.variants.pairing import on_base_side
 from buildmatrix.matrix.plan import Plan, make_plan
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.matrix.recipe_file import RecipeFile

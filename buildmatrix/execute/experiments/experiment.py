@@ -9,7 +9,7 @@ from buildmatrix import __version__
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job, make_job
-from buildmatrix.execute.timing.suite import Suite, suite_of
+from buildmatrix.execute.timing.suites.suite import Suite, suite_of
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.matrix.plan import Plan
 from buildmatrix.matrix.recipe_file import RecipeFile

@@ -10,9 +10,9 @@ from buildmatrix.execute.experiments.experiment import Experiment, entries_of
 from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.host import THIS_MACHINE
 from buildmatrix.execute.own_settings.own_variants import OwnVariants
-from buildmatrix.execute.timing.suite import Suite, base_suite_of, suite_of
+from buildmatrix.execute.timing.suites.suite import Suite, base_suite_of, suite_of
 from buildmatrix.execute.trees.merge_base import Base
-from buildmatrix.judge.pairing import on_base_side, pair_entries
+from buildmatrix.judge.variants.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.plan import Plan, make_plan
 
 

@@ -12,7 +12,7 @@ from buildmatrix.execute.experiments.runner import Runner
 from buildmatrix.execute.experiments.workspace import open_workspace
 from buildmatrix.execute.host import THIS_MACHINE
 from buildmatrix.execute.planning import load_plan
-from buildmatrix.execute.timing.suite import Suite
+from buildmatrix.execute.timing.suites.suite import Suite
 from buildmatrix.results.folder import Run
 
 RECIPE = bundle.ROOT / "recipes/gpu-check/gpu-check.toml"

@@ -21,7 +21,7 @@ from buildmatrix.execute.progress import step
 from buildmatrix.execute.removal import remove_tree
 from buildmatrix.execute.scratch import scratch_folder
 from buildmatrix.execute.timing.collecting import Collection, collect
-from buildmatrix.execute.timing.suite import Suite, suite_of
+from buildmatrix.execute.timing.suites.suite import Suite, suite_of
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.matrix.plan import Plan

@@ -11,7 +11,7 @@ from buildmatrix.execute.experiments.experiment import Experiment, matrix_experi
 from buildmatrix.execute.experiments.gate import gate_experiment
 from buildmatrix.execute.experiments.workspace import Workspace, open_workspace
 from buildmatrix.execute.planning import load_plan
-from buildmatrix.execute.timing.suite import require_tests
+from buildmatrix.execute.timing.suites.suite import require_tests
 from buildmatrix.execute.trees.caveats import caveats_of
 from buildmatrix.execute.trees.merge_base import Base, find_base
 from buildmatrix.matrix.plan import Plan

@@ -19,10 +19,10 @@ from buildmatrix.execute.progress import say
 from buildmatrix.execute.timing.required_gpu import require_gpu
 from buildmatrix.execute.timing.scheduler import Scheduler
 from buildmatrix.execute.timing.watched_run import WatchedRun, watched_run
-from buildmatrix.judge.build_cost import lacks_timed_pair, needs_repeat, timed_by
 from buildmatrix.judge.comparison import compare
+from buildmatrix.judge.costs.build_cost import lacks_timed_pair, needs_repeat, timed_by
+from buildmatrix.judge.costs.retiming import steps_to_time
 from buildmatrix.judge.hazards.lost_kernels import lost_kernels
-from buildmatrix.judge.retiming import steps_to_time
 from buildmatrix.judge.timings.identical import keys_without_timing
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Build, Manifest

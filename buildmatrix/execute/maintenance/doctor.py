@@ -11,7 +11,7 @@ from buildmatrix.execute.backends.docker.engine import engine_errors, find_engin
 from buildmatrix.execute.cache import Cache
 from buildmatrix.matrix.recipe import DEFAULT_IMAGE
 from buildmatrix.units import format_bytes
-from buildmatrix.worker.building.toolchain import compiler_version, nvcc_version, on_path, system_nvcc
+from buildmatrix.worker.building.wrappers.toolchain import compiler_version, nvcc_version, on_path, system_nvcc
 from buildmatrix.worker.gpu import ask_cuda
 from buildmatrix.worker.protocol import AskCuda
 

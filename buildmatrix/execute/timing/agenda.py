@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from buildmatrix.execute.timing.spending import Spending
-from buildmatrix.judge.cells import WHOLE_SUITE
 from buildmatrix.judge.timings.identical import is_identical_pair
 from buildmatrix.judge.timings.open_tests import OpenTest, OpenTests
+from buildmatrix.judge.variants.cells import WHOLE_SUITE
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Process
 

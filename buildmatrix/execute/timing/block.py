@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import zip_longest
 from statistics import median_low
 
-from buildmatrix.execute.timing.driver import Clock, VariantDriver
-from buildmatrix.judge.cells import WHOLE_SUITE
+from buildmatrix.execute.timing.processes.driver import Clock, VariantDriver
+from buildmatrix.judge.variants.cells import WHOLE_SUITE
 from buildmatrix.results.records import GpuState
 from buildmatrix.worker.protocol import GpuReading
 

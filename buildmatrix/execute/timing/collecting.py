@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 
 from buildmatrix.execute.backends.channel import Channel
-from buildmatrix.execute.timing.driver import NO_TESTS, START_SECONDS, machine_for
-from buildmatrix.execute.timing.suite import Suite
-from buildmatrix.judge.cells import WHOLE_SUITE
+from buildmatrix.execute.timing.processes.driver import NO_TESTS, START_SECONDS, machine_for
+from buildmatrix.execute.timing.suites.suite import Suite
+from buildmatrix.judge.variants.cells import WHOLE_SUITE
 from buildmatrix.worker import protocol
 from buildmatrix.worker.build_result import NO_DRIVER
 from buildmatrix.worker.hooks.stand_ins import STAND_IN_USED

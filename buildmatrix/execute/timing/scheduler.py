@@ -9,12 +9,12 @@ from buildmatrix.execute.disk_space import require_room
 from buildmatrix.execute.progress import say, step
 from buildmatrix.execute.timing.agenda import OVERTIME_BLOCKS, Agenda, BlockPlan, Grounds
 from buildmatrix.execute.timing.block import Block, ChooseTests, CollisionError, Failure
-from buildmatrix.execute.timing.driver import Clock, VariantDriver
 from buildmatrix.execute.timing.gpu_fit import Misfit, misfit_of
-from buildmatrix.execute.timing.pool import Connections, DriverPool
+from buildmatrix.execute.timing.processes.driver import Clock, VariantDriver
+from buildmatrix.execute.timing.processes.pool import Connections, DriverPool
 from buildmatrix.execute.timing.required_gpu import unusable_gpu
 from buildmatrix.execute.timing.slowdowns import profile_slowdowns
-from buildmatrix.execute.timing.suite import Suite
+from buildmatrix.execute.timing.suites.suite import Suite
 from buildmatrix.execute.timing.surveys import survey
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Cell, GpuState, Process

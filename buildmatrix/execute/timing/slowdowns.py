@@ -6,8 +6,8 @@ This happens after all timing, in processes of its own, since a profiler slows w
 from dataclasses import dataclass
 
 from buildmatrix.execute.progress import step
-from buildmatrix.execute.timing.driver import VariantDriver
-from buildmatrix.execute.timing.pool import DriverPool
+from buildmatrix.execute.timing.processes.driver import VariantDriver
+from buildmatrix.execute.timing.processes.pool import DriverPool
 from buildmatrix.judge.changes import notable_changes
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.delta import Verdict

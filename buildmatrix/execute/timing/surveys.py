@@ -12,9 +12,9 @@ from pathlib import Path
 
 from buildmatrix.execute.progress import step
 from buildmatrix.execute.timing.differences import Answer, difference_between
-from buildmatrix.execute.timing.pool import DriverPool
-from buildmatrix.judge.cells import CellIndex
+from buildmatrix.execute.timing.processes.pool import DriverPool
 from buildmatrix.judge.timings.answers import answers_to_fetch, digests_of
+from buildmatrix.judge.variants.cells import CellIndex
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Survey, SurveyedTest
 

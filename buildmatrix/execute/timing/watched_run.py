@@ -12,8 +12,8 @@ from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.progress import step
-from buildmatrix.execute.timing.pool import driver_for
-from buildmatrix.execute.timing.suite import Suite
+from buildmatrix.execute.timing.processes.pool import driver_for
+from buildmatrix.execute.timing.suites.suite import Suite
 from buildmatrix.worker.build_result import Footprint
 from buildmatrix.worker.protocol import ReadFootprint, WatchFiles
 

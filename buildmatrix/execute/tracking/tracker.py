@@ -17,7 +17,7 @@ from buildmatrix.execute.host import THIS_MACHINE
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.own_settings.own_variants import OwnVariants
 from buildmatrix.execute.progress import say
-from buildmatrix.execute.timing.suite import base_suite_of, require_tests
+from buildmatrix.execute.timing.suites.suite import base_suite_of, require_tests
 from buildmatrix.execute.tracking.ancestors import (
     commits_between,
     depth_of,
@@ -26,7 +26,9 @@ from buildmatrix.execute.tracking.ancestors import (
     reference_after,
 )
 from buildmatrix.execute.tracking.tool_locks import ToolLocks
-from buildmatrix.judge.bisect.regressions import (
+from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.delta import TOTAL
+from buildmatrix.judge.search.regressions import (
     Regression,
     Regressions,
     Trace,
@@ -35,10 +37,7 @@ from buildmatrix.judge.bisect.regressions import (
     shown_in,
     was_too_big_already,
 )
-from buildmatrix.judge.bisect.searches import Signal, signal_of
-from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.conditions import machine_of
-from buildmatrix.judge.delta import TOTAL
+from buildmatrix.judge.search.searches import Signal, signal_of
 from buildmatrix.judge.tracking import drift
 from buildmatrix.judge.tracking.against_records import (
     rebuilt,
@@ -55,6 +54,7 @@ from buildmatrix.judge.tracking.reference import (
 )
 from buildmatrix.judge.tracking.renames import renamed_benchmarks
 from buildmatrix.judge.tracking.tracked import Tracked
+from buildmatrix.judge.variants.conditions import machine_of
 from buildmatrix.matrix.plan import make_plan
 from buildmatrix.matrix.recipe_file import RecipeFile
 from buildmatrix.results.history import History

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from buildmatrix.binary.coverage import cover_of, gpus_to_watch
-from buildmatrix.binary.drivers import DriverNeed, driver_for, driver_needed
 from buildmatrix.binary.facts import Binary, combined, newest, version_key
+from buildmatrix.binary.nvidia.drivers import DriverNeed, driver_for, driver_needed
 from buildmatrix.binary.repacking import PACKINGS, Packing, Repacked
 from buildmatrix.judge.advice.lists import ArchList, Lists
 from buildmatrix.judge.advice.sizing import Sizing

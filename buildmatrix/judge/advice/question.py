@@ -10,10 +10,10 @@ from buildmatrix.binary.repacking import Repacked
 from buildmatrix.errors import InputError
 from buildmatrix.judge.advice.options import Advice, advise, served_gpus
 from buildmatrix.judge.budgets import budget_for, held_to_budget
-from buildmatrix.judge.build_cost import arch_seconds
+from buildmatrix.judge.costs.build_cost import arch_seconds
+from buildmatrix.judge.costs.sizes import size_deltas
 from buildmatrix.judge.delta import TOTAL
-from buildmatrix.judge.outcomes import Outcome
-from buildmatrix.judge.sizes import size_deltas
+from buildmatrix.judge.variants.outcomes import Outcome
 from buildmatrix.results.folder import RunFolder
 from buildmatrix.results.records import Build, Manifest
 

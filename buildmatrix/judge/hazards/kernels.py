@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from buildmatrix.binary.coverage import Running
 from buildmatrix.binary.facts import Instructions
 from buildmatrix.binary.names import function_of
-from buildmatrix.binary.occupancy import MOST_THREADS, MULTIPROCESSORS, demand_of, largest_block, resident_warps
+from buildmatrix.binary.nvidia.occupancy import MOST_THREADS, MULTIPROCESSORS, demand_of, largest_block, resident_warps
 from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.judge.hazards.hazard import Harm
 

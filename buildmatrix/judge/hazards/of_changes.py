@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 
 from buildmatrix.binary.alternatives import alternatives_in
 from buildmatrix.binary.coverage import Running, gpus_to_watch, running_on
-from buildmatrix.binary.drivers import driver_for
 from buildmatrix.binary.facts import Binary, version_key
+from buildmatrix.binary.nvidia.drivers import driver_for
 from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.judge.artifacts import match_artifacts
 from buildmatrix.judge.flags import FlagChange

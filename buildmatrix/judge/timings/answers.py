@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from buildmatrix.judge.budgets import budget_for, is_within
-from buildmatrix.judge.cells import CellIndex
 from buildmatrix.judge.delta import Basis, Delta, Reason, Verdict
+from buildmatrix.judge.variants.cells import CellIndex
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Difference
 from buildmatrix.worker.protocol import UNREADABLE_ANSWER

@@ -6,12 +6,12 @@ from operator import attrgetter
 from statistics import median
 
 from buildmatrix.judge.budgets import budget_for, threshold_for, with_a_budget
-from buildmatrix.judge.cells import CellIndex
-from buildmatrix.judge.conditions import are_different_machines
 from buildmatrix.judge.delta import Basis, Delta, Reason, Side, Verdict
 from buildmatrix.judge.rules.sequential import Decision, Series, decide
 from buildmatrix.judge.rules.unpaired import decide_by_threshold, decide_unpaired, usual_spread
 from buildmatrix.judge.timings.answers import answer_deltas
+from buildmatrix.judge.variants.cells import CellIndex
+from buildmatrix.judge.variants.conditions import are_different_machines
 from buildmatrix.metrics import CALL_TIMES, METRICS
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Cell

@@ -1,8 +1,8 @@
 """The deltas of a pair that was not timed, because the suite cannot tell its two builds apart."""
 
 from buildmatrix.judge.budgets import budget_for
-from buildmatrix.judge.cells import WHOLE_SUITE
 from buildmatrix.judge.delta import Basis, Delta, Verdict
+from buildmatrix.judge.variants.cells import WHOLE_SUITE
 from buildmatrix.results.folder import Run
 
 

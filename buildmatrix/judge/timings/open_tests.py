@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from buildmatrix import metrics
 from buildmatrix.judge.budgets import budget_for, threshold_for
-from buildmatrix.judge.cells import CellIndex
 from buildmatrix.judge.delta import Reason, Verdict
 from buildmatrix.judge.rules.sequential import Series, decide, first_verdicts, margin_of
 from buildmatrix.judge.timings.deltas import count_comparisons, log_ratios
+from buildmatrix.judge.variants.cells import CellIndex
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import CellStatus, Process
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from buildmatrix.binary.coverage import RANK, cover_of
-from buildmatrix.judge.bisect.regressions import Regression
 from buildmatrix.judge.budgets import budget_for
 from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.costs.sizes import has_outgrown
 from buildmatrix.judge.delta import TOTAL, Delta, Verdict
-from buildmatrix.judge.sizes import has_outgrown
+from buildmatrix.judge.search.regressions import Regression
 from buildmatrix.results.nights import TrackedVariant
 from buildmatrix.results.records import Budget, Build
 

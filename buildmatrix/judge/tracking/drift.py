@@ -9,10 +9,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from buildmatrix.judge.bisect.regressions import all_of, failed_variants, is_among
-from buildmatrix.judge.bisect.searches import Signal, signal_of
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Delta
+from buildmatrix.judge.search.regressions import all_of, failed_variants, is_among
+from buildmatrix.judge.search.searches import Signal, signal_of
 from buildmatrix.judge.tracking.renames import under_new_name
 from buildmatrix.metrics import METRICS, Scope, Unit
 from buildmatrix.results.nights import Drift

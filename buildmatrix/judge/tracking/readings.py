@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from buildmatrix.binary.coverage import cover_of, gpus_to_watch
-from buildmatrix.judge.bisect.regressions import pair_of
-from buildmatrix.judge.cells import describe_problem
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta
-from buildmatrix.judge.outcomes import Outcome
+from buildmatrix.judge.search.regressions import pair_of
+from buildmatrix.judge.variants.cells import describe_problem
+from buildmatrix.judge.variants.outcomes import Outcome
 from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.results.nights import Change, Reading, TrackedVariant
 

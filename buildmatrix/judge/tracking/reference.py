@@ -6,9 +6,9 @@ benchmark that it does not have.
 
 from collections.abc import Iterator, Mapping
 
-from buildmatrix.judge.bisect.regressions import failed_variants
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Verdict
+from buildmatrix.judge.search.regressions import failed_variants
 from buildmatrix.metrics import METRICS, Fails
 from buildmatrix.results.nights import Night, TrackedVariant
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from buildmatrix.errors import Exit
-from buildmatrix.judge.bisect.regressions import Trace
 from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.search.regressions import Trace
 from buildmatrix.results.nights import Night
 
 

@@ -5,16 +5,16 @@ import shlex
 
 from buildmatrix.errors import InputError
 from buildmatrix.matrix.scaffold.cited_text import CitedText
-from buildmatrix.matrix.scaffold.cmake_projects import cmake_project
 from buildmatrix.matrix.scaffold.conditions import is_for_another_platform
 from buildmatrix.matrix.scaffold.findings import Findings, Settings
-from buildmatrix.matrix.scaffold.import_projects import import_project
-from buildmatrix.matrix.scaffold.make_code import MAKEFILES
-from buildmatrix.matrix.scaffold.make_projects import make_project
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
-from buildmatrix.matrix.scaffold.python_projects import builds_an_extension, python_project
 from buildmatrix.matrix.scaffold.release_job import follow_the_release, release_job
-from buildmatrix.worker.building.side_products import is_side_product
+from buildmatrix.matrix.scaffold.systems.cmake_projects import cmake_project
+from buildmatrix.matrix.scaffold.systems.import_projects import import_project
+from buildmatrix.matrix.scaffold.systems.make_code import MAKEFILES
+from buildmatrix.matrix.scaffold.systems.make_projects import make_project
+from buildmatrix.matrix.scaffold.systems.python_projects import builds_an_extension, python_project
+from buildmatrix.worker.building.products.side_products import is_side_product
 
 _BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt", *MAKEFILES)
 _MENTIONS_CUDA = re.compile(r"cuda|nvcc|\.cu\b", re.IGNORECASE)

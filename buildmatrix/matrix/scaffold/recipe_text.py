@@ -18,7 +18,7 @@ from buildmatrix.matrix.scaffold.sources import built_sources, built_units
 from buildmatrix.matrix.scaffold.targets import ShippedTargets
 from buildmatrix.matrix.scaffold.versions import Choice
 from buildmatrix.matrix.toolkits import DEFAULT_CUDA, release_of
-from buildmatrix.worker.building.side_products import is_side_product
+from buildmatrix.worker.building.products.side_products import is_side_product
 
 _CUDA_IN_OTHER_FILES = re.compile(r"cuda_sources|(?:project|enable_language)\s*\([^)]*\bCUDA\b|LANGUAGE CUDA|-x cu\b")
 _MOST_NOTES = 6

@@ -14,7 +14,7 @@ from buildmatrix.matrix.scaffold.findings import (
 )
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
 from buildmatrix.matrix.toolkits import Release
-from buildmatrix.worker.building.side_products import is_side_product
+from buildmatrix.worker.building.products.side_products import is_side_product
 
 _NAMED_FOR_A_RELEASE = re.compile(r"release|publish|wheel|deploy|packag", re.IGNORECASE)
 _PUBLISHES = re.compile(r"(?:bdist_|cibuild|build_|--)wheel|twine upload|pypi-publish|gh[ -]release|conda[ -]build")

@@ -9,7 +9,7 @@ from buildmatrix.matrix.scaffold.cited_text import CitedText, blank
 from buildmatrix.matrix.scaffold.conditions import Facts, Scope, is_for_another_platform
 from buildmatrix.matrix.scaffold.findings import Findings
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
-from buildmatrix.worker.building.side_products import is_side_product
+from buildmatrix.worker.building.products.side_products import is_side_product
 
 _UNITS = ("*.cu", "*.cpp", "*.cc", "*.cxx", "*.c")
 _HEADERS = ("*.cuh", "*.h", "*.hpp", "*.inl", "*.inc")

@@ -7,9 +7,9 @@ from typing import Literal
 
 from buildmatrix.judge.tracking.trends import Trends
 from buildmatrix.metrics import METRICS, Scope
-from buildmatrix.report.document import code, counted
-from buildmatrix.report.evidence import commit_phrase
+from buildmatrix.report.findings.evidence import commit_phrase
 from buildmatrix.report.history.wording import faults_of, what_changed, where_from
+from buildmatrix.report.render.document import code, counted
 from buildmatrix.results.nights import Change, Night
 
 

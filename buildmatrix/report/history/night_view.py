@@ -4,15 +4,25 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from buildmatrix.judge.bisect.regressions import Trace
 from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.search.regressions import Trace
 from buildmatrix.judge.tracking.tracked import Tracked
 from buildmatrix.report import phrases
-from buildmatrix.report.document import Block, Bullets, Heading, Paragraph, Verbatim, code, counted, listing, strong
-from buildmatrix.report.evidence import SHORT_HASH, change_table, commit_phrase, explanations
-from buildmatrix.report.hazards import told
+from buildmatrix.report.findings.evidence import SHORT_HASH, change_table, commit_phrase, explanations
+from buildmatrix.report.findings.hazards import told
+from buildmatrix.report.findings.unchecked import unchecked_findings
 from buildmatrix.report.history.wording import faults_of, what_changed, where_from
-from buildmatrix.report.unchecked import unchecked_findings
+from buildmatrix.report.render.document import (
+    Block,
+    Bullets,
+    Heading,
+    Paragraph,
+    Verbatim,
+    code,
+    counted,
+    listing,
+    strong,
+)
 from buildmatrix.results.history import report_file
 from buildmatrix.results.nights import Night, RaisedSignal
 from buildmatrix.units import format_bytes

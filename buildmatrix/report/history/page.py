@@ -8,10 +8,10 @@ from plotly.offline import get_plotlyjs
 
 from buildmatrix.atomic import write_atomically
 from buildmatrix.judge.tracking.trends import Trends
-from buildmatrix.report.document import counted, spans
-from buildmatrix.report.evidence import commit_phrase
+from buildmatrix.report.findings.evidence import commit_phrase
 from buildmatrix.report.history.events import events_of, state_of
 from buildmatrix.report.history.page_data import page_data
+from buildmatrix.report.render.document import counted, spans
 from buildmatrix.results.history import History, report_file
 
 _ASSETS = Path(__file__).with_name("assets")

@@ -9,9 +9,9 @@ import numpy as np
 
 from buildmatrix.binary.coverage import RANK
 from buildmatrix.judge.tracking.trends import TrendPoint, Trends, VariantTrend
-from buildmatrix.report.document import plain
-from buildmatrix.report.evidence import DAY
+from buildmatrix.report.findings.evidence import DAY
 from buildmatrix.report.history.wording import what_changed
+from buildmatrix.report.render.document import plain
 from buildmatrix.results.history import report_file
 
 

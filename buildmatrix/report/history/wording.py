@@ -1,11 +1,11 @@
 """The words for a signal, which a night's report and the page share."""
 
-from buildmatrix.judge.bisect.regressions import HAZARD
 from buildmatrix.judge.delta import TOTAL
+from buildmatrix.judge.search.regressions import HAZARD
 from buildmatrix.metrics import METRICS, Scope, Unit
 from buildmatrix.report import phrases
-from buildmatrix.report.document import code, counted
-from buildmatrix.report.evidence import SHORT_HASH, commit_phrase, subject_of
+from buildmatrix.report.findings.evidence import SHORT_HASH, commit_phrase, subject_of
+from buildmatrix.report.render.document import code, counted
 from buildmatrix.results.nights import Cause, Change, Night, RaisedSignal
 from buildmatrix.units import format_bytes, format_ratio
 

@@ -18,19 +18,22 @@ from ..build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, 
 from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
 from ..secrets import masked, masked_in
 from ..spec import BuildSpec, Home
-from . import artifacts, git_version, moving, stubs
+from . import git_version, moving
 from .cmake_inquiry import answers_of_cmake
 from .environment import build_environment, job_count, torch_folder
 from .footprint import note_footprint
-from .load_check import LoadCheck
 from .metadata import write_metadata
+from .products import artifacts
+from .products.load_check import LoadCheck
 from .progress import reporting_progress
 from .recorded_commands import recorded_commands
-from .shim import COMMANDS_FILE, SETTINGS_FILE
 from .systems import OPTIONAL_PROGRAMS, build_commands
-from .toolchain import WRAPPED_PROGRAMS, MissingToolError, find_toolchain, lay_out
-from .variant_flags import shim_settings
 from .watching import Watch, in_sight
+from .wrappers import stubs
+from .wrappers.settings import SETTINGS_FILE
+from .wrappers.shim import COMMANDS_FILE
+from .wrappers.toolchain import WRAPPED_PROGRAMS, MissingToolError, find_toolchain, lay_out
+from .wrappers.variant_flags import shim_settings
 
 _CLOCK_TICK_SECONDS = 0.02
 _BYTES_PER_KIB = 1024

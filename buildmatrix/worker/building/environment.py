@@ -8,9 +8,9 @@ from pathlib import Path
 from ..environment import common_environment, prepend
 from ..hooks.settings import Hooks, with_hooks
 from ..spec import BuildSpec, Home
-from .shown_gpu import CAPABILITY_MARKER
-from .toolchain import driver_names
-from .variant_flags import flag_variables, passes_its_own_flags
+from .wrappers.shown_gpu import CAPABILITY_MARKER
+from .wrappers.toolchain import driver_names
+from .wrappers.variant_flags import flag_variables, passes_its_own_flags
 
 _COMPILER_VARIABLES = ("CC", "CXX", "CUDAHOSTCXX")
 

@@ -6,8 +6,8 @@ import tarfile
 from pathlib import Path
 
 from ..spec import BuildSpec, Home
-from . import artifacts
-from .toolchain import link_runtimes, system_nvcc
+from .products import artifacts
+from .wrappers.toolchain import link_runtimes, system_nvcc
 
 _NOT_NEEDED_TO_RUN = (".o", ".d", ".pyc", ".gch", ".ninja", ".ninja_deps", ".ninja_log")
 

@@ -11,8 +11,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..spec import Home
-from .shim import COMMANDS_FILE
-from .side_products import is_cmake_trial
+from .products.side_products import is_cmake_trial
+from .wrappers.shim import COMMANDS_FILE
 
 _MARK = "buildmatrix-progress "
 _INTERVAL_SECONDS = 2

@@ -7,8 +7,8 @@ from dataclasses import replace
 from ..build_result import CompilerCall
 from ..compiler_command import Kind, read, tool_of
 from ..spec import BuildSpec, Home
-from .shim import COMMANDS_FILE
-from .side_products import is_cmake_trial
+from .products.side_products import is_cmake_trial
+from .wrappers.shim import COMMANDS_FILE
 
 # Stands for the folder that the build ran in. It starts with a slash because the path that it replaces does.
 BUILD_FOLDER = "/<build-folder>"

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from .launch import Launch
+from .isolation.launch import Launch
 
 _UNWANTED_PLUGINS = ("cacheprovider", "xdist", "xdist.looponfail", "randomly", "timeout", "hypothesispytest")
 # About settings and marks of plugins that are off or absent. A project may turn all warnings into errors.

@@ -6,8 +6,8 @@ import tempfile
 from collections import Counter
 
 from ..secrets import masked, secrets_in
-from .launch import Launch
-from .user_folders import TEMPORARY_FOLDER, USER_FOLDER
+from .isolation.launch import Launch
+from .isolation.user_folders import TEMPORARY_FOLDER, USER_FOLDER
 
 # As in libwork-1.2.so, work-1.2-py3-none-any.whl and libwork.so.1.2.
 _VERSION = re.compile(r"^([\w+]+(?:-[A-Za-z]\w*)*-|.*\.so\.)\d+(?:\.\d+)*(?=$|[.-])")

@@ -26,18 +26,18 @@ from ..protocol import (
     SurveyTest,
     read_request,
 )
-from .answers import answer_file
 from .collection import Collection, pytest_arguments
-from .devices import free_cached_memory, gpus_in_use, unchecked_failure
 from .errors import REASON_CHARACTERS, classify, summary
-from .fixture import TimedFixture
-from .launch import LAUNCH_FILE, PROGRESS_FILE, Launch
+from .gpu.devices import free_cached_memory, gpus_in_use, unchecked_failure
+from .isolation.launch import LAUNCH_FILE, PROGRESS_FILE, Launch
+from .isolation.origins import Origins
 from .names import Names
-from .origins import Origins
 from .parameters import positional_digests
+from .sampling.answers import answer_file
+from .sampling.fixture import TimedFixture
+from .sampling.survey import Survey
 from .seeding import Seeding
 from .startup import QuickStart
-from .survey import Survey
 
 _PR_SET_PDEATHSIG = 1
 _FIRST_TO_BE_KILLED = "1000"  # the highest oom_score_adj

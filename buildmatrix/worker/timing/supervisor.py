@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
 from ..protocol import Died, Message, ProcessRequest, TimedOut
-from .launch import LAUNCH_FILE, PROGRESS_FILE, Launch
+from .isolation.launch import LAUNCH_FILE, PROGRESS_FILE, Launch
 
 _WORKER_PARENT = Path(__file__).parents[2]  # the folder from which the worker's package can be imported
 _LOG_TAIL_BYTES = 200_000

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from projects import RELEASE, in_process
 
-from buildmatrix.binary.fatbin import MAGIC
 from buildmatrix.binary.files import read_binary
 from buildmatrix.binary.inspection import inspect_file
+from buildmatrix.binary.nvidia.fatbin import MAGIC
 from buildmatrix.errors import InputError
 
 OBJECT = (RELEASE / "inputs/kernel.o").read_bytes()

@@ -12,7 +12,7 @@ from buildmatrix.execute.building.advice import Adviser
 from buildmatrix.execute.building.foresight import foreseen
 from buildmatrix.execute.building.target_checks import DeviceCode, target_mismatches
 from buildmatrix.matrix.recipe import Recipe
-from buildmatrix.report.probe_view import recipe_lines
+from buildmatrix.report.views.probe import recipe_lines
 from buildmatrix.results.probes import ProbedVariant
 
 SWITCH = {"setup.py": 'import os\nif os.getenv("X_KEEP_CUDA_BUILD", "FALSE") == "TRUE": Extension("k.cu")'}

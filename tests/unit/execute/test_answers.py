@@ -12,7 +12,7 @@ from buildmatrix.execute.timing.differences import Answer, difference_between
 from buildmatrix.judge.comparison import compare
 from buildmatrix.results.records import Cell, Difference, Survey, SurveyedTest
 from buildmatrix.worker.protocol import UNREADABLE_ANSWER
-from buildmatrix.worker.timing.answers import digest_of, take_answer
+from buildmatrix.worker.timing.sampling.answers import digest_of, take_answer
 
 
 @dataclass

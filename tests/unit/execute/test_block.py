@@ -6,8 +6,8 @@ import pytest
 from fake_channel import FakeChannel, Lab, Script
 
 from buildmatrix.execute.timing.block import TURNS, Block
-from buildmatrix.execute.timing.driver import VariantDriver
-from buildmatrix.execute.timing.suite import Suite
+from buildmatrix.execute.timing.processes.driver import VariantDriver
+from buildmatrix.execute.timing.suites.suite import Suite
 from buildmatrix.matrix.recipe import Bench
 from buildmatrix.worker.protocol import Sampled, TakeTurn
 

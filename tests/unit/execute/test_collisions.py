@@ -4,7 +4,7 @@ import pytest
 from fake_channel import Lab, Script
 from fake_timing import measure, verdicts
 
-from buildmatrix.execute.timing.collisions import says_something_is_held
+from buildmatrix.execute.timing.processes.collisions import says_something_is_held
 from buildmatrix.worker.protocol import Finished, Outcome, RunTest, StartProcess, TimedOut
 
 BASE, HEAD = "base/v", "v"

@@ -11,7 +11,7 @@ from buildmatrix.execute.distributed.handover import Handover
 from buildmatrix.execute.job import make_job
 from buildmatrix.execute.planning import load_plan
 from buildmatrix.execute.source import take_snapshot
-from buildmatrix.execute.timing.suite import suite_of
+from buildmatrix.execute.timing.suites.suite import suite_of
 from buildmatrix.results.folder import RunFolder
 
 RECIPE = """

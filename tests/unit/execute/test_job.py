@@ -7,7 +7,7 @@ from projects import in_process
 
 from buildmatrix.execute.job import environment_of, make_job, snapshot_of
 from buildmatrix.execute.planning import load_plan
-from buildmatrix.execute.timing.suite import suite_of
+from buildmatrix.execute.timing.suites.suite import suite_of
 
 
 def first_job(project, folder):

@@ -14,7 +14,7 @@ from buildmatrix.errors import UnavailableError
 from buildmatrix.execute.timing.agenda import LEAST_BLOCKS, OVERTIME_BLOCKS
 from buildmatrix.execute.timing.block import TURNS
 from buildmatrix.execute.timing.scheduler import Scheduler
-from buildmatrix.execute.timing.suite import Suite
+from buildmatrix.execute.timing.suites.suite import Suite
 from buildmatrix.matrix.recipe import Bench
 from buildmatrix.results.folder import RunFolder
 from buildmatrix.results.records import Entry

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from buildmatrix.execute.timing.suite import base_suite_of, edited_shared_code, suite_of
+from buildmatrix.execute.timing.suites.suite import base_suite_of, edited_shared_code, suite_of
 from buildmatrix.matrix.recipe_file import load_recipe
 
 

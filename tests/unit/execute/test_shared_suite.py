@@ -9,7 +9,7 @@ from projects import RELEASE
 from buildmatrix.errors import InputError
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.distributed.handover import Handover
-from buildmatrix.execute.timing.suite import Layout, base_suite_of, suite_of
+from buildmatrix.execute.timing.suites.suite import Layout, base_suite_of, suite_of
 from buildmatrix.matrix.recipe_file import load_recipe
 from buildmatrix.results.folder import RunFolder
 from buildmatrix.worker.protocol import PYTEST_SETTINGS

@@ -13,10 +13,10 @@ from buildmatrix.judge.delta import Reason, Verdict
 from buildmatrix.judge.rules.sequential import Decision
 from buildmatrix.judge.sides import joined
 from buildmatrix.matrix.recipe import Gate
-from buildmatrix.report.as_json import comparison_json
-from buildmatrix.report.markdown import to_markdown
-from buildmatrix.report.summary import report_blocks
-from buildmatrix.report.terminal import to_terminal
+from buildmatrix.report.render.markdown import to_markdown
+from buildmatrix.report.render.terminal import to_terminal
+from buildmatrix.report.views.as_json import comparison_json
+from buildmatrix.report.views.summary import report_blocks
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Cell, Entry, Process
 

@@ -6,8 +6,8 @@ from compiles import command
 from projects import RELEASE, in_process
 from runs import build, made_run
 
-from buildmatrix.binary import fatbin
 from buildmatrix.binary.facts import Binary
+from buildmatrix.binary.nvidia import fatbin
 from buildmatrix.judge.comparison import compare
 
 OBJECT = RELEASE / "inputs/kernel.o"

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from buildmatrix.judge.bisect.searches import Signal, find_suspects, smallest_set
+from buildmatrix.judge.search.searches import Signal, find_suspects, smallest_set
 
 SIGNALS = frozenset({Signal("v", "runtime", "t")})
 

@@ -3,8 +3,8 @@
 import pytest
 from runs import build, made_run
 
-from buildmatrix.judge.build_cost import is_within_budget, needs_repeat
 from buildmatrix.judge.comparison import compare
+from buildmatrix.judge.costs.build_cost import is_within_budget, needs_repeat
 from buildmatrix.judge.delta import Basis, Reason
 from buildmatrix.results.records import Command
 

@@ -3,11 +3,11 @@
 import pytest
 from runs import build, made_run
 
-from buildmatrix.judge.build_cost import lacks_timed_pair, needs_repeat, timed_by
-from buildmatrix.judge.cold_builds import cold_costs, played_back
 from buildmatrix.judge.comparison import compare
+from buildmatrix.judge.costs.build_cost import lacks_timed_pair, needs_repeat, timed_by
+from buildmatrix.judge.costs.cold_builds import cold_costs, played_back
+from buildmatrix.judge.costs.retiming import steps_to_time
 from buildmatrix.judge.delta import Basis
-from buildmatrix.judge.retiming import steps_to_time
 from buildmatrix.results.records import Step
 
 BASE = {f"file{number}.cu": 10.0 for number in range(20)}

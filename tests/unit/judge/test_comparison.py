@@ -2,12 +2,12 @@ import pytest
 from runs import MACHINE, TEST, build, made_run, measure
 
 from buildmatrix.judge.budgets import budgets_of
-from buildmatrix.judge.build_cost import needs_repeat
 from buildmatrix.judge.causes import blame_axes
 from buildmatrix.judge.comparison import compare
+from buildmatrix.judge.costs.build_cost import needs_repeat
 from buildmatrix.judge.flags import flag_changes
-from buildmatrix.judge.pairing import on_base_side, pair_entries
 from buildmatrix.judge.sides import joined
+from buildmatrix.judge.variants.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.results.records import Cell, Command, Entry, GpuState
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from runs import TEST, build, made_run, measure
 
 from buildmatrix.binary.facts import Binary
-from buildmatrix.judge.bisect.regressions import moves_in, regressions_in
-from buildmatrix.judge.bisect.searches import signal_of
 from buildmatrix.judge.comparison import compare
+from buildmatrix.judge.search.regressions import moves_in, regressions_in
+from buildmatrix.judge.search.searches import signal_of
 from buildmatrix.results.records import Cell, Command, Difference, Survey, SurveyedTest
 
 FAULTS = ["wrong answer", "another wrong answer", "test file", "compile", "library", "exports", "exit", "crash"]

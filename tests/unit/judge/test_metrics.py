@@ -9,8 +9,8 @@ from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.timings.open_tests import OpenTests
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.metrics import METRICS, Metric, Scope, Unit, Verbs
-from buildmatrix.report.markdown import to_markdown
-from buildmatrix.report.publish import Report
+from buildmatrix.report.render.markdown import to_markdown
+from buildmatrix.report.views.publish import Report
 from buildmatrix.results.records import Build, Cell
 
 VERBS = Verbs("waits longer", "waits less", "may wait longer", "may wait less")

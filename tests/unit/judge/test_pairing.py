@@ -10,10 +10,10 @@ from buildmatrix.execute.experiments.experiment import entries_of
 from buildmatrix.judge.artifacts import match_artifacts
 from buildmatrix.judge.budgets import following_renames
 from buildmatrix.judge.comparison import compare
-from buildmatrix.judge.pairing import on_base_side, pair_entries
+from buildmatrix.judge.variants.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.plan import Host, make_plan
 from buildmatrix.matrix.recipe_file import load_recipe
-from buildmatrix.report.as_json import comparison_json
+from buildmatrix.report.views.as_json import comparison_json
 from buildmatrix.results.records import Entry
 
 

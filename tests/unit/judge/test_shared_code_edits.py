@@ -4,8 +4,8 @@ from runs import TEST, made_run, measure
 
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.delta import Reason
-from buildmatrix.report.markdown import to_markdown
-from buildmatrix.report.summary import report_blocks
+from buildmatrix.report.render.markdown import to_markdown
+from buildmatrix.report.views.summary import report_blocks
 
 
 def test_runtimes_are_unchecked_and_the_module_is_named():

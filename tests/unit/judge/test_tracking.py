@@ -4,9 +4,9 @@ import pytest
 from histories import night, variant
 from runs import TEST, build, made_run, measure
 
-from buildmatrix.judge.bisect.regressions import all_of, can_tell, regressions_in
-from buildmatrix.judge.bisect.searches import Signal, Suspect, find_suspects
 from buildmatrix.judge.comparison import compare
+from buildmatrix.judge.search.regressions import all_of, can_tell, regressions_in
+from buildmatrix.judge.search.searches import Signal, Suspect, find_suspects
 from buildmatrix.judge.tracking import drift
 from buildmatrix.judge.tracking.renames import renamed_benchmarks
 from buildmatrix.judge.tracking.trends import Trends

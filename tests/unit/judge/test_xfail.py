@@ -4,8 +4,8 @@ import pytest
 from runs import TEST, made_run, measure
 
 from buildmatrix.judge.comparison import compare
-from buildmatrix.report.markdown import to_markdown
-from buildmatrix.report.summary import report_blocks
+from buildmatrix.report.render.markdown import to_markdown
+from buildmatrix.report.views.summary import report_blocks
 from buildmatrix.results.records import Cell
 
 XFAILED = Cell("skipped", "expected to fail (AssertionError: wrong sum)", skip="expected failure")

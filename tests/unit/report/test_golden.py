@@ -9,9 +9,9 @@ from projects import RELEASE, in_process
 
 from buildmatrix.execute.commits.ancestry import describe
 from buildmatrix.execute.git import resolve
-from buildmatrix.judge.bisect.culprits import Culprit, Step
-from buildmatrix.judge.bisect.regressions import moves_in
 from buildmatrix.judge.comparison import compare
+from buildmatrix.judge.search.culprits import Culprit, Step
+from buildmatrix.judge.search.regressions import moves_in
 from buildmatrix.results.folder import RunFolder
 
 GOLDEN = Path(__file__).with_name("golden")

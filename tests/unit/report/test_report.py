@@ -7,11 +7,11 @@ from markdown_it import MarkdownIt
 from runs import TEST, build, made_run, measure
 
 from buildmatrix.judge.comparison import compare
-from buildmatrix.report.charts import charts
-from buildmatrix.report.document import Bullets, Table, Verbatim, code, plain
-from buildmatrix.report.findings import findings
-from buildmatrix.report.markdown import to_comment, to_markdown
-from buildmatrix.report.summary import report_blocks
+from buildmatrix.report.findings.ranking import findings
+from buildmatrix.report.render.document import Bullets, Table, Verbatim, code, plain
+from buildmatrix.report.render.markdown import to_comment, to_markdown
+from buildmatrix.report.views.charts import charts
+from buildmatrix.report.views.summary import report_blocks
 from buildmatrix.results.records import Cell, Entry
 
 NASTY = st.lists(

@@ -9,13 +9,13 @@ from pytest_benchmark.fixture import BenchmarkFixture
 from pytest_benchmark.timers import default_timer
 
 from buildmatrix.execute.timing.block import TURNS
-from buildmatrix.execute.timing.runtime import mean_runtime
+from buildmatrix.execute.timing.processes.runtime import mean_runtime
 from buildmatrix.worker.protocol import FinishTest, Sampled, TakeTurn
-from buildmatrix.worker.timing import contention, pedantic, stopwatch, timer
-from buildmatrix.worker.timing.contention import Contention
-from buildmatrix.worker.timing.fixture import TimedFixture
+from buildmatrix.worker.timing.sampling import contention, pedantic, stopwatch, timer
+from buildmatrix.worker.timing.sampling.contention import Contention
+from buildmatrix.worker.timing.sampling.fixture import TimedFixture
+from buildmatrix.worker.timing.sampling.stopwatch import Call
 from buildmatrix.worker.timing.startup import QuickStart
-from buildmatrix.worker.timing.stopwatch import Call
 
 
 class Bench:

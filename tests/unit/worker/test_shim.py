@@ -8,10 +8,11 @@ import pytest
 from compiles import spec
 from projects import KERNEL
 
-from buildmatrix.worker.building import toolchain
 from buildmatrix.worker.building.recorded_commands import recorded_commands
-from buildmatrix.worker.building.shim import SETTINGS_FILE, with_path_rejoined
-from buildmatrix.worker.building.variant_flags import flag_variables, shim_settings
+from buildmatrix.worker.building.wrappers import toolchain
+from buildmatrix.worker.building.wrappers.settings import SETTINGS_FILE
+from buildmatrix.worker.building.wrappers.shim import with_path_rejoined
+from buildmatrix.worker.building.wrappers.variant_flags import flag_variables, shim_settings
 from buildmatrix.worker.compiler_command import target_options
 from buildmatrix.worker.spec import Home
 

@@ -6,12 +6,13 @@ import pytest
 
 from buildmatrix.worker import gpu
 from buildmatrix.worker.protocol import GpuReading
-from buildmatrix.worker.timing import device_timer, stopwatch
-from buildmatrix.worker.timing import timer as timing
 from buildmatrix.worker.timing.errors import classify
-from buildmatrix.worker.timing.gpus import Gpu
-from buildmatrix.worker.timing.profiling import self_time_shares
-from buildmatrix.worker.timing.stopwatch import Call, Stopwatch
+from buildmatrix.worker.timing.gpu import device_timer
+from buildmatrix.worker.timing.gpu.gpus import Gpu
+from buildmatrix.worker.timing.sampling import stopwatch
+from buildmatrix.worker.timing.sampling import timer as timing
+from buildmatrix.worker.timing.sampling.profiling import self_time_shares
+from buildmatrix.worker.timing.sampling.stopwatch import Call, Stopwatch
 
 
 class SimulatedGpu(Gpu):

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from buildmatrix.worker.timing.isolation.user_folders import private_folders
 from buildmatrix.worker.timing.names import Names
-from buildmatrix.worker.timing.user_folders import private_folders
 
 
 @pytest.fixture

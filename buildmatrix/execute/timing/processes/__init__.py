@@ -1,0 +1,1 @@
+"""Drives the benchmark processes, and turns their replies into cells."""

@@ -1,0 +1,1 @@
+"""The suite that all variants share: its files and its settings."""

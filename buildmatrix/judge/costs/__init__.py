@@ -1,0 +1,1 @@
+"""What a build costs: its size, its time and its memory."""

@@ -1,0 +1,1 @@
+"""What a run's records say of each variant, before any two are compared."""

@@ -1,0 +1,1 @@
+"""The sentences at the top of a report: what happened, why, and what to do."""

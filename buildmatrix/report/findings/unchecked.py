@@ -1,0 +1,115 @@
+"""Words what was not checked or not decided: what it is, why, and what would settle it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from buildmatrix.judge.changes import reads_over_threshold, undecided
+from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
+from buildmatrix.judge.variants.cells import WHOLE_SUITE, describe_problem
+from buildmatrix.report import phrases
+from buildmatrix.report.findings.own_settings import unseen_finding
+from buildmatrix.report.phrases import Finding, Weight
+from buildmatrix.report.render.document import code, counted, listing, strong
+
+_MOST_READINGS = 5
+_MOST_CAUSES = 10
+_SIDES = {"base": "the base", "head": "head", "both": "both sides"}
+# {more} is how this kind of run gets more processes.
+_CAUSES = {
+    Reason.TOO_FEW_PROCESSES: "Too few processes ran for a verdict. It takes {more}.",
+    Reason.NEAR_THRESHOLD: "The change is too near the threshold to say on which side it lies. It takes {more}.",
+    Reason.NOISE: "The change could not be told from noise. A quieter machine or {more} may decide it.",
+    Reason.UNDECIDED: "The evidence gives no verdict. It takes {more}.",
+    Reason.ONE_BUILD_EACH: "There is one build on each side, and a verdict takes the repeats that a gate makes.",
+    Reason.BUILDS_DISAGREE: "Repeated builds disagree. A quieter machine may decide it.",
+    Reason.TIMED_IN_ANOTHER_RUN: "One side was timed in another run. A verdict takes both sides built in one gate.",
+    Reason.DIFFERENT_MACHINES: "The two sides come from different machines. Measure both on one.",
+    Reason.WRONG_ANSWERS: "No speed-up is claimed for a build with wrong answers.",
+    Reason.NO_BUILD: "It needs a working build on both sides.",
+    Reason.NOT_RUN: "The suite has not run it on both sides, or its records are lost.",
+    Reason.NOT_RECORDED: "The records lack a value on one side or both.",
+    Reason.PARAMETERS_MOVED: "Its parameters are named by position, and have moved. Name them with ids= in the suite.",
+    Reason.DEVICE_TIME_LOST: "The base has a device time. On head the call has none that can be taken.",
+    Reason.NO_ANSWER: "gate.answer has nothing to compare. Return the result from the benchmarked call.",
+    Reason.ONLY_PTX: "A GPU would compile a changed kernel from PTX, which shows no registers. Build for that GPU.",
+    Reason.NEW_TEST: "The base has no such test.",
+    Reason.NOTHING_IN_COMMON: "The two sides have nothing in common, so nothing was compared.",
+}
+
+
+def unchecked_findings(comparison: Comparison, names: phrases.TestNames) -> Iterator[Finding]:
+    """Yield the undecided readings that are over their threshold, and then one finding for each cause."""
+    deltas = []
+    for delta in undecided(comparison):
+        if delta.reason in (Reason.LIST_SET_ELSEWHERE, Reason.OWN_SETTINGS_UNSEEN):
+            yield unseen_finding(comparison.run.manifest, delta)
+        else:
+            deltas.append(delta)
+    alarming = [delta for delta in deltas if not delta.accepted and reads_over_threshold(comparison, delta)]
+    for delta in alarming[:_MOST_READINGS]:
+        yield _reading(comparison, names, delta)
+    alike = defaultdict(list)
+    for delta in deltas:
+        alike[delta.accepted, delta.verdict is Verdict.INCONCLUSIVE, _cause(comparison, delta)].append(delta)
+    groups = list(alike.items())
+    for (is_accepted, was_measured, cause), members in groups[:_MOST_CAUSES]:
+        if is_accepted:
+            title = "Accepted with --accept, unchecked:"
+        else:
+            title = "Inconclusive:" if was_measured else "Not checked:"
+        yield Finding(Weight.WARNING, f"{strong(title)} {_what(comparison, names, members)}. {cause}")
+    if rest := [delta for _, members in groups[_MOST_CAUSES:] for delta in members]:
+        what = counted(len(rest), "more comparison")
+        yield Finding(Weight.WARNING, f"{strong('Not checked:')} {what}, listed in the JSON.")
+
+
+def _reading(comparison: Comparison, names: phrases.TestNames, delta: Delta) -> Finding:
+    subject = phrases.label(delta.metric)
+    if delta.name != TOTAL:
+        subject += f" of {code(names(delta.name))}"
+    figures = ", ".join(filter(None, [phrases.before_and_after(delta), delta.note]))
+    text = f"the {subject}{_where(comparison, [delta])} reads {strong(phrases.change(delta))} ({figures})."
+    if comparison.judges:
+        return Finding(Weight.OVER_BUDGET, f"{strong('May be over budget:')} {text}")
+    return Finding(Weight.WORSE, f"{strong('May be worse:')} {text}")
+
+
+def _what(comparison: Comparison, names: phrases.TestNames, deltas: list[Delta]) -> str:
+    if deltas[0].reason is Reason.NOTHING_IN_COMMON:
+        return "everything"
+    subjects = list(dict.fromkeys(_subject(names, delta) for delta in deltas))
+    return f"{counted(len(deltas), 'comparison')}, of {listing(subjects)}{_where(comparison, deltas)}"
+
+
+def _subject(names: phrases.TestNames, delta: Delta) -> str:
+    if delta.name == TOTAL:
+        return phrases.label(delta.metric)
+    if delta.name == WHOLE_SUITE:
+        return "the suite"
+    if delta.reason is Reason.NOT_RECORDED or delta.metric in ("device_time", "answer"):
+        return f"the {phrases.label(delta.metric)} of {code(names(delta.name))}"
+    return code(names(delta.name))
+
+
+def _where(comparison: Comparison, deltas: list[Delta]) -> str:
+    if comparison.judges and len(comparison.pairs) <= 1:
+        return ""
+    return f" in {listing([code(variant) for variant in dict.fromkeys(delta.variant for delta in deltas)])}"
+
+
+def _cause(comparison: Comparison, delta: Delta) -> str:
+    if delta.problem and delta.problem_side:
+        side, problem = _SIDES[delta.problem_side], describe_problem(delta.problem).rstrip(".")
+        if delta.problem.status == "skipped":
+            return f"It is skipped on {side}, so {problem}."
+        return f"It fails on {side}: {problem}."
+    if delta.reason is Reason.SHARED_CODE_EDITED:
+        modules = listing([code(name) for name in comparison.run.manifest.edited_shared_code])
+        return (
+            f"This change edits {modules}, which the suite reads and may be project code, and both sides ran one copy. "
+            "Put project code inside project.source and outside bench.suite, and helpers in a folder named for tests."
+        )
+    more = "more processes on each side" if comparison.run.manifest.kind == "compare" else "a larger bench.time_budget"
+    reason = delta.reason or Reason.UNDECIDED
+    return _CAUSES.get(reason, f"{phrases.capitalised(delta.note or reason)}.").format(more=more)

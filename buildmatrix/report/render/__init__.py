@@ -1,0 +1,1 @@
+"""Documents, and each format's way to write and escape them."""

@@ -1,0 +1,1 @@
+"""What each command prints, as a document or as JSON."""

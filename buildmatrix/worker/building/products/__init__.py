@@ -1,0 +1,1 @@
+"""Finds what a build wrote, and checks that it loads."""

@@ -1,0 +1,1 @@
+"""Finds the GPUs that a suite uses, waits for them, and reads their clocks."""

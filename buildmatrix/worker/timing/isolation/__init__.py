@@ -1,0 +1,1 @@
+"""Gives a benchmark process its own variant's files, folders and modules, and no others."""

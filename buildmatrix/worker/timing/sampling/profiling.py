@@ -1,0 +1,86 @@
+"""Where a benchmark's time goes: py-spy for native and Python functions, torch.profiler for kernels."""
+
+import ctypes
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from ...protocol import Profiled
+from .timer import Timer
+
+SECONDS = 2
+_PR_SET_PTRACER = 0x59616D61
+_SAMPLES_PER_SECOND = 150
+_KERNEL_CALLS = 10
+_TIMED_TURNS = 2
+_SECONDS_PER_MICROSECOND = 1e-6
+_TIMING_FRAME = re.compile(r";(?:Stopwatch\.)?_sample \(")  # py-spy names the class only in some versions
+
+
+def profile(timer: Timer) -> Profiled:
+    """Return the seconds per call for each function and kernel, and the reason for what could not be seen."""
+    functions, note = _native_functions(timer)
+    return Profiled(functions, _kernels(timer), note)
+
+
+def _native_functions(timer: Timer) -> tuple[dict[str, float], str | None]:
+    """Return each function's seconds per call, or else a note that says why there are none."""
+    py_spy = shutil.which("py-spy")
+    if not py_spy:
+        return {}, "py-spy is not on PATH. Install it with `pip install py-spy`."
+    turns = [timer.turn() for _ in range(_TIMED_TURNS)]
+    seconds_per_call = sum(turn.seconds for turn in turns) / sum(turn.calls for turn in turns)
+    # Lets our own child attach where Yama allows only parents to; no privilege is needed.
+    ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(os.getpid()), 0, 0, 0)
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "stacks")
+        options = ["--native", "--nolineno", "--format", "raw"]
+        options += ["--rate", str(_SAMPLES_PER_SECOND), "--duration", str(SECONDS)]
+        command = [py_spy, "record", *options, "--output", str(output), "--pid", str(os.getpid())]
+        sampler = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        while sampler.poll() is None:
+            timer.turn()
+        _, errors = sampler.communicate()
+        complaint = errors.strip().splitlines()
+        shares = self_time_shares(output.read_text(errors="replace") if output.exists() else "")
+    if not shares:
+        return {}, f"py-spy took no samples: {complaint[0] if complaint else 'it gave no reason'}"
+    return {name: share * seconds_per_call for name, share in shares.items()}, None
+
+
+def self_time_shares(collapsed_stacks: str) -> dict[str, float]:
+    """Return each innermost named function's share of the samples taken inside the benchmarked call."""
+    counts: Counter[str] = Counter()
+    for line in collapsed_stacks.splitlines():
+        stack, _, count = line.rpartition(" ")
+        found = _TIMING_FRAME.search(stack)
+        if found and count.isdigit():
+            _timing_frame, *frames = stack[found.end() :].split(";")
+            counts[_innermost_name(frames)] += int(count)
+    total = sum(counts.values())
+    return {name: count / total for name, count in counts.items()}
+
+
+def _innermost_name(frames: list[str]) -> str:
+    """Return the last frame that is not a bare address, without the file's name in brackets after it."""
+    named = [frame for frame in frames if not frame.startswith("0x")]
+    if not named:
+        return "(the timing loop)"
+    return re.sub(r" \([^()]*\)$", "", named[-1])
+
+
+def _kernels(timer: Timer) -> dict[str, float]:
+    """Return each kernel's seconds per call, where the suite uses the GPU through torch."""
+    torch = sys.modules.get("torch")
+    if not timer.uses_gpu or torch is None:
+        return {}
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
+        for _ in range(_KERNEL_CALLS):
+            timer.call_once()
+    events = [event for event in trace.key_averages() if event.self_device_time_total > 0]
+    return {event.key: event.self_device_time_total * _SECONDS_PER_MICROSECOND / _KERNEL_CALLS for event in events}
