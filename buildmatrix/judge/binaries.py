@@ -143,7 +143,7 @@ def alternatives_without_cover(base: Binary, head: Binary, gpus: list[str]) -> d
 
 
 def new_needs(base: Build, head: Build) -> list[str]:
-    """Return what a machine must have for head that it did not need for base."""
+    """Return the libraries that a machine must have for head, and not for base."""
     old, new = base.binary.needs, head.binary.needs
     own = {artifact.name.rpartition("/")[2] for artifact in head.artifacts}
     needs = [library for library in new.libraries if library not in old.libraries and library not in own]
@@ -153,15 +153,20 @@ def new_needs(base: Build, head: Build) -> list[str]:
             need = f"{_VERSION_OWNERS[family]} with {family}_{version}" + (f" (was {before})" if before else "")
             needer = next((file.name for file in head.binary.files if file.needs.versions.get(family) == version), None)
             needs.append(f"{need}, because of {needer}" if needer else need)
+    return needs
+
+
+def newer_driver(base: Build, head: Build) -> str | None:
+    """Return the driver that head needs, if base needed an older one."""
     if any(len(group) > 1 for group in alternatives_in(head.binary)):
-        return needs  # which driver it takes depends on the library that is loaded
+        return None  # it depends on the library that is loaded
+    old, new = base.binary.needs, head.binary.needs
     before, after = _cuda_major(base), _cuda_major(head)
     if before and after and int(after) > int(before):
-        driver = f" ({_OLDEST_DRIVER[after]} or newer)" if after in _OLDEST_DRIVER else ""
-        needs.append(f"a CUDA {after} driver{driver}")
-    elif new.cuda and old.cuda and version_key(new.cuda) > version_key(old.cuda):
-        needs.append(f"a CUDA {new.cuda} driver (was {old.cuda}) if its GPU has to run the PTX")
-    return needs
+        return f"a CUDA {after} driver" + (f" ({_OLDEST_DRIVER[after]} or newer)" if after in _OLDEST_DRIVER else "")
+    if new.cuda and old.cuda and version_key(new.cuda) > version_key(old.cuda):
+        return f"a CUDA {new.cuda} driver (was {old.cuda}) if its GPU has to run the PTX"
+    return None
 
 
 def _cuda_major(build: Build) -> str | None:

@@ -29,6 +29,7 @@ class Pair:
     kernels: list[binaries.KernelChange] = field(default_factory=list)
     flags: list[FlagChange] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)
+    driver: str | None = None  # the last of those, if it is a newer driver
     hazards: list[Hazard] = field(default_factory=list)  # those that head brings, the gravest first
     # The GPUs that one library lost while another still serves them, by that library and the cover that is left.
     alternatives_without_cover: dict[tuple[str, str], list[str]] = field(default_factory=dict)
@@ -55,12 +56,14 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
         cost = Delta(variant, "build_time", TOTAL, before, after, Verdict.NOT_MEASURED, reason=Reason.NO_BUILD)
         return Pair(base, head, [*sizes, cost, *lost_cover_without_a_build(manifest, head)])
     builds = run.builds[base.entry.key], run.builds[head.entry.key]
+    driver = binaries.newer_driver(old, new)
     pair = Pair(
         base,
         head,
         kernels=binaries.kernel_changes(old.binary, new.binary),
         flags=flag_changes(old.commands, new.commands),
-        needs=binaries.new_needs(old, new),
+        needs=[*binaries.new_needs(old, new), *filter(None, [driver])],
+        driver=driver,
         was_built_apart=were_built_apart(*builds, trusts_like_hardware=manifest.kind == "gate")
         and not do_the_same_work(builds[0][0], builds[1][0], manifest.budgets, variant),
         runs_alike=manifest.has_suite and is_identical_pair(run, base.entry.key, head.entry.key),

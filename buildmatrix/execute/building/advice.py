@@ -185,6 +185,8 @@ class Adviser:
             step = "set TORCH_CUDA_ARCH_LIST before find_package" if package == "Torch" else "tell it which to build"
             added = ", ".join(in_order(target for target in packages if packages[target] == package))
             return f"find_package({package}) adds its own targets, {added}. This nvcc cannot build {match[1]}; {step}."
+        if match and self._spec.withheld:  # the recipe has no say in a build that is made as the project asks
+            return f"The project asks for {match[1]}, which this nvcc cannot build."
         if match and not self._spec.impose_archs:
             self._build.remedies["project.impose_archs"] = True
             lists = "" if self._spec.gencode else "give a list in [matrix.archs] and "
@@ -199,6 +201,8 @@ class Adviser:
     def _add(self, settings: Settings) -> str | None:
         """Return the step of adding those of the settings that the recipe lacks, or None if it has them all."""
         spec = self._spec
+        if spec.withheld:
+            return None
         given = " ".join([*spec.args, *spec.env.values(), spec.command or ""])
         env = {name: value for name, value in settings.env.items() if name not in spec.env and f"{name}=" not in given}
         args = [word for word in settings.args if word.partition("=")[0] not in given]

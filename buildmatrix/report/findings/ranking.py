@@ -233,7 +233,9 @@ class _Findings:
     def _needs_and_flags(self, pair: Pair) -> Iterator[tuple[Delta | None, str, Weight]]:
         told = {subject for hazard in pair.hazards for subject in hazard.subjects}
         has_driver_hazard = any(hazard.kind is HazardKind.DRIVER for hazard in pair.hazards)
-        if needs := [need for need in pair.needs if need not in told and not (has_driver_hazard and "driver" in need)]:
+        if needs := [
+            need for need in pair.needs if need not in told and not (has_driver_hazard and need == pair.driver)
+        ]:
             yield None, f"to load {{who}}, a machine now needs {listing(needs, 6)}.", Weight.WARNING
         if pair.flags and self._comparison.judges and not any(d.verdict is Verdict.WORSE for d in pair.of(*CALL_TIMES)):
             yield None, f"the compiler commands of {{who}} {phrases.flag_list(pair.flags)}.", Weight.FACT

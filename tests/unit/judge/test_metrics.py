@@ -68,7 +68,8 @@ def test_every_row_has_its_field_and_its_recipe_key():
 def test_rewording_a_note_changes_only_its_words(monkeypatch):
     run = made_run("run")
     run.builds["v"] = [build("v", wall=20.0)]
-    (before,) = Report(compare(run)).data["findings"]
+    (before,), judged = Report(compare(run)).data["findings"], compare(run).deltas
     monkeypatch.setitem(deltas._NOTES, deltas.Reason.ONE_BUILD_EACH, "built once")
     assert "may take longer" in before and "one build each" in before
     assert Report(compare(run)).data["findings"] == [before.replace("one build each", "built once")]
+    assert compare(run).deltas == judged

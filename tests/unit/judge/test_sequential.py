@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from buildmatrix.judge.delta import Reason
 from buildmatrix.judge.rules.sequential import Series, decide, first_verdicts
 from buildmatrix.judge.rules.unpaired import decide_unpaired
 
@@ -53,7 +54,9 @@ def test_the_interval_agrees_with_the_verdict(shift, noise, blocks, comparisons,
         assert low > 1 / 1.0501 and high < 1.0501
     elif low is not None:
         assert low <= 1.0501 and high >= 1 / 1.0501 and not (low > 1 / 1.0499 and high < 1.0499)
-    assert low is None or low <= ratio <= high
+    assert (low is None) == (reason is Reason.TOO_FEW_PROCESSES)
+    assert min(ratios) - 1e-9 <= math.log(ratio) <= max(ratios) + 1e-9
+    assert (low or ratio) <= ratio <= (high or ratio)
 
 
 def test_more_comparisons_need_more_evidence_and_a_verdict_is_final():
