@@ -1,4 +1,4 @@
-"""Run folders as release de627c5 wrote them."""
+"""Run folders as releases de627c5 and 59f11ca wrote them."""
 
 import json
 import shutil
@@ -9,7 +9,7 @@ from runs import holds
 
 from buildmatrix.results.folder import MANIFEST, RunFolder
 
-FOLDERS = sorted(manifest.parent for manifest in RELEASE.rglob(MANIFEST))
+FOLDERS = sorted(manifest.parent for manifest in RELEASE.parent.glob(f"release-*/**/{MANIFEST}"))
 
 
 def test_a_run_a_gate_and_a_shard_are_among_them():
@@ -38,3 +38,10 @@ def test_a_gates_report_keeps_its_verdicts(tmp_path):
 def test_shards_merge(tmp_path):
     result = in_process("merge", RELEASE / "shard-1", RELEASE / "shard-2", "--out", tmp_path, "--format", "json")
     assert (result.code, [variant["status"] for variant in result.variants.values()]) == (0, ["ok", "ok"])
+
+
+def test_a_gate_of_59f11ca_keeps_its_verdict_and_its_expected_failure(tmp_path):
+    folder = shutil.copytree(RELEASE.with_name("release-59f11ca") / "gate", tmp_path / "run")
+    result = in_process("report", folder, "--format", "json")
+    assert (result.code, result.delta("size", "total")["over_budget"]) == (1, True)
+    assert RunFolder(folder).read().processes[0].cells["test_work.py::test_x"].skip == "expected failure"
