@@ -201,3 +201,15 @@ def test_a_night_is_judged_by_its_commits_wherever_the_checkout_stands(project, 
     project.write({"pkg/__init__.py": "N = 1000"}).commit()
     nights = project("track", "--history", tmp_path / "history", "--commit", first, "--commit", second).json["nights"]
     assert nights[1]["unchecked"] > 0
+
+
+@pytest.mark.untimed
+def test_a_resumed_gate_keeps_its_builds_or_names_the_input_that_changed(project, tmp_path):
+    header = tmp_path / "outside.h"
+    header.write_text("int first;\n")
+    project.host(WIDE).write({"work.cpp": f'#include "{header}"\n{WORK}'}).commit()
+    project.write({"work.cpp": f'#include "{header}"\nint more;\n{WORK}'})
+    assert "built in" in gate(project, out=tmp_path / "run").err
+    assert "built in" not in gate(project, out=tmp_path / "run").err
+    header.write_text("int second;\n")
+    assert f"set aside, since {header}" in gate(project, out=tmp_path / "run").err
