@@ -2,11 +2,14 @@
 
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from buildmatrix.errors import InputError
 
 if TYPE_CHECKING:
     from buildmatrix.judge.comparison import Comparison
@@ -47,16 +50,22 @@ executor = click.option(
 gpus = click.option("--gpus", multiple=True, metavar="A,B", help="GPUs by name or capability, such as T4,A100,9.0.")
 
 
+@contextmanager
+def parsing(option: str) -> Iterator[None]:
+    """Turn a ValueError from reading an option's value into an error that names the option."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{option}: {error}") from None
+
+
 def gpu_names(given: Sequence[str]) -> list[str]:
     """Return the GPUs that --gpus names, each checked against those that are known."""
-    from buildmatrix.errors import InputError
     from buildmatrix.matrix.archs import half_width
     from buildmatrix.matrix.spellings import gpu
 
-    try:
+    with parsing("--gpus"):
         return [gpu(name) for name in half_width(",".join(given)).replace(";", ",").split(",") if name.strip()]
-    except ValueError as error:
-        raise InputError(f"--gpus: {error}") from None
 
 
 def emit(style: str, blocks: Callable[[], Sequence["Block"]], data: Callable[[], Any]) -> None:
@@ -84,9 +93,7 @@ def emit_comparison(style: str, comparison: "Comparison", folder: Path | None) -
     report = Report(comparison)
     if folder:
         report.write(folder)
-    if style == "terminal" and not folder:
-        emit(style, lambda: unfolded(report.blocks), lambda: report.data)
-    else:
-        emit(style, lambda: report.blocks, lambda: report.data)
+    shows_detail = style == "terminal" and not folder
+    emit(style, lambda: unfolded(report.blocks) if shows_detail else report.blocks, lambda: report.data)
     if folder:
         click.echo(f"\nThe full report is {folder / 'report.md'}", err=True)

@@ -7,7 +7,7 @@ import click
 
 from buildmatrix.cli import options
 from buildmatrix.command_line import command_line
-from buildmatrix.errors import Exit, InputError
+from buildmatrix.errors import Exit
 
 _PATH = click.Path(path_type=Path)
 
@@ -52,10 +52,8 @@ def advise(file: Path, gpus: tuple[str, ...], max_size: str | None, style: str) 
     from buildmatrix.report.findings.advice import advice_blocks, advice_json
     from buildmatrix.units import parse_bytes
 
-    try:
+    with options.parsing("--max-size"):
         limit = None if max_size is None else parse_bytes(max_size)
-    except ValueError as error:
-        raise InputError(f"--max-size: {error}") from None
     answer = answer_for(file, options.gpu_names(gpus), limit)
     options.emit(style, lambda: advice_blocks(answer), lambda: advice_json(answer))
     return Exit.OK if answer.advice.fits else Exit.OVER_BUDGET
@@ -80,10 +78,8 @@ def compare(
     from buildmatrix.judge.sides import compare_sides
     from buildmatrix.units import parse_percent
 
-    try:
+    with options.parsing("--threshold"):
         limit = None if threshold is None else parse_percent(threshold)
-    except ValueError as error:
-        raise InputError(f"--threshold: {error}") from None
     command = command_line("compare", old, new, threshold=threshold or (), gpus=gpus, accept=accept)
     comparison = compare_sides(old, new, limit, options.gpu_names(gpus), list(accept), command)
     options.emit_comparison(style, comparison, None)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from buildmatrix.cli import options
-from buildmatrix.errors import Exit, InputError
+from buildmatrix.errors import Exit
 
 
 @click.command()
@@ -37,10 +37,8 @@ def track(
     from buildmatrix.results.history import History
     from buildmatrix.units import parse_seconds
 
-    try:
+    with options.parsing("--bisect-time"):
         seconds = parse_seconds(bisect_time)
-    except ValueError as error:
-        raise InputError(f"--bisect-time: {error}") from None
     history, results = History(folder), []
     for result in track_commits(Request(recipe, (), backend, out), history, refs, seconds):
         if result.comparison:

@@ -82,7 +82,7 @@ class _Findings:
         yield from self._missing() if self._comparison.judges else self._broken_tests()
         yield from [] if self._comparison.judges else self._past_max_size()
         yield from self._ways_to_fit()
-        yield from self._per_pair(self._coverage, needs_builds=False)
+        yield from self._per_pair(self._coverage)
         yield from own_settings_findings(self._comparison)
         yield from unchecked_findings(self._comparison, self._test_name)
         yield from answer_findings(self._comparison, self._test_name)
@@ -166,15 +166,12 @@ class _Findings:
             which = f"{code(outcome.entry.label)}: " if len(heads) > 1 else ""
             yield Finding(Weight.OVER_BUDGET, which + advice_sentence(advice))
 
-    def _per_pair(
-        self, sentences: Callable[[Pair], Iterator[tuple[Delta | None, str, Weight]]], needs_builds: bool = True
-    ) -> Iterator[Finding]:
+    def _per_pair(self, sentences: Callable[[Pair], Iterator[tuple[Delta | None, str, Weight]]]) -> Iterator[Finding]:
         """Each sentence has {who} in it, so that variants with the same one are named together."""
         alike: dict[tuple[str, Weight], tuple[Delta | None, list[Pair]]] = {}
         for pair in self._comparison.pairs:
-            if not needs_builds or (pair.base.good_build and pair.head.good_build):
-                for delta, text, weight in sentences(pair):
-                    alike.setdefault((text, weight), (delta, []))[1].append(pair)
+            for delta, text, weight in sentences(pair):
+                alike.setdefault((text, weight), (delta, []))[1].append(pair)
         for (text, weight), (delta, pairs) in alike.items():
             sentence = text.replace("{who}", phrases.who(self._comparison, pairs), 1)
             yield (marked(delta, sentence, weight) if delta else Finding(weight, phrases.capitalised(sentence)))

@@ -46,16 +46,12 @@ def part_order(part: str) -> tuple[object, ...]:
     return (1, target_named(target)) if target.startswith(("sm_", "compute_")) else (0, part)
 
 
-def _across(title: str, columns: list[str], values: list[dict[str, str]], missing: str) -> Table:
-    rows = [
-        [name, *(cells.get(name, missing) for cells in values)] for name in dict.fromkeys(n for v in values for n in v)
-    ]
+def _across(title: str, columns: list[str], values: list[dict[str, str]]) -> Table:
+    rows = [[name, *(cells.get(name, "") for cells in values)] for name in dict.fromkeys(n for v in values for n in v)]
     return Table([title, *columns], rows)
 
 
 def _sizes(builds: list[tuple[str, Build]]) -> Iterator[Block]:
-    if not builds:
-        return
     parts = sorted({part for _, build in builds for part in build.binary.parts}, key=part_order)
     values = [
         {part: format_bytes(b.binary.parts[part]) if part in b.binary.parts else "none" for part in parts}
@@ -63,7 +59,7 @@ def _sizes(builds: list[tuple[str, Build]]) -> Iterator[Block]:
         | ({"unpacked": format_bytes(b.binary.unpacked_size)} if b.binary.unpacked_size else {})
         for _, b in builds
     ]
-    yield _across("Part", [label for label, _ in builds], values, "")
+    yield _across("Part", [label for label, _ in builds], values)
 
 
 def _resource(change: KernelChange, field: str) -> str:
@@ -71,11 +67,8 @@ def _resource(change: KernelChange, field: str) -> str:
         value = getattr(kernel, field) if kernel else None
         return "n/a" if value is None else f"{value:,}"
 
-    return (
-        shown(change.head)
-        if shown(change.base) == shown(change.head)
-        else f"{shown(change.base)} → {shown(change.head)}"
-    )
+    before, after = shown(change.base), shown(change.head)
+    return after if before == after else f"{before} → {after}"
 
 
 def _instruction_changes(change: KernelChange) -> str:
@@ -94,34 +87,34 @@ def _kernels(comparison: Comparison) -> Iterator[Block]:
         "added": "added",
         "removed": "removed",
     }
-    for pair in sorted(comparison.pairs, key=lambda pair: not pair.kernels)[:_MOST_COLUMNS]:
-        if pair.kernels:
-            yield Heading(f"{code(phrases.pair_label(pair, comparison))}, the most harmed first", 4)
-            harmed = list(dict.fromkeys(harm.name for hazard in pair.hazards for harm in hazard.harms))
-            places = {name: place for place, name in enumerate(harmed)}
-            changes = sorted(pair.kernels, key=lambda c: (places.get(c.name, len(places)), -c.growth))[:_MOST_ROWS]
-            names = told_apart(change.name for change in changes)
-            rows = [
-                [
-                    code(names[c.name]),
-                    c.target,
-                    what[c.kind],
-                    *(_resource(c, f) for f in ("size", "registers", "stack", "shared")),
-                    _instruction_changes(c),
-                ]
-                for c in changes
+    with_changes = [pair for pair in comparison.pairs if pair.kernels]
+    for pair in with_changes[:_MOST_COLUMNS]:
+        yield Heading(f"{code(phrases.pair_label(pair, comparison))}, the most harmed first", 4)
+        harmed = list(dict.fromkeys(harm.name for hazard in pair.hazards for harm in hazard.harms))
+        places = {name: place for place, name in enumerate(harmed)}
+        changes = sorted(pair.kernels, key=lambda c: (places.get(c.name, len(places)), -c.growth))[:_MOST_ROWS]
+        names = told_apart(change.name for change in changes)
+        rows = [
+            [
+                code(names[c.name]),
+                c.target,
+                what[c.kind],
+                *(_resource(c, f) for f in ("size", "registers", "stack", "shared")),
+                _instruction_changes(c),
             ]
-            header = [
-                "Kernel",
-                "Target",
-                "What changed",
-                "Code bytes",
-                "Registers",
-                "Stack bytes (spills)",
-                "Shared bytes",
-                "Instructions",
-            ]
-            yield Table(header, capped(rows, _MOST_ROWS, len(pair.kernels)))
+            for c in changes
+        ]
+        header = [
+            "Kernel",
+            "Target",
+            "What changed",
+            "Code bytes",
+            "Registers",
+            "Stack bytes (spills)",
+            "Shared bytes",
+            "Instructions",
+        ]
+        yield Table(header, capped(rows, _MOST_ROWS, len(pair.kernels)))
 
 
 def _coverage(builds: list[tuple[str, Build]], gpus: list[str]) -> Iterator[Block]:
@@ -141,8 +134,6 @@ def _how_timed(build: Build) -> str:
 
 
 def _costs(builds: list[tuple[str, Build]]) -> Iterator[Block]:
-    if not builds:
-        return
     labels = [label + _how_timed(build) for label, build in builds]
     totals = []
     for _, build in builds:
@@ -154,12 +145,12 @@ def _costs(builds: list[tuple[str, Build]]) -> Iterator[Block]:
             "jobs used": str(build.jobs),
             "jobs that fit in memory": str(jobs_that_fit(build) or phrases.NOT_MEASURED),
         })  # fmt: skip
-    yield _across("Whole build", labels, totals, "")
+    yield _across("Whole build", labels, totals)
     by_arch = [arch_seconds(build) for _, build in builds]
     archs = ["host", *in_order(name for seconds in by_arch for name in seconds if name != "host")]
     if len(archs) > 1:
         values = [{a: format_seconds(seconds[a]) if a in seconds else "none" for a in archs} for seconds in by_arch]
-        yield _across("Compiler time", labels, values, "")
+        yield _across("Compiler time", labels, values)
     slowest: Counter[str] = Counter()  # milliseconds, by file
     by_file: list[dict[str, str]] = []
     for _, build in builds:
