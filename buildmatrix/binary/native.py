@@ -13,7 +13,6 @@ from buildmatrix.binary.nvidia.spans import Span, tiled
 _ARCHIVE = b"!<arch>\n"
 THIN_ARCHIVE = b"!<thin>\n"
 MAGICS = (elf.MAGIC, _ARCHIVE, fatbin.MAGIC)
-_LONGEST_MAGIC = len(_ARCHIVE)
 
 # Each member of an archive follows a header of text, which gives its size in decimal.
 _MEMBER_HEADER = 60
@@ -24,29 +23,22 @@ _MEMBER_HEADER_END = b"`\n"
 def read_code(file: IO[bytes], binary: Binary, depth: Depth) -> list[Span]:
     """Fill in `binary` and its parts from native or loose device code, and return spans that cover each byte once."""
     file.seek(0)
-    if loose.is_loose(start := file.read(loose.START_BYTES)):
+    start = file.read(loose.START_BYTES)
+    if loose.is_loose(start):
         spans = loose.read_loose(start + file.read(), binary, depth)
-    else:
-        spans = _read_native(file, binary, depth)
-    for span in spans:
-        add_part(binary, span.part, span.size)
-    return spans
-
-
-def _read_native(file: IO[bytes], binary: Binary, depth: Depth) -> list[Span]:
-    file.seek(0)
-    magic = file.read(_LONGEST_MAGIC)
-    if magic.startswith(elf.MAGIC):
-        spans = elf.read_elf(file, binary, depth)
-    elif magic.startswith(fatbin.MAGIC):
-        spans = read_device_code(file, [(0, binary.size)], [], binary, depth)
-    elif magic == _ARCHIVE:
-        spans = list(_read_archive(file, binary, depth))
-    elif magic == THIN_ARCHIVE:
+    elif start.startswith(elf.MAGIC):
+        spans = tiled(elf.read_elf(file, binary, depth), binary.size)
+    elif start.startswith(fatbin.MAGIC):
+        spans = tiled(read_device_code(file, [(0, binary.size)], [], binary, depth), binary.size)
+    elif start.startswith(_ARCHIVE):
+        spans = tiled(_read_archive(file, binary, depth), binary.size)
+    elif start.startswith(THIN_ARCHIVE):
         raise UnreadableError("it is a thin archive, which only names its objects. Measure those, or a full archive")
     else:
         raise UnreadableError("it is not a Linux shared library, executable, object, archive, fatbin or wheel")
-    return list(tiled(spans, binary.size))
+    for span in spans:
+        add_part(binary, span.part, span.size)
+    return spans
 
 
 def _read_archive(file: IO[bytes], archive: Binary, depth: Depth) -> Iterator[Span]:
@@ -62,7 +54,7 @@ def _read_archive(file: IO[bytes], archive: Binary, depth: Depth) -> Iterator[Sp
         content = fatbin.read_exactly(file, start, size)
         if content.startswith(elf.MAGIC):
             member = Binary("", size, traits=Traits())
-            for span in _read_native(io.BytesIO(content), member, depth):
+            for span in tiled(elf.read_elf(io.BytesIO(content), member, depth), size):
                 image = span.image and span.image._replace(offset=start + span.image.offset)
                 yield span._replace(offset=start + span.offset, image=image)
             absorb(archive, member)

@@ -21,8 +21,7 @@ from buildmatrix.binary import native, wheels
 from buildmatrix.binary.facts import DEBUG_INFO, Binary, Depth, Traits, Weights
 from buildmatrix.binary.files import unreadable_as_input_error
 from buildmatrix.binary.nvidia import fatbin
-from buildmatrix.binary.nvidia.cubin import read_cubin
-from buildmatrix.binary.nvidia.ptx import read_ptx
+from buildmatrix.binary.nvidia.device_code import read_module
 from buildmatrix.binary.nvidia.spans import Span
 
 _ZSTD_LEVEL_OF_SIZE = 19  # nvcc's images have exactly the sizes that these levels give
@@ -191,8 +190,7 @@ def _part_of(whole: bytes, share: float) -> bytes:
 
 
 def _without_line_info(image: fatbin.Image, content: bytes) -> bytes:
-    is_ptx = str(image.target).startswith("compute")
-    module = read_ptx(content, Depth.KERNELS) if is_ptx else read_cubin(content, image.capability, Depth.KERNELS)
+    module = read_module(image, content, Depth.KERNELS)
     if module.has_device_debug or not module.debug_ranges:
         return content  # without -G it would be other code altogether
     ends = [0, *chain.from_iterable(sorted(module.debug_ranges)), len(content)]

@@ -216,7 +216,6 @@ def _reference_faults(data: dict[str, Any]) -> Iterator[str]:
         if matrix.get(axis) in ([], ""):
             yield f"matrix.{axis}: is empty. Give a value, or remove the key."
     excluded = spellings.listed(matrix.get("exclude", []))
-    assert isinstance(excluded, list)
     if {} in excluded:
         yield "matrix.exclude: an empty table would exclude every variant. Name an axis, or remove it."
     choices = [
@@ -240,7 +239,6 @@ def _labels(axis: str, given: object) -> list[str]:
     except ValueError:
         return []
     values = values if isinstance(values, dict) else spellings.comma_listed(values)
-    assert isinstance(values, dict | list)
     return [axis_label(axis, value) for value in values]
 
 

@@ -34,12 +34,12 @@ def keyword(value: object) -> str:
     return trimmed(value).lower().replace("_", "-").replace(" ", "-")
 
 
-def listed(value: object) -> object:
+def listed(value: object) -> list[object]:
     """Return a list as it is, and any other value as a list of one."""
     return value if isinstance(value, list) else [value]
 
 
-def comma_listed(value: object) -> object:
+def comma_listed(value: object) -> list[object]:
     """Return a list, splitting a string at its commas and semicolons."""
     if isinstance(value, str):
         return [part for part in re.split(r"[,;]", half_width(value)) if part.strip()]

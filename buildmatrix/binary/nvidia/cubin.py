@@ -15,7 +15,7 @@ _MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
 _SECTION_TABLE = struct.Struct("<Q12xHH")
 _SECTION_TABLE_OFFSET = 40
 _SEE_FIRST_SECTION = 0xFFFF  # SHN_XINDEX
-_SECTION = struct.Struct("<II16xQQII16x")  # Elf64_Shdr, as the fields of `Section`
+_SECTION = struct.Struct("<I20xQQII16x")  # Elf64_Shdr, as the fields of `Section`
 _SYMBOL = struct.Struct("<IBBHQQ")  # Elf64_Sym: name, info, other, section, value, size
 _SYMBOL_TYPE_MASK = 0xF  # of a symbol's info
 _OBJECT = 1
@@ -52,7 +52,6 @@ class Section(NamedTuple):
     """The fields of an ELF section header that are used here. `name` is an offset into the table of names."""
 
     name: int
-    kind: int
     offset: int
     size: int
     link: int

@@ -58,6 +58,11 @@ def read_device_code(file: IO[bytes], loaded: Ranges, relocatable: Ranges, binar
     return reader.spans
 
 
+def read_module(image: fatbin.Image, content: bytes, depth: Depth) -> Module:
+    """Return what an image holds, given its unpacked content."""
+    return read_ptx(content, depth) if _is_ptx(image) else read_cubin(content, image.capability, depth)
+
+
 def note_origin(binary: Binary, module: Module) -> None:
     """Note what one of a file's modules shows of how it was built."""
     assert binary.traits
@@ -102,11 +107,7 @@ class _Reader:
                     self._binary.needs.cuda = newest([self._binary.needs.cuda, toolkit_of_isa(image.isa)])
             if image.target and self._depth is not Depth.HEADERS:
                 content = fatbin.unpack(self._file, image)
-                module = (
-                    read_ptx(content, self._depth)
-                    if _is_ptx(image)
-                    else read_cubin(content, image.capability, self._depth)
-                )
+                module = read_module(image, content, self._depth)
                 note_origin(self._binary, module)
                 code.unpacked_bytes += len(content)
                 for symbol, kernel in module.kernels.items():

@@ -1,6 +1,6 @@
 """Labelled ranges of a file's bytes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from buildmatrix.binary.nvidia.fatbin import Image
@@ -19,19 +19,21 @@ class Span(NamedTuple):
     is_strippable: bool = False
 
 
-def tiled(spans: Iterable[Span], size: int) -> Iterator[Span]:
-    """Yield the spans, cut and filled so that they cover each of `size` bytes once.
+def tiled(spans: Iterable[Span], size: int) -> list[Span]:
+    """Return the spans, cut and filled so that they cover each of `size` bytes once.
 
     The parts then sum to the file's size, whatever its headers claim.
     """
+    tiles = []
     position = 0
     for span in sorted(spans, key=lambda span: (span.offset, span.size)):
         start = max(span.offset, position)
         end = min(span.offset + span.size, size)
         if start < end:
             if position < start:
-                yield Span(position, start - position, OTHER)
-            yield span._replace(offset=start, size=end - start)
+                tiles.append(Span(position, start - position, OTHER))
+            tiles.append(span._replace(offset=start, size=end - start))
             position = end
     if position < size:
-        yield Span(position, size - position, OTHER)
+        tiles.append(Span(position, size - position, OTHER))
+    return tiles
