@@ -25,12 +25,12 @@ def main() -> None:
 
     if arguments.job == "build":
         from .building.build import build
-        from .processes import kill_owned, when_host_goes
+        from .processes import when_host_goes
 
         if os.environ.get(PASSED_TO_AN_IMAGE, "").startswith("{"):
             os.environ.update(json.loads(os.environ.pop(PASSED_TO_AN_IMAGE)))
         if arguments.watch_stdin:
-            when_host_goes(lambda: kill_owned(str(home.root)))
+            when_host_goes(str(home.root))
         build(home, arguments.compiler, arguments.cuda)
         if home.built_by_hand.exists():
             from .building.by_hand import exit_if_failed

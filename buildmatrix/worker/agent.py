@@ -58,7 +58,9 @@ class Agent:
             case protocol.ReadAnswer():
                 return _chunk_of(answer_file(self._scratch, request.test), request.offset).to_line()
             case protocol.StoreSuite():
-                return self._store_suite(request).to_line()
+                self._suite = request
+                self._view = View(self._home, request, self._scratch)
+                return protocol.Done().to_line()
             case protocol.WatchFiles():
                 _launch, variables = self._prepare()
                 self._files.folder.mkdir()
@@ -106,8 +108,7 @@ class Agent:
         deadline = time.monotonic() + timeout
         reply = self._running().await_reply(timeout)
         while fatal := self._running().fatal_file():
-            assert self._prepared is not None
-            launch, _variables = self._prepared
+            launch, _variables = self._prepare()
             path, ending = fatal
             if path == launch.suite or path in launch.fatal_files:
                 break
@@ -121,11 +122,6 @@ class Agent:
     def _running(self) -> ProcessSupervisor:
         assert self._supervisor is not None, "the host has started no benchmark process"
         return self._supervisor
-
-    def _store_suite(self, request: protocol.StoreSuite) -> protocol.Done:
-        self._suite = request
-        self._view = View(self._home, request, self._scratch)
-        return protocol.Done()
 
     def _read_packed_build(self, offset: int) -> protocol.Chunk:
         archive = self._scratch / "built.tar.gz"

@@ -12,7 +12,7 @@ IMPORT_CUT_SHORT = "The import ended where it needed the NVIDIA driver, so nothi
 
 @dataclass(frozen=True)
 class BuildMachine:
-    """The machine that ran the build."""
+    """A machine, as the variant's environment sees it."""
 
     cpu: str
     cores: int

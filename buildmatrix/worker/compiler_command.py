@@ -354,10 +354,20 @@ def links(arguments: Iterable[Argument]) -> bool:
     return not any(argument.kind in (Kind.NO_LINK, Kind.NO_OUTPUT) for argument in arguments)
 
 
+def has_option(arguments: Iterable[Argument], *names: str) -> bool:
+    """Return whether the command has any of these options, each given by its usual name."""
+    return any(argument.option.name in names for argument in arguments)
+
+
+def value_of(arguments: Iterable[Argument], name: str) -> str | None:
+    """Return the last value that the command gives the option with this usual name."""
+    values = [argument.value for argument in arguments if argument.option.name == name]
+    return values[-1] if values else None
+
+
 def output_of(arguments: Iterable[Argument]) -> str | None:
     """Return the file that the command is told to write."""
-    outputs = [argument.value for argument in arguments if argument.option.name == "-o"]
-    return outputs[-1] if outputs else None
+    return value_of(arguments, "-o")
 
 
 def stdlib_of(arguments: Iterable[Argument]) -> str:

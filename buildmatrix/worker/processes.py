@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from pathlib import Path
 
 # Inherited by every descendant, including those that ninja moves to their own process group.
@@ -40,8 +39,8 @@ def _is_owned(folder: Path, mark: bytes, session: int | None) -> bool:
         return False
 
 
-def when_host_goes(clean_up: Callable[[], None]) -> None:
-    """Arrange to clean up and exit when the host is gone.
+def when_host_goes(owner: str) -> None:
+    """Arrange to kill this owner's processes and exit when the host is gone.
 
     The host holds our standard input open, so that input ends however the host does, even by kill -9.
     """
@@ -49,7 +48,7 @@ def when_host_goes(clean_up: Callable[[], None]) -> None:
     def watch() -> None:
         while os.read(sys.stdin.fileno(), _READ_BYTES):
             pass
-        clean_up()
+        kill_owned(owner)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -23,7 +23,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, Generic, Literal, TypeVar, get_args
 
-from .build_result import Footprint
+from .build_result import BuildMachine, Footprint
 
 OutcomeStatus = Literal["ok", "skipped", "incorrect", "error", "oom"]
 PYTEST_SETTINGS = ".buildmatrix-pytest.toml"  # the file of a suite that holds the pytest settings that it runs with
@@ -51,14 +51,7 @@ class Done(Message):
     kind: Literal["Done"] = "Done"
 
 
-@dataclass(frozen=True)
-class MachineFacts:
-    """The machine as the variant's environment sees it. `memory` is in bytes."""
-
-    cpu: str
-    cores: int
-    memory: int
-    kernel: str
+MachineFacts = BuildMachine  # the machine that times a variant is described like the one that built it
 
 
 @dataclass(frozen=True)

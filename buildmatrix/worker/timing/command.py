@@ -12,7 +12,7 @@ from pathlib import Path
 from ..processes import kill_owned
 from ..protocol import CommandEnded, RunCommand
 from ..secrets import masked
-from .supervisor import HostGoneError, log_tail, process_variables
+from .supervisor import HostGoneError, log_tail, start_process
 
 RESULTS_VARIABLE = "BUILDMATRIX_RESULTS"
 MOST_RESULT_BYTES = 64 << 20
@@ -26,16 +26,8 @@ def run_command(
     with tempfile.TemporaryDirectory(dir=scratch) as name:
         folder = Path(name)
         results = folder / "results.json"
-        with (folder / "log").open("wb") as log:
-            process = subprocess.Popen(
-                ["/bin/sh", "-c", request.command],
-                cwd=start,
-                env=process_variables(variables, folder) | {RESULTS_VARIABLE: str(results)},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+        command = ["/bin/sh", "-c", request.command]
+        process = start_process(command, start, variables | {RESULTS_VARIABLE: str(results)}, folder)
         try:
             exit_code = _wait(process, request.timeout)
         finally:

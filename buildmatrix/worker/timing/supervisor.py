@@ -41,17 +41,8 @@ class ProcessSupervisor:
         launch.write(self._folder / LAUNCH_FILE)
         l2_handling = "clear-l2" if clear_l2 else "keep-l2"
         arguments = [str(their_requests), str(their_replies), l2_handling, str(self._folder)]
-        with (self._folder / "log").open("wb") as log:
-            self._process = subprocess.Popen(
-                [sys.executable, "-m", f"{__package__}.session", *arguments],
-                cwd=launch.start,
-                env=process_variables(variables, self._folder),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=(their_requests, their_replies),
-                start_new_session=True,
-            )
+        command = [sys.executable, "-m", f"{__package__}.session", *arguments]
+        self._process = start_process(command, launch.start, variables, self._folder, (their_requests, their_replies))
         os.close(their_requests)
         os.close(their_replies)
 
@@ -106,19 +97,28 @@ class ProcessSupervisor:
             os.killpg(self._process.pid, number)
 
 
-def process_variables(variables: dict[str, str], folder: Path) -> dict[str, str]:
-    """Return the environment of one benchmark process, which has this folder to itself."""
+def start_process(
+    command: list[str], start: str, variables: dict[str, str], folder: Path, pass_fds: tuple[int, ...] = ()
+) -> "subprocess.Popen[bytes]":
+    """Start one benchmark process in the folder `start`. It has `folder` to itself, and prints to "log" there."""
     # New folders for each process, so that its first calls find nothing that was compiled before.
     caches = {"TRITON_CACHE_DIR": str(folder / "triton"), "TORCHINDUCTOR_CACHE_DIR": str(folder / "inductor")}
-    return (
-        caches
-        | variables
-        | {
-            "PYTHONPATH": variables["PYTHONPATH"] + os.pathsep + str(_WORKER_PARENT),
-            "CUDA_CACHE_PATH": str(folder / "jit"),
-            OWNER_VARIABLE: str(folder),
-        }
-    )
+    own = {
+        "PYTHONPATH": variables["PYTHONPATH"] + os.pathsep + str(_WORKER_PARENT),
+        "CUDA_CACHE_PATH": str(folder / "jit"),
+        OWNER_VARIABLE: str(folder),
+    }
+    with (folder / "log").open("wb") as log:
+        return subprocess.Popen(
+            command,
+            cwd=start,
+            env=caches | variables | own,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
 
 
 def log_tail(path: Path) -> str:

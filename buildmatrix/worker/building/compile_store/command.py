@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable
 
-from ...compiler_command import Argument, Kind, leaves
+from ...compiler_command import Argument, Kind, has_option, leaves
 from .entries import Entry
 from .passing_names import masks_for, passing_names, renamed, renamed_in_file
 from .states import States, digest_of
@@ -24,7 +24,7 @@ def can_be_stored(arguments: list[Argument]) -> bool:
     """Return whether all that a command takes and gives is in files."""
     files = [leaf.value or "" for leaf in leaves(arguments) if leaf.kind in (Kind.INPUT, Kind.OUTPUT)]
     uses_a_stream = any(file == "-" or file.startswith(_STREAMS) for file in files)
-    return not uses_a_stream and not any(argument.option.name in ("-run", "-time") for argument in arguments)
+    return not uses_a_stream and not has_option(arguments, "-run", "-time")
 
 
 class StoredCommand:

@@ -57,7 +57,7 @@ def _goes_into_an_artifact(arguments: list[Argument], settings: ShimSettings) ->
     output = compiler_command.output_of(arguments) or ""
     if compiler_command.links(arguments):
         return _is_artifact(output, settings)
-    if not any(argument.option.name in ("-c", "-dc", "-dw") for argument in arguments):
+    if not compiler_command.has_option(arguments, "-c", "-dc", "-dw"):
         return False
     if output == os.devnull or is_side_product(os.path.basename(output)):
         return False

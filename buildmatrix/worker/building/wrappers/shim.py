@@ -13,7 +13,7 @@ import sys
 import time
 
 from ... import compiler_command
-from ...compiler_command import Argument, Kind, Tool, escaped_for_nvcc, read, target_options, targets_of
+from ...compiler_command import Argument, Kind, Tool, escaped_for_nvcc, has_option, read, target_options, targets_of
 from ..products.side_products import is_a_question, is_cmake_trial, is_feature_check
 from . import shown_gpu, targets
 from .compiler_run import CompilerRun
@@ -51,13 +51,12 @@ def with_variant_toolkit(words: list[str], tool: Tool, tools: str) -> list[str]:
 
 def with_variant_flags(words: list[str], tool: Tool, added: AddedFlags) -> list[str]:
     """Return the command with the variant's flags last, so that they win over the project's."""
-    expanded = expand_response_files(words, tool)
-    arguments = read(expanded, tool)
+    arguments = read(expand_response_files(words, tool), tool)
     link_flags = added["link"] if compiler_command.links(arguments) else []
     if tool is Tool.HOST:
         is_cxx = any(not source.endswith(".c") for source in compiler_command.sources(arguments))
         return [*words, *(added["cxx"] if is_cxx else []), *link_flags]
-    if not _has_option(arguments, "-ccbin"):
+    if not has_option(arguments, "-ccbin"):
         words = [*words, "-ccbin", added["host_compiler"]]
     return [*words, *added["nvcc"], *(f"-Xcompiler={escaped_for_nvcc(flag)}" for flag in link_flags)]
 
@@ -105,10 +104,6 @@ def expand_response_files(words: list[str], tool: Tool) -> list[str]:
     return expanded
 
 
-def _has_option(arguments: list[Argument], name: str) -> bool:
-    return any(argument.option.name == name for argument in arguments)
-
-
 def _handles_code(arguments: list[Argument]) -> bool:
     """Return False for a question to the compiler, such as `-dumpversion`."""
     files = [leaf for leaf in compiler_command.leaves(arguments) if leaf.kind in (Kind.INPUT, Kind.OUTPUT)]
@@ -144,7 +139,7 @@ def _compiler_run(
         words, arguments = [*words, *header], [*arguments, *read(header, tool)]
         if not any("CompilerABI" in source for source in sources):  # CMake asks that of every project
             open(os.path.join(tools, shown_gpu.CAPABILITY_MARKER), "a").close()
-    splits_time = tool is Tool.NVCC and not _has_option(arguments, "-time")
+    splits_time = tool is Tool.NVCC and not has_option(arguments, "-time")
     return CompilerRun(real, words, arguments, tools, splits_time)
 
 

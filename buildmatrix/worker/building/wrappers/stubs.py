@@ -14,11 +14,11 @@ import time
 from pathlib import Path
 
 from ... import compiler_command
-from ...compiler_command import Kind, Tool, read
+from ...compiler_command import Kind, Tool, has_option, read, value_of
 from ...hooks.stand_ins import STAND_IN_USED
 from .early_stop import holds_kernels
 from .settings import ShimSettings
-from .targets import for_one_target, targets_made, unwrapped_environment, without_targets
+from .targets import for_one_target, for_reading_sources, targets_made, unwrapped_environment, without_targets
 
 RAN_MARKER = "stub-was-run"
 _LEAST_SYNTAX_SECONDS = 10
@@ -71,23 +71,23 @@ class StubbedCompile:
 
     def run(self) -> int:
         """Write what the command was to write, and return the exit code of the checks or of the link."""
-        checks, targets = not self._settings["is_dry_run"], self.targets
+        checks = not self._settings["is_dry_run"]
         if checks and self._is_nvcc and (refusal := self._quietly([*self._words, "--dryrun"])):
             return refusal
         if not self._sources:
             return self._link_with_archived_targets()
-        if checks and (failure := self._check(targets)):
+        if checks and (failure := self._check()):
             return failure
-        if self._has(*_DEVICE_OUTPUTS):
+        if has_option(self._arguments, *_DEVICE_OUTPUTS):
             return self._with_sources_as(".cu", b"__global__ void stand_in() {}\n")
-        content = self._object((targets if checks and self._counts(targets) else set()) | self._archived_targets())
-        if compiler_command.links(self._arguments) or self._has("-lib"):
+        content = self._object((self.targets if checks and self._counts() else set()) | self._archived_targets())
+        if compiler_command.links(self._arguments) or has_option(self._arguments, "-lib"):
             return self._with_sources_as(".o", content)
         for source in self._sources:
             output = compiler_command.output_of(self._arguments) or str(self._default_output(source))
-            Path(output).write_bytes(b"" if self._has("-S", "-cuda") else content)
-            if dependencies := self._value_of("-MF"):
-                Path(dependencies).write_text(f"{self._value_of('-MT') or output}:\n".replace(" ", "\\ "))
+            Path(output).write_bytes(b"" if has_option(self._arguments, "-S", "-cuda") else content)
+            if dependencies := value_of(self._arguments, "-MF"):
+                Path(dependencies).write_text(f"{value_of(self._arguments, '-MT') or output}:\n".replace(" ", "\\ "))
         return 0
 
     def _archived_targets(self) -> set[str]:
@@ -109,14 +109,9 @@ class StubbedCompile:
             Path(extra.name).write_bytes(self._object(targets))
             return self._quietly([*self._words, extra.name])
 
-    def _check(self, targets: set[str]) -> int:
+    def _check(self) -> int:
         """Check the syntax of the build's first CUDA file, and look for the headers of others. Return an exit code."""
-        if self._is_nvcc:
-            command = for_one_target(self._words, targets)
-        else:
-            dropped = (Kind.OUTPUT, Kind.NO_LINK)
-            kept = [a for a in self._arguments if a.kind not in dropped and (a.kind is not Kind.INPUT or a.is_source)]
-            command = [word for argument in kept for word in argument.words]
+        command = for_one_target(self._words, self.targets) if self._is_nvcc else for_reading_sources(self._arguments)
         self._is_first("compile")
         if len(self._sources) > 1:  # one output takes one source
             others = self._sources[1:] if not self._is_cuda else [s for s in self._sources if s != self._cuda_source]
@@ -138,12 +133,13 @@ class StubbedCompile:
     def _cuda_source(self) -> str:
         return next((source for source in self._sources if source.endswith(".cu")), self._sources[0])
 
-    def _counts(self, targets: set[str]) -> bool:
+    def _counts(self) -> bool:
         """Return whether a file's targets would count. It is slow to find out, so only a stray one is looked into."""
         asked = compiler_command.targets_of(self._settings["gencode"])
-        if not asked or targets <= asked or self._settings["impose_archs"] or (self._tools / "stray-kernels").exists():
+        is_stray = asked and not self.targets <= asked
+        if not is_stray or self._settings["impose_archs"] or (self._tools / "stray-kernels").exists():
             return True
-        has_kernels = holds_kernels(self._real, self._words, targets)
+        has_kernels = holds_kernels(self._real, self._words, self.targets)
         if has_kernels:
             self._is_first("stray-kernels")
         return has_kernels
@@ -189,10 +185,5 @@ class StubbedCompile:
         return 1 if was_stopped else abs(done.returncode)
 
     def _default_output(self, source: str) -> Path:
-        return Path(self._value_of("-odir") or ".", Path(source).stem + (".s" if self._has("-S") else ".o"))
-
-    def _has(self, *names: str) -> bool:
-        return any(argument.option.name in names for argument in self._arguments)
-
-    def _value_of(self, name: str) -> str | None:
-        return next((a.value for a in reversed(self._arguments) if a.option.name == name), None)
+        suffix = ".s" if has_option(self._arguments, "-S") else ".o"
+        return Path(value_of(self._arguments, "-odir") or ".", Path(source).stem + suffix)

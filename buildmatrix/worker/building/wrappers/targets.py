@@ -3,7 +3,7 @@
 import os
 import re
 
-from ...compiler_command import Argument, Kind, Tool, read, targets_of
+from ...compiler_command import Argument, Kind, Tool, has_option, read, targets_of
 from .settings import ShimSettings
 from .shown_gpu import CAPABILITY_MARKER
 
@@ -58,7 +58,7 @@ def follows_the_variant(own: set[str], settings: ShimSettings) -> bool:
 
 
 def _is_for_link_time(own: set[str], arguments: list[Argument]) -> bool:
-    return any(target.startswith("lto_") for target in own) or any(a.option.name == "-dlto" for a in arguments)
+    return any(target.startswith("lto_") for target in own) or has_option(arguments, "-dlto")
 
 
 def _are_the_shown_gpus(own: set[str], tools: str, settings: ShimSettings) -> bool:
@@ -94,9 +94,14 @@ def targets_made(nvcc: str, words: list[str]) -> set[str]:
 
 def for_one_target(words: list[str], targets: set[str]) -> list[str]:
     """Return an nvcc command for the oldest of its targets, without the options that say what it is to write."""
-    dropped = (Kind.TARGET, Kind.OUTPUT, Kind.NO_LINK)
-    kept = [a for a in read(words, Tool.NVCC) if a.kind not in dropped and (a.kind is not Kind.INPUT or a.is_source)]
     codes = sorted((int(match[2]), match[3]) for match in map(_TARGET.fullmatch, targets) if match)
     oldest = [f"-arch=compute_{number}{suffix}" for number, suffix in codes[:1]]
     relocatable = ["-rdc=true"] if {"-dc", "--device-c"} & set(words) else []
-    return [*(word for argument in kept for word in argument.words), *oldest, *relocatable]
+    return [*for_reading_sources(read(words, Tool.NVCC)), *oldest, *relocatable]
+
+
+def for_reading_sources(arguments: list[Argument]) -> list[str]:
+    """Return a command without its targets, its other inputs, and the options that say what it is to write."""
+    dropped = (Kind.TARGET, Kind.OUTPUT, Kind.NO_LINK)
+    kept = [a for a in arguments if a.kind not in dropped and (a.kind is not Kind.INPUT or a.is_source)]
+    return [word for argument in kept for word in argument.words]
