@@ -56,7 +56,7 @@ def account_for(run: Run, index: CellIndex, pairs: list[Pair], unpaired: list[De
         if not pair.base.status == pair.head.status == "unsupported":
             answers += _answers(pair, plan)
             answers += searches(pair.base.good_build, pair.head.good_build, run.manifest, pair.head.entry.id)
-    working = {pair.head.entry.id for pair in pairs if pair.base.good_build and pair.head.good_build}
+    working = {pair.head.entry.id for pair in pairs if pair.is_built}
     answers += unseen_comparisons(run.manifest, working)
     if not answers:
         variant = run.manifest.baseline or ""
@@ -87,7 +87,6 @@ def _is_waived(patterns: list[str], delta: Delta, stands_for_unknown_tests: bool
 def _answers(pair: Pair, plan: "_Plan") -> Iterator[Delta]:
     """Yield a delta for each of the pair's planned comparisons."""
     by_subject = {(delta.metric, delta.name): delta for delta in pair.deltas}
-    is_built = bool(pair.base.good_build and pair.head.good_build) or not plan.has_builds
     for metric, name in plan.of(pair):
         restated = METRICS[metric].restates
         if delta := by_subject.get((metric, name)):
@@ -97,7 +96,7 @@ def _answers(pair: Pair, plan: "_Plan") -> Iterator[Delta]:
         else:
             gap = Delta(pair.head.entry.id, metric, name, None, None, Verdict.NOT_MEASURED, reason=Reason.NOT_RECORDED)
             runtime = by_subject.get(("runtime", name))
-            if not is_built:
+            if plan.has_builds and not pair.is_built:
                 yield gap._replace(reason=Reason.NO_BUILD)
             elif runtime and not runtime.has_both_sides:
                 yield gap._replace(reason=runtime.reason, problem=runtime.problem, problem_side=runtime.problem_side)
@@ -143,7 +142,6 @@ class _Plan:
 
     def _of_builds(self, pair: Pair) -> Iterator[Subject]:
         builds = [build for build in (pair.base.good_build, pair.head.good_build) if build]
-        is_built = bool(pair.base.good_build and pair.head.good_build)
         yield "size", TOTAL
         yield from (("size", delta.name) for delta in pair.of("size") if delta.name != TOTAL)
         for metric in metrics.build_costs():
@@ -153,7 +151,7 @@ class _Plan:
                 yield metric, TOTAL
         judged = [delta.name for delta in pair.of("coverage")]
         yield from (("coverage", gpu) for gpu in judged)
-        if not is_built and (pair.base.entry.targets or any(build.binary.kernels_by_targets for build in builds)):
+        if not pair.is_built and (pair.base.entry.targets or any(build.binary.kernels_by_targets for build in builds)):
             yield from (("coverage", gpu) for gpu in self._manifest.gpus or [TOTAL] if gpu not in judged)
 
     def _applies(self, metric: str, base: str, head: str, test: str) -> bool:

@@ -109,7 +109,7 @@ def coverage_deltas(base: Binary, head: Binary, gpus: list[str], variant: str) -
         lost = sorted(set(new.uncovered) - set(old.uncovered))
         if old.level == new.level == "partial":
             # A new kernel for other GPUs takes nothing away from this one.
-            lost = [name for name in lost if any(name in code.kernels for code in base.targets.values())]
+            lost = sorted(kernels_in(base).intersection(lost))
             verdict = Verdict.WORSE if lost else verdict
         elif old.level == "partial" and verdict is Verdict.BETTER and kernels_in(head).isdisjoint(old.uncovered):
             verdict = Verdict.SAME  # it runs no more than before: the kernels that it lacked are gone for all

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from buildmatrix.binary.coverage import cover_of
 from buildmatrix.binary.names import demangle
+from buildmatrix.judge.hazards.lost_kernels import kernels_in
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.judge.variants.cells import CellIndex
 from buildmatrix.judge.variants.conditions import machine_of
@@ -28,7 +29,7 @@ class KernelUse:
             return
         loaded = cover_of(build.binary, machine.gpu.capability).used_targets
         self._changed = list(dict.fromkeys(c.name for c in pair.kernels if c.head and c.target in loaded))
-        symbols = _Symbols({name for code in build.binary.targets.values() for name in code.kernels})
+        symbols = _Symbols(kernels_in(build.binary))
         for test, surveyed in run.surveys[key].tests.items():
             if surveyed.kernels is not None:
                 self._run_by[test] = {symbol for seen in surveyed.kernels for symbol in symbols.meant_by(seen)}

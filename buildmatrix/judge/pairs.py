@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from buildmatrix.judge import binaries
-from buildmatrix.judge.costs.build_cost import cost_deltas, do_the_same_work, is_within_budget, were_built_apart
+from buildmatrix.judge.costs.build_cost import cost_deltas, do_the_same_work, were_built_apart
 from buildmatrix.judge.costs.sizes import size_deltas
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.flags import FlagChange, flag_changes
@@ -16,7 +16,6 @@ from buildmatrix.judge.variants.conditions import are_different_machines
 from buildmatrix.judge.variants.outcomes import Outcome
 from buildmatrix.metrics import METRICS, Scope, Unit
 from buildmatrix.results.folder import Run
-from buildmatrix.results.records import Build
 
 
 @dataclass
@@ -35,6 +34,11 @@ class Pair:
     alternatives_without_cover: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     was_built_apart: bool = False
     runs_alike: bool = False  # the suite cannot tell the two apart, so it was not run for them
+
+    @property
+    def is_built(self) -> bool:
+        """Return whether both sides have a build that succeeded."""
+        return bool(self.base.good_build and self.head.good_build)
 
     def of(self, *metrics: str) -> list[Delta]:
         """Return the deltas of these metrics."""
@@ -72,7 +76,7 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
     pair.alternatives_without_cover = binaries.alternatives_without_cover(old.binary, new.binary, manifest.gpus)
     pair.deltas = [
         *sizes,
-        *(_with_basis(delta, *builds) for delta in cost_deltas(*builds, manifest.budgets, variant, manifest.kind)),
+        *cost_deltas(*builds, manifest.budgets, variant, manifest.kind),
         *(identical_deltas(run, variant) if pair.runs_alike else benchmarks.deltas(base.entry.key, head.entry.key)),
         *binaries.device_code_deltas(old.binary, new.binary, pair.kernels, variant),
         *binaries.coverage_deltas(old.binary, binaries.with_stranded_kernels(old, new), manifest.gpus, variant),
@@ -86,18 +90,6 @@ def compare_results(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: O
     pair = Pair(base, head, benchmarks.deltas(base.entry.key, head.entry.key))
     _withdraw_unfounded_verdicts(run, pair)
     return pair
-
-
-def _with_basis(cost: Delta, base: list[Build], head: list[Build]) -> Delta:
-    """Return the delta of a build cost, as measured if it shows on which side of its budget the cost lies."""
-    if cost.basis is Basis.IDENTICAL:
-        return cost
-    # With a repeat lost, the others no longer line up with those that they were built beside.
-    has_lost_builds = any(builds[-1].repeat >= len(builds) for builds in (base, head))
-    if has_lost_builds and cost.verdict is not Verdict.WORSE:
-        return cost._replace(verdict=Verdict.INCONCLUSIVE, reason=Reason.NOT_RECORDED, basis=None)
-    is_decided = cost.is_worse_or_better or cost.verdict is Verdict.SAME
-    return cost._replace(basis=Basis.MEASURED if is_decided or is_within_budget(cost) else None)
 
 
 def _withdraw_unfounded_verdicts(run: Run, pair: Pair) -> None:

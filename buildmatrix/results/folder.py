@@ -111,6 +111,10 @@ class RunFolder:
         """Return the archive that carries the variant's build to another machine."""
         return f"{HANDOVER}/built/{file_name(key)}.tar.gz"
 
+    def build_file(self, build: Build) -> str:
+        """Return the file of a build's record."""
+        return f"builds/{file_name(build.variant)}.{build.repeat}.json"
+
     def process_file(self, process: Process) -> str:
         """Return the file of a process's record."""
         return f"bench/{process.block:04}.{file_name(process.variant)}.json"
@@ -126,11 +130,11 @@ class RunFolder:
 
     def add_build(self, build: Build) -> None:
         """Store the record of one build."""
-        self.write_text(self._build_file(build), build.model_dump_json())
+        self.write_text(self.build_file(build), build.model_dump_json())
 
     def remove_build(self, build: Build) -> None:
         """Delete the record of a build that is to be made again."""
-        (self.path / self._build_file(build)).unlink(missing_ok=True)
+        (self.path / self.build_file(build)).unlink(missing_ok=True)
 
     def remove_timings(self) -> None:
         """Delete every process, profile and survey."""
@@ -173,9 +177,6 @@ class RunFolder:
             with suppress(FileNotFoundError):  # another task of a Slurm run has just removed it
                 records.append(read_record(path, kind))
         return records
-
-    def _build_file(self, build: Build) -> str:
-        return f"builds/{file_name(build.variant)}.{build.repeat}.json"
 
 
 def read_record(path: Path, kind: type[R]) -> R:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from buildmatrix.atomic import replacing
 from buildmatrix.errors import InputError
-from buildmatrix.results.folder import HANDOVER, Run, RunFolder, file_name
+from buildmatrix.results.folder import HANDOVER, Run, RunFolder
 from buildmatrix.results.records import Manifest
 
 # What all shards must agree on, and what a difference means.
@@ -78,7 +78,7 @@ def _absorb(folder: Path, target: RunFolder, run: Run) -> None:
     # Last, and the first build last of all: it is what marks a variant as merged.
     for key in sorted(new):
         for build in reversed(shard.builds[key]):
-            _copy(folder, target.path, f"builds/{file_name(key)}.{build.repeat}.json", replace=True)
+            _copy(folder, target.path, target.build_file(build), replace=True)
         run.builds[key] = shard.builds[key]
 
 

@@ -159,7 +159,7 @@ def needs_repeat(base: list[Build], head: list[Build], budgets: list[Budget], va
 
 
 def cost_deltas(
-    base: list[Build], head: list[Build], budgets: list[Budget], variant: str, kind: str = "gate"
+    base: list[Build], head: list[Build], budgets: list[Budget], variant: str, kind: str
 ) -> Iterator[Delta]:
     """Yield a delta for each cost that both sides' builds record. `kind` is the manifest's."""
     recorded = measured_costs(base[0]), measured_costs(head[0])
@@ -171,6 +171,8 @@ def cost_deltas(
     is_identical = do_the_same_work(base[0], head[0], budgets, variant)
     firm = _evidence(pairs, budgets, variant)
     evidence = firm or [pair.likely for pair in pairs[-1:]] or [recorded]
+    # With a repeat lost, the others no longer line up with those that they were built beside.
+    has_lost_builds = any(builds[-1].repeat >= len(builds) for builds in (base, head))
     for metric in build_costs():
         cost = _recorded(metric)
         values = [(old, new) for a, b in evidence if (old := cost(a)) and (new := cost(b))]
@@ -181,17 +183,20 @@ def cost_deltas(
         is_time = METRICS[metric].unit is Unit.SECONDS
         if is_identical:
             yield delta._replace(head=delta.base, ratio=1.0, verdict=Verdict.SAME, reason=None, basis=Basis.IDENTICAL)
-        elif any(build.status != "ok" for build in base + head):
-            yield _undecided(delta, Reason.BUILDS_DISAGREE)
+            continue
+        if any(build.status != "ok" for build in base + head):
+            delta = _undecided(delta, Reason.BUILDS_DISAGREE)
         elif is_time and not pairs:
-            yield _undecided(delta, Reason.TIMED_IN_ANOTHER_RUN)
+            delta = _undecided(delta, Reason.TIMED_IN_ANOTHER_RUN)
         elif is_time and kind == "gate" and (not firm or _may_be_hidden_by_load(delta, evidence, threshold)):
-            yield _undecided(delta, Reason.NOISE)
-        else:
-            yield delta
+            delta = _undecided(delta, Reason.NOISE)
+        if has_lost_builds and delta.verdict is not Verdict.WORSE:
+            delta = _undecided(delta, Reason.NOT_RECORDED)
+        yield delta
 
 
 def _measured_delta(variant: str, metric: str, values: list[tuple[float, float]], threshold: float) -> Delta:
+    """Return the delta of a build cost, as measured if it shows on which side of its budget the cost lies."""
     old = median(base for base, _ in values)
     new = median(head for _, head in values)
     delta = Delta(variant, metric, TOTAL, old, new, Verdict.SAME, new / old, samples=len(values), basis=Basis.MEASURED)
@@ -203,8 +208,8 @@ def _measured_delta(variant: str, metric: str, values: list[tuple[float, float]]
         return delta._replace(verdict=readings.pop())
     if _reading(metric, old, new, threshold) is Verdict.SAME:
         return delta
-    reason = Reason.ONE_BUILD_EACH if len(values) == 1 else Reason.BUILDS_DISAGREE
-    return delta._replace(verdict=Verdict.INCONCLUSIVE, reason=reason)
+    delta = _undecided(delta, Reason.ONE_BUILD_EACH if len(values) == 1 else Reason.BUILDS_DISAGREE)
+    return delta._replace(basis=Basis.MEASURED) if is_within_budget(delta) else delta
 
 
 def _undecided(delta: Delta, reason: Reason) -> Delta:

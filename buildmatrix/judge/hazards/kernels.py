@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from buildmatrix.binary.coverage import Running
-from buildmatrix.binary.facts import Instructions
 from buildmatrix.binary.names import function_of
 from buildmatrix.binary.nvidia.occupancy import MOST_THREADS, MULTIPROCESSORS, demand_of, largest_block, resident_warps
 from buildmatrix.hazard_kinds import HazardKind
@@ -103,13 +102,8 @@ def _instructions(name: str, old: Running, new: Running) -> Found:
     if after.fp64 and not before.fp64 and (old.target.is_ptx == new.target.is_ptx or new.target.is_ptx):
         yield HazardKind.INSTRUCTIONS, Harm(name, old, new, 0, after.fp64, _gravity(0.5, after.fp64), about="fp64")
     for position, kind in enumerate(_WORTH_KEEPING):
-        if (had := _count(before, kind)) and _count(after, kind) == 0:
+        if (had := getattr(before, kind)) and getattr(after, kind) == 0:
             yield HazardKind.INSTRUCTIONS, Harm(name, old, new, had, 0, _gravity(position, had), about=kind)
-
-
-def _count(instructions: Instructions, kind: str) -> int | None:
-    count: int | None = getattr(instructions, kind)
-    return count
 
 
 def _gravity(position: float, count: int) -> float:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from buildmatrix.binary.facts import Binary
 from buildmatrix.binary.names import function_of
 from buildmatrix.hazard_kinds import HazardKind
-from buildmatrix.judge.artifacts import match_artifacts
 from buildmatrix.judge.hazards.hazard import Hazard
 from buildmatrix.results.records import Build
 
@@ -30,17 +29,14 @@ def lost_kernels(base: Binary, head: Binary) -> set[str]:
     return {name for name in gone - renamed if instances_gone[_function(name)] > instances_added[_function(name)]}
 
 
-def lost_kernel_hazards(base: Build, head: Build) -> Iterator[Hazard]:
+def lost_kernel_hazards(base: Build, head: Build, files: list[tuple[Binary | None, Binary]]) -> Iterator[Hazard]:
     """Yield the lost kernels of each file that head still builds, by the source that the build has left out."""
     lost = lost_kernels(base.binary, head.binary)
-    old, new = base.binary.each_file, head.binary.each_file
-    kept = [(old[0], new[0])] if len(old) == len(new) == 1 else [(m.base, m.head) for m in match_artifacts(old, new)]
-    for before, after in kept if lost else ():
+    for before, after in files if lost else ():
         by_source = defaultdict(list)
-        for name in sorted(lost & kernels_in(before)) if before and after else ():
+        for name in sorted(lost & kernels_in(before)) if before else ():
             by_source[head.kernels_left_out.get(name)].append(name)
         for source, names in by_source.items():
-            assert after
             yield Hazard(HazardKind.LOST_KERNEL, after.name, lost=names, is_left_out=bool(source), cause=source)
 
 

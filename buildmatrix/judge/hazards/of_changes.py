@@ -47,7 +47,7 @@ def new_hazards(base: Build, head: Build, gpus: list[str], flags: list[FlagChang
         return []
     files = paired_files(base.binary.each_file, head.binary.each_file)
     found = [*_on_the_host(base, head, files), *_new_libraries(base, head, files), *_stray_exports(files, flags)]
-    found += lost_kernel_hazards(base, head)
+    found += lost_kernel_hazards(base, head, files)
     told = {hazard.file for hazard in found if hazard.kind is HazardKind.MISSING_LIBRARY}
     found += [hazard for hazard in _newly_out_of_reach(base, head, files) if hazard.file not in told]
     for gpu in gpus or gpus_to_watch([base.binary, head.binary]):

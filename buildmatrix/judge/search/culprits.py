@@ -63,9 +63,7 @@ class Bisection:
         """Note what moved between the two ends, and what could not be judged there."""
         self.moved, comparison = moved, step.comparison
         faults = [f"{name[:40]} cannot be measured. {reason}" for name, reason in step.faults.items()]
-        if not any(pair.base.good_build and pair.head.good_build for pair in comparison.pairs) or (
-            faults and not moved
-        ):
+        if not any(pair.is_built for pair in comparison.pairs) or (faults and not moved):
             self.failure = " ".join(faults) or "The two ends have no variant in common."
         else:
             self.notes += faults

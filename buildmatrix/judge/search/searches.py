@@ -23,9 +23,6 @@ class Signal(NamedTuple):
     name: str
 
 
-Deltas = dict[Signal, Delta]
-
-
 @dataclass(frozen=True)
 class Suspect:
     """A range of commits, by index, across which some signals moved."""

@@ -212,7 +212,7 @@ def _in_direction_of(metric: str, verdict: Verdict) -> Verdict:
 
 def _settled(delta: Delta, decision: Decision) -> Delta:
     """Return the delta with the decision in it, such that its ratio is its head over its base."""
-    base, head = float(delta.base or 0), float(delta.head or 0)
+    base, head = float(delta.base or 0), delta.head
     verdict = _in_direction_of(delta.metric, decision.verdict)
     ratio: float | None = decision.ratio
     low, high = decision.low, decision.high
@@ -220,12 +220,12 @@ def _settled(delta: Delta, decision: Decision) -> Delta:
         # Head's own median would hold the machine's drift, which taking turns has just removed.
         head = base * decision.ratio
     else:
-        ratio = head / base if base else None
+        ratio = float(head or 0) / base if base else None
         # The interval is of values raised to the metric's floor, so it may not hold the plain ratio.
         if not (ratio and low and high and low <= ratio <= high):
             low = high = None
     return delta._replace(
-        head=head if delta.metric in CALL_TIMES else delta.head,
+        head=head,
         verdict=verdict,
         ratio=ratio,
         low=low,

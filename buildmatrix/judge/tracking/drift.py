@@ -103,7 +103,7 @@ def _drift_in(comparison: Comparison, since: str) -> Iterator[Drift]:
 def _budgeted(comparison: Comparison) -> dict[Signal, Delta]:
     """Return the deltas that can creep, of the variants that work on both sides."""
     failed = failed_variants(comparison)
-    pairs = [p for p in comparison.pairs if p.base.good_build and p.head.good_build and p.head.entry.id not in failed]
+    pairs = [p for p in comparison.pairs if p.is_built and p.head.entry.id not in failed]
     deltas = [delta for pair in pairs for delta in pair.deltas if delta.budget is not None]
     return {signal_of(delta): delta for delta in deltas if METRICS[delta.metric].unit is not Unit.TEXT}
 

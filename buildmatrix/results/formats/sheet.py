@@ -1,6 +1,5 @@
 """What every reader gives, and the reading of numbers that they share."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from statistics import median
@@ -34,7 +33,7 @@ def number(value: Any) -> float | None:
         found = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
-    return found if math.isfinite(found) and 0 <= found < _TOO_LARGE and not isinstance(value, bool) else None
+    return found if 0 <= found < _TOO_LARGE and not isinstance(value, bool) else None
 
 
 def cell_of(value: Any, scale: float = 1.0, metric: str = "runtime") -> Cell:
