@@ -88,7 +88,7 @@ class Job:
     def write_home(self, home: Path) -> None:
         """Fill a build's home with the source, the settings and the worker."""
         home.mkdir(parents=True, exist_ok=True)
-        self.source.copy_to(home / "src")
+        copy_exactly(self.source.path, home / "src")
         if self.prebuilt:
             archives.unpack(self.prebuilt.archive, home / "src")
             Home(home).prebuilt.write_text(json.dumps(self.prebuilt.artifacts))

@@ -12,12 +12,11 @@ from pathlib import Path
 
 from buildmatrix.execute.identity import file_digest, key_of
 from buildmatrix.execute.requirements import local_requirement
-from buildmatrix.execute.trees.copying import copy_exactly, copy_file, copy_project
-from buildmatrix.execute.trees.listing import OUT_MARKER, list_files, walk
+from buildmatrix.execute.trees.copying import copy_file, copy_project
+from buildmatrix.execute.trees.listing import list_files, walk
 from buildmatrix.matrix.recipe_file import RecipeFile
 
 __all__ = [
-    "OUT_MARKER",
     "CopiedRequirement",
     "Snapshot",
     "as_edit_of",
@@ -54,10 +53,6 @@ class Snapshot:
     def contents(self) -> dict[str, str]:
         """Return the kind and the digest of each file, and where each link leads."""
         return _contents(self.path)
-
-    def copy_to(self, destination: Path) -> None:
-        """Copy the files again, for one build to write among."""
-        copy_exactly(self.path, destination)
 
 
 def take_snapshot(root: Path, destination: Path, recipe: Path, artifacts: list[str]) -> Snapshot:

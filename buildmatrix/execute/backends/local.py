@@ -19,7 +19,7 @@ from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of, trust
 from buildmatrix.execute.toolchains.errors import ToolchainError
-from buildmatrix.execute.toolchains.lock_files import lock_files
+from buildmatrix.execute.toolchains.job_locks import lock_files
 from buildmatrix.execute.toolchains.pip import PipPackages
 from buildmatrix.worker import gpu, machine
 from buildmatrix.worker.building.environment import job_count

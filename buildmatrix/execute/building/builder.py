@@ -90,8 +90,15 @@ class Builder:
                 return None if isinstance(self._store.check(key), Unusable) else self._store.home(key)
 
     def tools_identity(self, job: Job) -> str:
-        """Return a key for the installed tools of a job that has been built."""
-        return self._prepare(job)
+        """Install the job's tools, and return their identity. A failed install is not tried again for each variant."""
+        tools = key_of(job.tools_key, job.locks)
+        if tools in self._unavailable:
+            raise ToolchainError(self._unavailable[tools])
+        try:
+            return self._backend.prepare(job)
+        except ToolchainError as error:
+            self._unavailable[tools] = str(error)
+            raise
 
     def _with_tools(self, job: Job, act: Callable[[str], Built]) -> Built:
         """Install the job's tools, and call `act` with the key of its build."""
@@ -126,18 +133,7 @@ class Builder:
         return self._store.home(key)
 
     def _key(self, job: Job) -> str:
-        return key_of(self._backend.name, __version__, job.identity, job.spec.passed, self._prepare(job))
-
-    def _prepare(self, job: Job) -> str:
-        """Install the job's tools, and return their identity. A failed install is not tried again for each variant."""
-        tools = key_of(job.tools_key, job.locks)
-        if tools in self._unavailable:
-            raise ToolchainError(self._unavailable[tools])
-        try:
-            return self._backend.prepare(job)
-        except ToolchainError as error:
-            self._unavailable[tools] = str(error)
-            raise
+        return key_of(self._backend.name, __version__, job.identity, job.spec.passed, self.tools_identity(job))
 
     def _reuse_or_build(self, job: Job, key: str, title: str, cold: bool, needs_its_tag: bool) -> Built:
         home = self._store.home(key)

@@ -1,12 +1,10 @@
 """Measures one commit beside another as a gate does, by the suite, budgets and variant ids of one recipe."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 from buildmatrix.errors import InputError
 from buildmatrix.execute.experiments.commit_pair import Lineup, Terms, pair_experiment
@@ -179,7 +177,7 @@ class Measurer:
     @contextmanager
     def _scratch(self) -> Iterator[Workspace]:
         """Yield a workspace whose copies of the source are removed afterwards, since a search may make dozens."""
-        folder = Path(tempfile.mkdtemp(dir=self._workspace.scratch))
+        folder = self._workspace.new_folder()
         try:
             yield replace(self._workspace, scratch=folder)
         finally:

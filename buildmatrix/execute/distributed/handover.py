@@ -25,15 +25,13 @@ from buildmatrix.execute.timing.suites.suite import Layout, Suite
 from buildmatrix.execute.toolchains.conda import CondaPackages
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.job_locks import locks_of
-from buildmatrix.execute.toolchains.pip import PipPackages
+from buildmatrix.execute.toolchains.pip import INDEX_VARIABLES, PipPackages
 from buildmatrix.matrix.recipe import Bench, Environment, FlagSet
 from buildmatrix.matrix.variant import Variant
 from buildmatrix.results.folder import HANDOVER, RunFolder, read_record
 from buildmatrix.results.records import Build, Record, StoredLock
 from buildmatrix.worker.secrets import masked, tokens_in
 from buildmatrix.worker.spec import BuildSpec
-
-INDEX_VARIABLES = {"index_url": "PIP_INDEX_URL", "extra_index_url": "PIP_EXTRA_INDEX_URL"}
 
 
 class StoredSuite(Record):

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -11,13 +10,14 @@ from buildmatrix.atomic import write_atomically
 from buildmatrix.errors import BuildmatrixError, InputError, UnavailableError
 from buildmatrix.execute.backends.channel import CutOffError
 from buildmatrix.execute.distributed import sharding
-from buildmatrix.execute.distributed.handover import INDEX_VARIABLES, variables_with_credentials
+from buildmatrix.execute.distributed.handover import variables_with_credentials
 from buildmatrix.execute.distributed.slurm import FOLDER, Cluster
 from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.runner import Runner, resume_or_start
 from buildmatrix.execute.experiments.workspace import Workspace, open_workspace_for
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.toolchains.errors import ToolchainError
+from buildmatrix.execute.toolchains.pip import INDEX_VARIABLES
 from buildmatrix.matrix.recipe import Slurm
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Build
@@ -108,12 +108,12 @@ def _task(out: Path, number: int) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     backend = RunFolder(out).read_manifest().backend
-    work: Callable[[], object] = partial(_build, out, backend, number)
-    if number == _BENCH:
-        work = partial(sharding.bench_folder, out, backend, is_claimed=True)
     outcome = None
     try:
-        work()
+        if number == _BENCH:
+            sharding.bench_folder(out, backend, is_claimed=True)
+        else:
+            _build(out, backend, number)
     except CutOffError:
         raise  # with no receipt, the job is tried again
     except BuildmatrixError as error:

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from buildmatrix.errors import InputError
 from buildmatrix.execute.progress import say
-from buildmatrix.execute.source import OUT_MARKER
+from buildmatrix.execute.trees.listing import OUT_MARKER
 from buildmatrix.results.folder import RunFolder
 
 

@@ -17,6 +17,7 @@ from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.experiments.workspace import backend_name_for, choose_backend
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job, make_job, snapshot_of
+from buildmatrix.execute.own_settings.dry_runs import ALL_COMPILERS
 from buildmatrix.execute.progress import step
 from buildmatrix.execute.removal import remove_tree
 from buildmatrix.execute.scratch import scratch_folder
@@ -30,7 +31,6 @@ from buildmatrix.results.records import Build
 from buildmatrix.worker.build_result import Attempt, CompilerCall
 from buildmatrix.worker.spec import Home
 
-_ALL_COMPILERS = ["host", "nvcc", "other"]
 _SECONDS = 40  # for copying the source and checking its syntax together, which keeps a probe under a minute
 _COPIES = 4  # the snapshot, a home and their removal take about this many times as long as the snapshot alone
 
@@ -79,20 +79,20 @@ class _Prober:
         if reason := self._unavailable.get(job.tools_key):
             return ProbedVariant(job.variant.id, Build(variant="", status="failed", reason=reason, tool_missing=True))
         spec = replace(job.spec, syntax_seconds=self._syntax_seconds, writes_metadata=self._suite is not None)
-        probed, ran_a_stub = self._attempt(replace(job, spec=replace(spec, stubbed=_ALL_COMPILERS)))
-        if ran_a_stub and probed.build.status != "ok":
-            probed, _ = self._attempt(replace(job, spec=replace(spec, stubbed=["nvcc"])))
+        probed = self._attempt(replace(job, spec=replace(spec, stubbed=ALL_COMPILERS)))
+        if probed.build.ran_a_stub and probed.build.status != "ok":
+            probed = self._attempt(replace(job, spec=replace(spec, stubbed=["nvcc"])))
             probed.build.notes.append("The build runs a program of its own, so its host code was really compiled.")
         return probed
 
-    def _attempt(self, job: Job) -> tuple[ProbedVariant, bool]:
+    def _attempt(self, job: Job) -> ProbedVariant:
         home = self._scratch / key_of(job.variant.id, job.spec.stubbed)
         try:
             self._backend.build(job, home)
             log, result = read_log(home), read_result(Home(home).result)
             probed = ProbedVariant(job.variant.id, interpret(job, result, log, home / "out/artifacts"))
-            attempt = result.outcome if isinstance(result.outcome, Attempt) else None
-            if attempt and attempt.products:
+            attempt = result.outcome
+            if isinstance(attempt, Attempt) and attempt.products:
                 code = DeviceCode(home, attempt.products.stubbed_targets)
                 probed.targets = in_order(code.targets_in(probed.build.artifacts))
                 probed.checks = _checks(attempt.commands)
@@ -105,7 +105,7 @@ class _Prober:
         if probed.build.status != "ok":
             probed.log = self._cache.folder("builds/probed") / f"{key_of(job.source.digest, job.variant.id)}.log"
             write_atomically(probed.log, log)
-        return probed, bool(attempt and attempt.ran_a_stub)
+        return probed
 
     def _try_suite(self, job: Job, home: Path, suite: Suite, probed: ProbedVariant) -> str:
         """Note what comes of collecting the suite, and return that process's log."""

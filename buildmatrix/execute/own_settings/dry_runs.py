@@ -9,7 +9,7 @@ from buildmatrix.execute.own_settings.requests import Requests
 from buildmatrix.execute.source import differing_files
 from buildmatrix.worker.compiler_command import CXX_SUFFIXES
 
-_ALL_COMPILERS = ["host", "nvcc", "other"]
+ALL_COMPILERS = ["host", "nvcc", "other"]
 
 
 class DryRuns:
@@ -23,7 +23,7 @@ class DryRuns:
         """Return what a job asks for. If it fails after running a program of its own, only nvcc is stood in for."""
         key = job.identity, job.tools_key
         if key not in self._done:
-            self._done[key] = self._run(job, side, _ALL_COMPILERS)
+            self._done[key] = self._run(job, side, ALL_COMPILERS)
             if (build := self._done[key].build).ran_a_stub and build.status != "ok":
                 self._done[key] = self._run(job, side, ["nvcc"])
         return self._done[key]

@@ -3,50 +3,42 @@
 This happens after all timing, in processes of its own, since a profiler slows what it watches.
 """
 
-from dataclasses import dataclass
-
 from buildmatrix.execute.progress import step
 from buildmatrix.execute.timing.processes.driver import VariantDriver
 from buildmatrix.execute.timing.processes.pool import DriverPool
-from buildmatrix.judge.changes import notable_changes
+from buildmatrix.judge.changes import Change, notable_changes
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.delta import Verdict
 from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.results.folder import Run, RunFolder
-from buildmatrix.results.records import Entry, Profile
+from buildmatrix.results.records import Profile
 
 MOST_PROFILES = 6  # slowdowns; each is profiled on both sides
-
-
-@dataclass(frozen=True)
-class _Slowdown:
-    benchmark: str
-    ratio: float
-    sides: tuple[Entry, Entry]
 
 
 def profile_slowdowns(folder: RunFolder, run: Run, pool: DriverPool) -> None:
     """Take the profiles that the worst slowdowns still lack, and add them to the run and its folder."""
     for slowdown in _worst_first(run)[:MOST_PROFILES]:
-        for entry in slowdown.sides:
-            if run.profile_of(entry.key, slowdown.benchmark):
+        benchmark = slowdown.delta.name
+        for entry in (slowdown.pair.base.entry, slowdown.pair.head.entry):
+            if run.profile_of(entry.key, benchmark):
                 continue
-            with step(f"Profiling {slowdown.benchmark} in {entry.label}"):
+            with step(f"Profiling {benchmark} in {entry.label}"):
                 driver = pool.switch_to([entry.key])[entry.key]
-                profile = _take_profile(driver, entry.key, slowdown.benchmark)
+                profile = _take_profile(driver, entry.key, benchmark)
                 folder.add_profile(profile)
                 run.profiles.append(profile)
 
 
-def _worst_first(run: Run) -> list[_Slowdown]:
+def _worst_first(run: Run) -> list[Change]:
     """Return a slowdown for each benchmark and cause. Of the variants that share one, the report explains only one."""
     slowdowns = [
-        _Slowdown(change.delta.name, change.delta.ratio or 1, (change.pair.base.entry, change.pair.head.entry))
+        change
         for changes in notable_changes(compare(run))
         for change in changes
         if change.delta.metric in CALL_TIMES and change.delta.verdict is Verdict.WORSE
     ]
-    return sorted(slowdowns, key=lambda slowdown: slowdown.ratio, reverse=True)
+    return sorted(slowdowns, key=lambda slowdown: slowdown.delta.ratio or 1, reverse=True)
 
 
 def _take_profile(driver: VariantDriver, key: str, benchmark: str) -> Profile:

@@ -31,3 +31,12 @@ def lasting_locks(job: Job, cache: Cache) -> Locks:
     if any(package["is_direct"] for package in locks.get("pip", [])):
         del locks["pip"]  # it needs files that will be gone
     return locks
+
+
+def lock_files(cache: Cache, job: Job) -> dict[str, str]:
+    """Return the text of each lock file for the run folder, by its name. System tools have none."""
+    if not job.spec.managed:
+        return {}
+    conda = CondaPackages(cache)
+    files = {f"{name}.lock": conda.explicit_list(tool) for name, tool in tools_of(job).items()}
+    return {**files, "requirements.txt": PipPackages(cache, conda, job).pins()}

@@ -43,6 +43,7 @@ if importlib.util.find_spec("torch"):
     import torch.testing, torch.utils.cpp_extension
     torch.testing.assert_close(torch.zeros(1), torch.zeros(1))
 """
+INDEX_VARIABLES = {"index_url": "PIP_INDEX_URL", "extra_index_url": "PIP_EXTRA_INDEX_URL"}
 _PR_SET_PDEATHSIG = 1
 _LIBC = ctypes.CDLL(None)
 
@@ -85,8 +86,7 @@ class PipPackages:
         environment, torch = job.environment, job.spec.torch
         self._requirements = [*_ALWAYS, *([_torch_requirement(job), "numpy"] if torch else []), *environment.pip]
         self._direct = [requirement for requirement in environment.pip if is_direct(requirement)]
-        indexes = {"PIP_INDEX_URL": environment.index_url, "PIP_EXTRA_INDEX_URL": environment.extra_index_url}
-        self._indexes = {name: url for name, url in indexes.items() if url}
+        self._indexes = {name: url for key, name in INDEX_VARIABLES.items() if (url := getattr(environment, key))}
         self.title = f"the suite's packages for torch {torch}" if torch else "the suite's packages"
         named = [text for text in self._requirements if not local_requirement(text)]
         local = [self._identify(text) for text in self._requirements if local_requirement(text)]
@@ -234,7 +234,7 @@ class PipPackages:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._cache.root))
         lines = done.stderr.strip().splitlines() or ["no reason was given"]
         cause = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])
-        urls = [url for name in ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL") for url in env.get(name, "").split()]
+        urls = [url for name in INDEX_VARIABLES.values() for url in env.get(name, "").split()]
         raise ToolchainError(
             f"{self.title} cannot be installed: {masked(cause, tokens_in(urls))[:400]} "
             "Check the versions, environment.python, the package index and the network."

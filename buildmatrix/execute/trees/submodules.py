@@ -20,14 +20,10 @@ class Repository:
         """Return the repository that is checked out in a folder."""
         return cls(Path(git.git(checkout, "rev-parse", "--absolute-git-dir") or checkout / ".git"), checkout)
 
-    @property
-    def variables(self) -> dict[str, str]:
-        """Return the variables that point git here. A removed submodule still names a work tree that is gone."""
-        return {"GIT_DIR": str(self.git_folder), "GIT_WORK_TREE": str(self.checkout or self.git_folder)}
-
     def ask(self, *arguments: str) -> str | None:
         """Return the output of a git command on this repository, or None if it fails."""
-        return git.git(self.checkout or self.git_folder, *arguments, **self.variables)
+        folder = self.checkout or self.git_folder  # a removed submodule still names a work tree that is gone
+        return git.git(folder, *arguments, GIT_DIR=str(self.git_folder), GIT_WORK_TREE=str(folder))
 
     def has(self, commit: str) -> bool:
         """Tell whether the repository holds a commit."""

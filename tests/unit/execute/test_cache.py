@@ -4,7 +4,8 @@ from projects import in_process
 
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.scratch import scratch_folder
-from buildmatrix.execute.source import list_files, take_snapshot
+from buildmatrix.execute.source import take_snapshot
+from buildmatrix.execute.trees.listing import list_files
 
 
 def test_two_runs_never_time_on_one_gpu_even_with_different_caches(tmp_path, monkeypatch):

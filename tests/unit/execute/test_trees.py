@@ -12,8 +12,10 @@ from projects import Project
 
 from buildmatrix.errors import InputError
 from buildmatrix.execute import git
-from buildmatrix.execute.source import list_files, take_snapshot
+from buildmatrix.execute.source import take_snapshot
+from buildmatrix.execute.trees.copying import copy_exactly
 from buildmatrix.execute.trees.export import export_commit
+from buildmatrix.execute.trees.listing import list_files
 
 
 @pytest.mark.parametrize("ignored", ["", ".ci/"])
@@ -189,7 +191,7 @@ def test_a_full_disk_is_named(project, tmp_path, monkeypatch):
     for write in (
         lambda: export_commit(project.path, commit, full),
         lambda: take_snapshot(project.path, full / "src", project.path / "recipe", []),
-        lambda: snapshot.copy_to(full / "home"),
+        lambda: copy_exactly(snapshot.path, full / "home"),
     ):
         with pytest.raises(OSError, match=str(full)) as raised:
             write()

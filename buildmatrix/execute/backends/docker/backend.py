@@ -21,7 +21,7 @@ from buildmatrix.execute.job import Job
 from buildmatrix.execute.progress import say, step
 from buildmatrix.execute.scratch import clear_abandoned
 from buildmatrix.execute.toolchains.errors import ToolchainError
-from buildmatrix.execute.toolchains.lock_files import lock_files
+from buildmatrix.execute.toolchains.job_locks import lock_files
 from buildmatrix.worker import gpu
 from buildmatrix.worker.building.watching import Watch
 from buildmatrix.worker.environment import gpu_settings

@@ -12,9 +12,9 @@ from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.job import Job, environment_of, make_job, make_spec, snapshot_of
 from buildmatrix.execute.scratch import scratch_folder
-from buildmatrix.execute.source import OUT_MARKER, list_files
 from buildmatrix.execute.toolchains.conda import MICROMAMBA, CondaPackages, tools_of, trust
 from buildmatrix.execute.toolchains.pip import INSTALL_OPTIONS, WARM_UP, Package, PipPackages
+from buildmatrix.execute.trees.listing import OUT_MARKER, list_files
 from buildmatrix.matrix.recipe_file import RecipeFile
 from buildmatrix.matrix.variant import Variant
 from buildmatrix.worker.spec import Home

@@ -23,7 +23,7 @@ class CommandDriver(VariantDriver):
 
     def await_collection(self) -> None:
         """Run the command, and fill `tests` and `cells` from its results. If it has none, that is the suite's cell."""
-        ended = self._channel.call(protocol.RunCommand(self._settings.command or "", self._settings.timeout))
+        ended = self.channel.call(protocol.RunCommand(self._settings.command or "", self._settings.timeout))
         self.log += ended.log
         self.cells = self._cells_of(ended)
         self.tests = [name for name in self.cells if name != WHOLE_SUITE]

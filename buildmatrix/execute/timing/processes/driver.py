@@ -36,7 +36,7 @@ class VariantDriver:
     """
 
     def __init__(self, channel: Channel, suite: Suite, clock: Clock) -> None:
-        self._channel = channel
+        self.channel = channel
         self._settings = suite.settings
         self._clock = clock
         self.machine = machine_for(channel, suite)
@@ -50,8 +50,8 @@ class VariantDriver:
         self.refused: set[str] = set()  # something else held what they need
         self.stalled: set[str] = set()  # they ran out of time in an import, or before their first turn
         self.exits_cleanly: bool | None = None  # None if the latest process was not let exit
+        self.is_alive = False  # a process is there that has imported the suite
         self._has_tried_exit = False
-        self._is_alive = False
 
         # About the test that is running.
         self._test = WHOLE_SUITE
@@ -71,10 +71,10 @@ class VariantDriver:
 
     def await_collection(self) -> None:
         """Wait until the process has imported the suite, and fill `tests`. What can't be imported becomes a cell."""
-        self._is_alive = True
+        self.is_alive = True
         self.tests = []
         limit = max(START_SECONDS, self._settings.timeout)
-        reply = self._channel.call(protocol.AwaitCollection(limit))
+        reply = self.channel.call(protocol.AwaitCollection(limit))
         match reply:
             case protocol.Collected():
                 self.tests = reply.tests
@@ -115,12 +115,12 @@ class VariantDriver:
         surveyed = reply.surveyed if isinstance(reply, protocol.Finished) and reply.outcome.status == "ok" else None
         if surveyed and answer_file:
             with answer_file.open("wb") as file:
-                file.writelines(self._channel.answer_of(test) if surveyed.parts else [])
+                file.writelines(self.channel.answer_of(test) if surveyed.parts else [])
         return surveyed
 
     def _turn_to(self, test: str) -> bool:
         """Make a test the running one, in a new process if the last has ended. Return whether the process has it."""
-        if not self._is_alive:
+        if not self.is_alive:
             self._start_process()
             self.await_collection()
         self._test = test
@@ -158,11 +158,6 @@ class VariantDriver:
         self._end_test(reply, self._settings.timeout)
 
     @property
-    def is_alive(self) -> bool:
-        """Return whether a process is there that has imported the suite."""
-        return self._is_alive
-
-    @property
     def has_time_for_a_turn(self) -> bool:
         """Return whether another turn would leave half of the test's time limit unused, even at half speed.
 
@@ -189,28 +184,28 @@ class VariantDriver:
     def watch_gpu(self) -> None:
         """Have the GPU's clocks read until `read_gpu`."""
         if self.machine.gpu:
-            self._channel.call(protocol.WatchGpu(self.machine.gpu.board))
+            self.channel.call(protocol.WatchGpu(self.machine.gpu.board))
 
     def read_gpu(self) -> protocol.GpuReading | None:
         """Return the GPU's processes, and its clocks if they were watched. None: there is no GPU."""
-        return self._channel.call(protocol.ReadGpu(self.machine.gpu.board)) if self.machine.gpu else None
+        return self.channel.call(protocol.ReadGpu(self.machine.gpu.board)) if self.machine.gpu else None
 
     def end(self) -> None:
         """End a process that has run its tests. The first is let exit, so that a failure in its last hooks is seen."""
-        if self._is_alive and not self._has_tried_exit:
+        if self.is_alive and not self._has_tried_exit:
             self._has_tried_exit = True
-            reply = self._channel.call(protocol.Exit(_EXIT_SECONDS))
+            reply = self.channel.call(protocol.Exit(_EXIT_SECONDS))
             if isinstance(reply, protocol.Died) and reply.status == "crashed":
                 self.exits_cleanly = reply.exit_code == 0
         self.stop()
 
     def stop(self) -> None:
         """Kill the process, and add what it printed to `log`."""
-        self.log += self._channel.call(protocol.StopProcess()).log
-        self._is_alive = False
+        self.log += self.channel.call(protocol.StopProcess()).log
+        self.is_alive = False
 
     def _start_process(self) -> None:
-        self._channel.call(protocol.StartProcess(self._settings.clear_l2))
+        self.channel.call(protocol.StartProcess(self._settings.clear_l2))
 
     @property
     def _time_left(self) -> float:
@@ -219,7 +214,7 @@ class VariantDriver:
     def _ask(self, request: protocol.ProcessRequest[ReplyT]) -> ReplyT:
         """Send a request about the running test, and count the wait against its time limit."""
         started = self._clock()
-        reply = self._channel.call(request)
+        reply = self.channel.call(request)
         self._spent += self._clock() - started
         return reply
 

@@ -23,16 +23,14 @@ class DriverPool:
         self._connections = connections
         self._suite = suite
         self._clock = clock
-        self._channels: dict[str, Channel] = {}
         self._drivers: dict[str, VariantDriver] = {}
 
     def switch_to(self, keys: list[str]) -> dict[str, VariantDriver]:
         """Return these variants' drivers, having closed every other connection and opened those that are missing."""
-        for key in [key for key in self._channels if key not in keys]:
-            del self._drivers[key]
-            self._channels.pop(key).close()
+        for key in [key for key in self._drivers if key not in keys]:
+            self._drivers.pop(key).channel.close()
         for key in keys:
-            if key not in self._channels:
+            if key not in self._drivers:
                 self._connect(key)
         return {key: self._drivers[key] for key in keys}
 
@@ -44,5 +42,4 @@ class DriverPool:
         with ExitStack() as on_failure:
             channel = on_failure.enter_context(closing(self._connections[key]()))
             self._drivers[key] = driver_for(channel, self._suite, self._clock)
-            self._channels[key] = channel
             on_failure.pop_all()
