@@ -50,7 +50,7 @@ def gate(session: nox.Session) -> None:
 def unit(session: nox.Session) -> None:
     """Run the tests that need no compiler, engine or network."""
     install(session, "[dev]")
-    session.run("pytest", "tests/unit", *session.posargs)
+    session.run("pytest", "--numprocesses=auto", "tests/unit", *session.posargs)
 
 
 @nox.session

@@ -13,18 +13,8 @@ from pathlib import Path
 from buildmatrix.execute.identity import file_digest, key_of
 from buildmatrix.execute.requirements import local_requirement
 from buildmatrix.execute.trees.copying import copy_file, copy_project
-from buildmatrix.execute.trees.listing import list_files, walk
+from buildmatrix.execute.trees.listing import walk
 from buildmatrix.matrix.recipe_file import RecipeFile
-
-__all__ = [
-    "CopiedRequirement",
-    "Snapshot",
-    "as_edit_of",
-    "differing_files",
-    "list_files",
-    "take_snapshot",
-    "with_requirements",
-]
 
 _LONG_AGO = 1e9  # a modification time in 2001
 _AGE_SECONDS = 10  # of a copy's files. Those that a gate marks as edited are half as old, and still not in the future

@@ -139,7 +139,7 @@ def _chunk_of(path: Path, offset: int) -> protocol.Chunk:
 def _probe(home: Home) -> protocol.Probed:
     spec = home.spec()
     return protocol.Probed(
-        machine=protocol.MachineFacts(**machine.describe()),
+        machine=machine.describe(),
         cuda=gpu.ask_cuda(gpu.inquiry_for(spec), env=suite_environment(home, spec)),
         missing_modules=[name for name in _SUITE_NEEDS if not importlib.util.find_spec(name)],
     )

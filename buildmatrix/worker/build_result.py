@@ -11,7 +11,7 @@ IMPORT_CUT_SHORT = "The import ended where it needed the NVIDIA driver, so nothi
 
 
 @dataclass(frozen=True)
-class BuildMachine:
+class MachineFacts:
     """A machine, as the variant's environment sees it."""
 
     cpu: str
@@ -132,5 +132,5 @@ class MissingTool:
 class BuildResult:
     """The whole of out/result.json."""
 
-    machine: BuildMachine
+    machine: MachineFacts
     outcome: Attempt | MissingTool

@@ -4,27 +4,19 @@ import os
 import platform
 import re
 from pathlib import Path
-from typing import TypedDict
+
+from .build_result import MachineFacts
 
 
-class MachineDescription(TypedDict):
-    """A machine. `cores` and `memory`, in bytes, are what this process may use."""
-
-    cpu: str
-    cores: int
-    memory: int
-    kernel: str
-
-
-def describe() -> MachineDescription:
+def describe() -> MachineFacts:
     """Return the processor, memory and kernel of this machine or container."""
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return {
-        "cpu": cpu[1] if cpu else platform.machine(),
-        "cores": len(os.sched_getaffinity(0)),
-        "memory": _memory_limit(),
-        "kernel": f"{platform.system()} {platform.release()}",
-    }
+    return MachineFacts(
+        cpu=cpu[1] if cpu else platform.machine(),
+        cores=len(os.sched_getaffinity(0)),
+        memory=_memory_limit(),
+        kernel=f"{platform.system()} {platform.release()}",
+    )
 
 
 def _memory_limit() -> int:

@@ -23,7 +23,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, Generic, Literal, TypeVar, get_args
 
-from .build_result import BuildMachine, Footprint
+from .build_result import Footprint, MachineFacts
 
 OutcomeStatus = Literal["ok", "skipped", "incorrect", "error", "oom"]
 PYTEST_SETTINGS = ".buildmatrix-pytest.toml"  # the file of a suite that holds the pytest settings that it runs with
@@ -49,9 +49,6 @@ class Done(Message):
     """The request was carried out, and there is nothing to tell."""
 
     kind: Literal["Done"] = "Done"
-
-
-MachineFacts = BuildMachine  # the machine that times a variant is described like the one that built it
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ class LocalBackend(Backend):
     def prepare(self, job: Job) -> str:
         """Return a key for the tools, and for what a build learns from no file: its variables and the processor."""
         variables = common_environment(Home(self._cache.root), job.spec)
-        return key_of(self._tools(job).identity, variables, job_count(job.spec), machine.describe()["cpu"])
+        return key_of(self._tools(job).identity, variables, job_count(job.spec), machine.describe().cpu)
 
     def build(self, job: Job, home: Path, store: StoreUse | None = None, hear: Hear | None = None) -> None:
         """Build the job in a worker process, which notes all that the build reads."""

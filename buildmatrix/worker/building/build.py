@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from .. import machine
-from ..build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, MissingTool, Products
+from ..build_result import Attempt, BuildResult, Ending, Loading, MissingTool, Products
 from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
 from ..secrets import masked, masked_in
 from ..spec import BuildSpec, Home
@@ -55,7 +55,7 @@ def build(home: Home, compiler_prefix: Path | None, cuda_prefix: Path | None) ->
         finally:
             kill_owned(str(home.root))
     secrets, log_file = home.spec().secrets, home.out / "build.log"
-    result = BuildResult(BuildMachine(**machine.describe()), outcome)
+    result = BuildResult(machine.describe(), outcome)
     home.result.write_text(json.dumps(masked_in(asdict(result), secrets)))
     log_file.write_text(masked(log_file.read_text(errors="replace"), secrets))
     (home.tools / COMMANDS_FILE).unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from buildmatrix.execute.building import diagnosis
 from buildmatrix.execute.building.advice import Adviser
 from buildmatrix.execute.building.diagnosis import first_error
 from buildmatrix.execute.building.interpretation import read_result
-from buildmatrix.worker.build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, MissingTool, Products
+from buildmatrix.worker.build_result import Attempt, BuildResult, Ending, Loading, MachineFacts, MissingTool, Products
 
 
 def diagnose_build(failed, log):
@@ -82,7 +82,7 @@ def test_a_sanitized_build_that_ends_the_loader_is_told_to_preload_its_runtime()
     assert "LD_PRELOAD" not in diagnose_load(error, [])
 
 
-MACHINE = BuildMachine("cpu", 2, 1 << 30, "Linux")
+MACHINE = MachineFacts("cpu", 2, 1 << 30, "Linux")
 ATTEMPT = Attempt(Ending(0, False, 1.5, 1.0, 9), {"compiler": "gcc 12"}, 2, [], Products(["a.so"], {}, Loading()))
 
 

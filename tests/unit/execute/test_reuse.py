@@ -17,7 +17,7 @@ from buildmatrix.execute.job import Prebuilt
 from buildmatrix.execute.planning import load_plan
 from buildmatrix.results.folder import RunFolder
 from buildmatrix.results.records import Process
-from buildmatrix.worker.build_result import Attempt, BuildMachine, BuildResult, Ending, Loading, Products
+from buildmatrix.worker.build_result import Attempt, BuildResult, Ending, Loading, MachineFacts, Products
 from buildmatrix.worker.building.watching import Event, ReadSet
 
 FILES = ["spec.json", "worker/__main__.py", "src/work.cpp", "out/build.log", "out/artifacts.json", "out/artifacts/a"]
@@ -46,7 +46,7 @@ class FakeBackend:
             (home / name).write_text("text")
         products = None if self.ending.exit_code else Products(["a"], {}, Loading())
         attempt = Attempt(self.ending, {"compiler": "gcc 12"}, 2, [], products)
-        (home / "out/result.json").write_text(json.dumps(asdict(BuildResult(BuildMachine("cpu", 2, 1, ""), attempt))))
+        (home / "out/result.json").write_text(json.dumps(asdict(BuildResult(MachineFacts("cpu", 2, 1, ""), attempt))))
 
     def holds(self, home):
         return self.has_image

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from buildmatrix.execute.source import list_files
+from buildmatrix.execute.trees.listing import list_files
 
 _NAMED_FOR_TESTS = re.compile(r"(.*[-_])?(tests?|bench|benches|benchmarks?|perf|suites?)", re.IGNORECASE)
 _NAMED_FOR_CODE = ("src", "lib", "python")
