@@ -68,7 +68,9 @@ class Agent:
                 return protocol.Done().to_line()
             case protocol.ReadFootprint():
                 assert self._view, "the host has stored no suite"
-                return protocol.Watched(self._files.read_set().footprint(self._view.names_of)).to_line()
+                reads = self._files.read_set()
+                in_the_checkout = reads.footprint(self._view.names_in_the_checkout).opened
+                return protocol.Watched(reads.footprint(self._view.names_of), in_the_checkout).to_line()
             case protocol.ReadPackedBuild():
                 return self._read_packed_build(request.offset).to_line()
             case protocol.StartProcess():

@@ -29,7 +29,8 @@ OutcomeStatus = Literal["ok", "skipped", "incorrect", "error", "oom"]
 PYTEST_SETTINGS = ".buildmatrix-pytest.toml"  # the file of a suite that holds the pytest settings that it runs with
 SkipKind = Literal["expected failure", "refused by CUDA"]  # the skips that are more than the suite's own choice
 NO_CODE = "no code for this GPU"
-UNREADABLE_ANSWER = "unreadable"  # in place of the digest of a result that is not made of numbers, texts and arrays
+# In place of the digest of a result that has no numbers, texts or arrays; in front of it, if it has other objects too.
+UNREADABLE_ANSWER = "unreadable"
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ class Watched(Message):
     """What the suite's processes did in the project, by paths from its source."""
 
     footprint: Footprint
+    opened_in_the_checkout: list[str]
 
 
 @dataclass(frozen=True)

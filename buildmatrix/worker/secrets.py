@@ -9,18 +9,25 @@ MASK = "****"
 # Carries project.pass_env into an image's build, as JSON. Docker keeps only the proxies' arguments out of an image.
 PASSED_TO_AN_IMAGE = "ftp_proxy"
 _SHORTEST_SECRET = 6  # masking a value such as "1" would garble all else
+_SIZES_OF_AN_END = range(120, 3, -1)
 _SHORTEST_TOKEN_IN_A_PATH = 12
-_FREE_TEXT = ("arguments", "error", "reason", "log", "note", "problem", "no_device_time", "group")
+_FREE_TEXT = ("arguments", "error", "reason", "log", "note", "problem", "no_device_time", "group", "place")
 _USER_INFO = re.compile(r"(?<=://)[^/\s\"]*@")
 _PASSWORD = re.compile(r"://(?:[^/\s:@]*:)?([^/\s]+)@")
 _QUERY = re.compile(r"(https?://[^\s?\"]+)\?[^\s\"'\]\\]+")
+_QUERY_VALUE = re.compile(r"[?&][\w-]+=([^\s&]{8,})")
 
 
 def masked(text: str, secrets: Iterable[str] = ()) -> str:
     """Return the text without these secrets, and without the passwords and queries of its URLs."""
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, MASK)
-        # A message may have been cut short in the middle of one.
+        # pytest shortens a long value to its two ends, and a message may be cut short in the middle of one.
+        if "..." in text:
+            starts = "|".join(re.escape(secret[:size]) for size in _SIZES_OF_AN_END)
+            ends = "|".join(re.escape(secret[-size:]) for size in _SIZES_OF_AN_END)
+            text = re.sub(rf"(?:{starts})(?=\.\.\.)", MASK, text)
+            text = re.sub(rf"\.\.\.\S*?(?:{ends})", f"...{MASK}", text)
         cut = next((size for size in range(len(secret), _SHORTEST_SECRET - 1, -1) if text.endswith(secret[:size])), 0)
         text = text[:-cut] + MASK if cut else text
     return _QUERY.sub(rf"\1?{MASK}", _USER_INFO.sub(f"{MASK}@", text))
@@ -36,9 +43,11 @@ def masked_in(data: Any, secrets: list[str], is_free_text: bool = False) -> Any:
 
 
 def secrets_in(env: Mapping[str, str], passed: Iterable[str]) -> list[str]:
-    """Return the values of the variables that are passed on by name, and the password of each URL in any variable."""
-    values = [env[name] for name in passed if name in env]
+    """Return the values of the variables that are passed on by name, and each URL's password and query's values."""
+    values = [line for name in passed for line in env.get(name, "").splitlines()]
+    values += [escaped for value in values if (escaped := repr(value)[1:-1]) != value]
     passwords = [password for value in env.values() for password in _PASSWORD.findall(value)]
+    passwords += [found for value in env.values() if _QUERY.search(value) for found in _QUERY_VALUE.findall(value)]
     return [secret for secret in [*values, *passwords] if len(secret) >= _SHORTEST_SECRET]
 
 

@@ -119,7 +119,7 @@ def test_a_variant_that_runs_out_of_memory_alone_is_blamed(project, gpu_machine)
 
 @pytest.mark.parametrize(
     ("settings", "archs", "reason"),
-    [({"arch": 90}, "8.0", "no code for this GPU"), ({"arch": 90, "ptx": 88}, "8.0+PTX", "the machine's fault")],
+    [({"arch": 90}, "8.0", "no code for this GPU"), ({"arch": 90, "ptx": 88}, "8.0+PTX", "CUDA refuses")],
 )
 def test_a_launch_that_cannot_work_here_is_not_timed(project, gpu_machine, settings, archs, reason):
     machine = gpu_machine(**settings)

@@ -213,3 +213,35 @@ def test_a_resumed_gate_keeps_its_builds_or_names_the_input_that_changed(project
     assert "built in" not in gate(project, out=tmp_path / "run").err
     header.write_text("int second;\n")
     assert f"set aside, since {header}" in gate(project, out=tmp_path / "run").err
+
+
+def test_a_file_that_a_late_call_reads_is_timed_and_one_that_is_read_in_the_checkout_ends_with_5(project):
+    suite = f"""
+    import itertools, pathlib
+    def test_late(benchmark):
+        calls, size = itertools.count(), [100]
+        def call():
+            if next(calls) == 300:
+                size[0] = int(pathlib.Path("late.txt").read_text())
+            sum(range(size[0]))
+        pathlib.Path("{project.path}/shared.txt").read_text()
+        benchmark(call)
+    """
+    project.host(WIDE, suite=suite).write({"late.txt": "100", "shared.txt": "1"}).commit()
+    assert gate(project.write({"late.txt": "3000"})).code == 1
+    assert gate(project.write({"late.txt": "100", "shared.txt": "2"})).code == 5
+
+
+def test_a_new_nan_beside_an_object_fails(project):
+    suite = "import answer\ndef test_answer(benchmark):\n    benchmark(lambda: [object(), answer.VALUE])\n"
+    project.host(WIDE, suite=suite).write({"answer.py": "VALUE = 1.0"}).commit()
+    result = gate(project.write({"answer.py": "VALUE = float('nan')"}))
+    assert (result.code, result.delta("answer")["over_budget"]) == (1, True)
+
+
+@pytest.mark.untimed
+def test_a_test_that_has_always_failed_keeps_no_night_from_being_the_reference(project, tmp_path):
+    first = project.host(WIDE, suite="def test_old():\n    assert False\n").commit()
+    bigger = project.write({"work.cpp": WORK + "char table[100000] = {1};"}).commit()
+    nights = project("track", "--history", tmp_path / "history", "--commit", first, "--commit", bigger)
+    assert {(signal["metric"], signal["commit"]) for signal in nights.json["signals"]} == {("size", bigger)}

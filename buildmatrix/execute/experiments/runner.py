@@ -18,7 +18,7 @@ from buildmatrix.execute.experiments.workspace import Workspace
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.timing.required_gpu import require_gpu
 from buildmatrix.execute.timing.scheduler import Scheduler
-from buildmatrix.execute.timing.watched_run import WatchedRun, watched_run
+from buildmatrix.execute.timing.watched_run import WatchedRun, kept_watched_run, watched_run
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.costs.build_cost import lacks_timed_pair, needs_repeat, timed_by
 from buildmatrix.judge.costs.retiming import steps_to_time
@@ -93,6 +93,7 @@ class Runner:
                 self._record(key, title, built)
         if shard is None or len(keys) == len(self._jobs):
             self._forget_unread_shared_code(keys)
+            self._note_reads_of_the_checkout()
 
     def require_gpu(self) -> None:
         """Raise if the suite requires a GPU, and the variants cannot use one here."""
@@ -190,6 +191,20 @@ class Runner:
         ]
         manifest.edited_shared_code = read
         self._folder.write_manifest(manifest)
+
+    def _note_reads_of_the_checkout(self) -> None:
+        """Add to the shared files each changed one that a watched suite has opened in the checkout."""
+        manifest, suite = self.run.manifest, self._suite
+        for base, head in manifest.pairs:
+            build = self.run.good_build(base)
+            if not (suite and suite.checkout and build and self._jobs.keys() >= {base, head}):
+                continue
+            seen = kept_watched_run(suite, build.build_id or base, self._workspace.cache)
+            changed = SourceChange(self._jobs[base], self._jobs[head]).files
+            if read := set(changed).intersection(seen.opened_in_the_checkout if seen else []):
+                names = {os.path.relpath(suite.checkout.source / name, suite.checkout.top) for name in read}
+                manifest.edited_shared_code = sorted(names.union(manifest.edited_shared_code))
+                self._folder.write_manifest(manifest)
 
     def _kernels_left_out(self, key: str, built: Built) -> dict[str, str]:
         """Return the kernels that a gate's head has lost, though nothing that they are made from has changed."""

@@ -76,4 +76,8 @@ def is_unread(suite: WatchedRun, edited: list[str], added_or_removed: set[str]) 
     can_tell = suite.is_whole or all(
         _DOCUMENT.fullmatch(name.lstrip("./") if "../" in name else name) for name in edited
     )
-    return can_tell and suite.footprint.is_blind_to(edited, added_or_removed)
+    return (
+        can_tell
+        and set(edited).isdisjoint(suite.opened_in_the_checkout)
+        and suite.footprint.is_blind_to(edited, added_or_removed)
+    )

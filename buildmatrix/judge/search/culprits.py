@@ -63,6 +63,8 @@ class Bisection:
         """Note what moved between the two ends, and what could not be judged there."""
         self.moved, comparison = moved, step.comparison
         faults = [f"{name[:40]} cannot be measured. {reason}" for name, reason in step.faults.items()]
+        wrong = (outcome for outcome in comparison.failures if outcome.gives_wrong_answers)
+        faults += [f"At the bad end, {outcome.reason} `git bisect` with that test finds it." for outcome in wrong]
         if not any(pair.is_built for pair in comparison.pairs) or (faults and not moved):
             self.failure = " ".join(faults) or "The two ends have no variant in common."
         else:

@@ -38,7 +38,10 @@ def answer_deltas(run: Run, index: CellIndex, base: str, head: str, variant: str
         else:
             surveyed = run.surveyed(head, test)
             difference = surveyed.differences.get(base) if surveyed else None
-            yield _judged(gap._replace(samples=min(len(old), len(new))), old, new, difference, budget)
+            delta = _judged(gap._replace(samples=min(len(old), len(new))), old, new, difference, budget)
+            is_partly_read = any(digest.startswith(UNREADABLE_ANSWER) for digest in old + new)
+            would_clear_head = delta.verdict is Verdict.SAME or (difference and not difference.is_spoiled)
+            yield gap._replace(reason=Reason.ANSWER_UNREADABLE) if is_partly_read and would_clear_head else delta
 
 
 def _judged(delta: Delta, old: list[str], new: list[str], difference: Difference | None, budget: float | None) -> Delta:

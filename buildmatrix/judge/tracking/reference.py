@@ -16,6 +16,8 @@ from buildmatrix.results.nights import Night, TrackedVariant
 def has_a_working_variant(comparison: Comparison) -> bool:
     """Return whether head could serve as a reference at all."""
     heads = [outcome for outcome in comparison.outcomes.values() if outcome.entry.side == "head"]
+    if not comparison.pairs:  # the faults of a first night are the old ones of the next
+        return any(o.good_build and not any(fault.kind.leaves_nothing_to_judge for fault in o.faults) for o in heads)
     return any(outcome.good_build and outcome not in comparison.failures for outcome in heads)
 
 

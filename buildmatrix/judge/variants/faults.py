@@ -23,6 +23,7 @@ class FaultKind(Enum):
     LOST_LIBRARY = auto()
     NO_EXPORTS = auto()
     CRASH_AT_EXIT = auto()
+    CRASH = auto()  # of a test that only fails on the base
 
     @property
     def leaves_nothing_to_judge(self) -> bool:
@@ -55,7 +56,8 @@ def faults_of_the_suite(index: CellIndex, key: str) -> Iterator[Fault]:
 
 def breakage(run: Run, keys: tuple[str, str], base: Build, head: Build) -> list[Fault]:
     """Return what head has broken that worked on the base. Each of these can be a project's normal state."""
-    return [*_ignored_compiles(base, head), *_broken_artifacts(base, head), *_crashes_at_exit(run, *keys)]
+    crashes = [*_crashes_of_failing_tests(run, *keys), *_crashes_at_exit(run, *keys)]
+    return [*_ignored_compiles(base, head), *_broken_artifacts(base, head), *crashes]
 
 
 def _ignored_compiles(base: Build, head: Build) -> Iterator[Fault]:
@@ -80,6 +82,17 @@ def _broken_artifacts(base: Build, head: Build) -> Iterator[Fault]:
         if old.exports and new.exports == 0 and not set(new.needs.libraries) & set(_REGISTERS_ITSELF):
             reason = f"{name} no longer exports any function; check its visibility and its version script."
             yield Fault(FaultKind.NO_EXPORTS, name, "unloadable", reason)
+
+
+def _crashes_of_failing_tests(run: Run, base: str, head: str) -> Iterator[Fault]:
+    """Yield the new crashes that no delta shows, since the base has no result to lose."""
+    old, new = ([item for p in run.processes if p.variant == key for item in p.cells.items()] for key in (base, head))
+    failing = {test for test, cell in old if cell.status in ("error", "incorrect")}
+    failing -= {test for test, cell in old if cell.status == "crashed"}
+    for test, cell in {test: cell for test, cell in new if cell.status == "crashed" and test in failing}.items():
+        yield Fault(
+            FaultKind.CRASH, test, "failed", f"{test} only fails on the base, and now {describe_problem(cell)}."
+        )
 
 
 def _crashes_at_exit(run: Run, base: str, head: str) -> Iterator[Fault]:

@@ -97,3 +97,9 @@ def test_a_spoiled_answer_fails_without_a_budget_and_earns_no_speed_up(is_spoile
     comparison = compare(run)
     assert comparison.exit_code() == code
     assert comparison.pairs[0].delta("runtime", TEST).verdict == ("not_measured" if is_spoiled else "better")
+
+
+@pytest.mark.parametrize(("base", "code"), [("error", 3), ("incorrect", 3), ("crashed", 0)])
+def test_a_test_that_only_failed_on_the_base_may_not_crash(base, code):
+    run = measure(made_run(), "base/v", {TEST: Cell(base, "No.")})
+    assert compare(measure(run, "v", {TEST: Cell("crashed", "killed by SIGSEGV")})).exit_code() == code

@@ -38,6 +38,7 @@ class View:
         self.start = self.root / suite.start
         self.shared = {self.root / name for name in suite.files}
         self.artifacts = _listed(home.out / "artifacts.json")
+        self._checkout = suite.checkout_source
         self._whole = [self.root / name for name in suite.whole]
         self._built = {self.source / name for name in (*self.artifacts, *_listed(home.out / "written.json"))}
 
@@ -65,6 +66,11 @@ class View:
         trees = [(self.root, self.source), (self.source, self.source), (self.home.source, self.home.source)]
         spellings = os.path.normpath(path), os.path.realpath(path)
         return [os.path.relpath(each, start) for each in spellings for top, start in trees if is_inside(each, str(top))]
+
+    def names_in_the_checkout(self, path: str) -> list[str]:
+        """Return a path's name from the user's own source folder, or none if it is outside that."""
+        real, source = os.path.realpath(path), self._checkout and os.path.realpath(self._checkout)
+        return [os.path.relpath(real, source)] if source and is_inside(real, source) else []
 
     def _write_suite(self, files: dict[str, str]) -> None:
         for name, content in files.items():

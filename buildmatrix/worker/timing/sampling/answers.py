@@ -5,6 +5,7 @@ import ctypes
 import dataclasses
 import hashlib
 import sys
+from collections import deque
 from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,6 +18,7 @@ _DIGEST_DIGITS = 16
 _TORCH_TYPES_OF_NUMPY = ("float16", "float32", "float64", "complex64", "complex128", "bool", "int8", "int16", "int32",
                          "int64", "uint8", "uint16", "uint32", "uint64")  # fmt: skip
 _NUMBER_FORMATS = frozenset("?bBhHiIlLqQefd")
+_OPAQUE = " (an object)"
 _INT64 = range(-(1 << 63), 1 << 63)
 
 _Piece = tuple[AnswerPart, memoryview]
@@ -48,7 +50,10 @@ def take_answer(result: object, path: Path | None) -> tuple[str | None, list[Ans
                 file.write(content)
     except Exception:  # the suite's own types may raise anything, and that must not fail its test
         return UNREADABLE_ANSWER, []
-    return state.hexdigest()[:_DIGEST_DIGITS], parts
+    digest, opaque = state.hexdigest()[:_DIGEST_DIGITS], [part for part in parts if part.place.endswith(_OPAQUE)]
+    if opaque == parts and parts:
+        return UNREADABLE_ANSWER, []
+    return (f"{UNREADABLE_ANSWER}:{digest}" if opaque else digest), parts
 
 
 def answer_file(scratch: Path, test: str) -> Path:
@@ -72,7 +77,7 @@ def _pieces(value: Any, place: str) -> Iterator[_Piece]:
         yield _of_numbers([value], place, [])
     elif value is None or isinstance(value, str | int):
         yield _piece(place, None, [], (value if isinstance(value, str) else repr(value)).encode(errors="replace"))
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, list | tuple | deque):
         yield from _of_sequence(value, place)
     elif isinstance(value, Set):
         yield from _of_sequence(sorted(value, key=repr), place)
@@ -89,7 +94,11 @@ def _pieces(value: Any, place: str) -> Iterator[_Piece]:
     elif numpy and hasattr(value, "__array__"):
         yield from _of_array(numpy, numpy.asarray(value), place)
     else:
-        view = memoryview(value)  # bytes, and the arrays of `array` and `ctypes`
+        try:
+            view = memoryview(value)  # bytes, and the arrays of `array` and `ctypes`
+        except TypeError:
+            yield _piece(place + _OPAQUE, None, [], b"")  # the numbers beside it can still be compared
+            return
         kind = view.format.lstrip("@=<")
         is_numeric = kind in _NUMBER_FORMATS and not isinstance(value, bytes | bytearray)
         yield _piece(place, kind if is_numeric else None, list(view.shape or ()), view.tobytes())
