@@ -24,7 +24,7 @@ EXCHANGES = [
     (protocol.ReadGpu("GPU-a"), protocol.GpuReading(2, 10**9, None, ["heat"])),
     (protocol.StoreSuite("suite", {"suite/test_é.py": "YQ=="}), protocol.Done()),
     (protocol.WatchFiles(), protocol.Done()),
-    (protocol.ReadFootprint(), protocol.Watched(protocol.Footprint(["a.py"], ["a.py"], ["."]))),
+    (protocol.ReadFootprint(), protocol.Watched(protocol.Footprint(["a.py"], ["a.py"], ["."]), [])),
     (protocol.ReadPackedBuild(4), protocol.Chunk("YQ==")),
     (protocol.StartProcess(clear_l2=True), protocol.Done()),
     (protocol.StopProcess(), protocol.Stopped("two\nlines")),
