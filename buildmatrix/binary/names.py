@@ -131,3 +131,8 @@ def _by_their_differences(name: str, family: list[str], width: int) -> dict[str,
         room = max(width - len(function), width // 2)
         names[symbol] = f"{function}<…{arguments[:room]}…>" if arguments else name
     return names
+
+
+def unqualified_function_of(symbol: str) -> str:
+    """Return a symbol's function without its namespaces and classes."""
+    return function_of(symbol).rpartition("::")[2]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from buildmatrix.binary.facts import Depth
 from buildmatrix.binary.files import read_binary
-from buildmatrix.binary.names import function_of
+from buildmatrix.binary.names import unqualified_function_of
 from buildmatrix.errors import InputError
 from buildmatrix.execute.building.interpretation import footprint_of
 from buildmatrix.execute.job import Job
@@ -44,7 +44,7 @@ def _edited_or_deleted(base: Snapshot, head: Snapshot) -> set[str]:
 def _spell_out(sources: list[Path], kernels: set[str]) -> bool:
     """Return whether committed sources name these kernels. A generated header can then only switch them off."""
     text = b"".join(source.read_bytes() for source in sources if source.is_file())
-    return all(function_of(kernel).rpartition("::")[2].encode() in text for kernel in kernels)
+    return all(unqualified_function_of(kernel).encode() in text for kernel in kernels)
 
 
 def _source_among(sources: list[str]) -> str:

@@ -10,7 +10,7 @@ from buildmatrix.judge.flags import LINK, meanings_by_file
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.results.records import Build, Command
 from buildmatrix.worker.build_result import Footprint
-from buildmatrix.worker.compiler_command import CXX_SUFFIXES, Tool, read
+from buildmatrix.worker.compiler_command import CXX_SUFFIXES, Tool, read, value_of
 
 _ANY_FILE = "*"
 _COMPILED = "compiled"
@@ -66,10 +66,7 @@ class Requests:
     def _family_of(self, command: Command) -> str:
         if command.role != "nvcc":
             return self.given_compiler if command.role == "host" else _OTHER_FAMILY[self.given_compiler]
-        named = [
-            argument.value or "" for argument in read(command.arguments, Tool.NVCC) if argument.option.name == "-ccbin"
-        ]
-        program = PurePosixPath(named[-1]).name if named else ""
+        program = PurePosixPath(value_of(read(command.arguments, Tool.NVCC), "-ccbin") or "").name
         return "clang" if "clang" in program else "gcc" if re.search(r"gcc|g\+\+", program) else self.given_compiler
 
 

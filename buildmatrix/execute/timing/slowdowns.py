@@ -6,9 +6,9 @@ This happens after all timing, in processes of its own, since a profiler slows w
 from buildmatrix.execute.progress import step
 from buildmatrix.execute.timing.processes.driver import VariantDriver
 from buildmatrix.execute.timing.processes.pool import DriverPool
-from buildmatrix.judge.changes import Change, notable_changes
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.delta import Verdict
+from buildmatrix.judge.summaries.changes import Change, notable_changes
 from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Profile

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from buildmatrix.binary.facts import Binary
-from buildmatrix.binary.names import function_of
+from buildmatrix.binary.names import unqualified_function_of
 from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.judge.hazards.hazard import Hazard
 from buildmatrix.results.records import Build
@@ -21,12 +21,16 @@ def lost_kernels(base: Binary, head: Binary) -> set[str]:
     gone, added = before - after, after - before
     if not (gone and added):
         return gone
-    instances_gone, instances_added = (Counter(map(_function, names)) for names in (gone, added))
+    instances_gone, instances_added = (Counter(map(unqualified_function_of, names)) for names in (gone, added))
     new_code = {kernel.code for code in head.targets.values() for name, kernel in code.kernels.items() if name in added}
     renamed = {
         name for code in base.targets.values() for name, kernel in code.kernels.items() if kernel.code in new_code
     }
-    return {name for name in gone - renamed if instances_gone[_function(name)] > instances_added[_function(name)]}
+    return {
+        name
+        for name in gone - renamed
+        if instances_gone[unqualified_function_of(name)] > instances_added[unqualified_function_of(name)]
+    }
 
 
 def lost_kernel_hazards(base: Build, head: Build, files: list[tuple[Binary | None, Binary]]) -> Iterator[Hazard]:
@@ -38,7 +42,3 @@ def lost_kernel_hazards(base: Build, head: Build, files: list[tuple[Binary | Non
             by_source[head.kernels_left_out.get(name)].append(name)
         for source, names in by_source.items():
             yield Hazard(HazardKind.LOST_KERNEL, after.name, lost=names, is_left_out=bool(source), cause=source)
-
-
-def _function(name: str) -> str:
-    return function_of(name).rpartition("::")[2]

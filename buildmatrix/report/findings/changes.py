@@ -3,10 +3,10 @@
 from buildmatrix.binary.facts import device_part
 from buildmatrix.binary.names import brief
 from buildmatrix.judge import causes
-from buildmatrix.judge.changes import Change, leans_worse, notable_changes, worst_first
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Verdict
 from buildmatrix.judge.pairs import Pair
+from buildmatrix.judge.summaries.changes import Change, leans_worse, notable_changes, worst_first
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.metrics import CALL_TIMES, METRICS, Scope
 from buildmatrix.report import phrases

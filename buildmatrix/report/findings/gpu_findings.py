@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from buildmatrix.binary.names import brief
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Delta, Verdict
-from buildmatrix.judge.kernel_use import KernelUse
 from buildmatrix.judge.pairs import Pair
+from buildmatrix.judge.summaries.kernel_use import KernelUse
 from buildmatrix.report import phrases
 from buildmatrix.report.phrases import Finding, Weight
 from buildmatrix.report.render.document import code, listing

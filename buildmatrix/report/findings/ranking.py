@@ -10,12 +10,12 @@ from buildmatrix.binary.names import told_apart
 from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.judge.advice.question import advice_past_the_limit
 from buildmatrix.judge.budgets import accepting, held_to_budget, idle_overrides
-from buildmatrix.judge.changes import lost_results
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.costs.sizes import size_deltas
 from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.judge.hazards.ruling import waives
 from buildmatrix.judge.pairs import Pair
+from buildmatrix.judge.summaries.changes import lost_results
 from buildmatrix.judge.variants.cells import describe_problem
 from buildmatrix.matrix.gpus import describe
 from buildmatrix.metrics import CALL_TIMES

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from buildmatrix.judge.changes import worst_first
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Delta, Verdict
-from buildmatrix.judge.time_spent import Spent, time_spent, total
+from buildmatrix.judge.summaries.changes import worst_first
+from buildmatrix.judge.summaries.time_spent import Spent, time_spent, total
 from buildmatrix.report import phrases
 from buildmatrix.report.phrases import Finding, Weight
 from buildmatrix.report.render.document import Block, Heading, Paragraph, Table, capped, code, counted, folded, listing

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from buildmatrix.judge.changes import reads_over_threshold, undecided
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
+from buildmatrix.judge.summaries.changes import reads_over_threshold, undecided
 from buildmatrix.judge.variants.cells import WHOLE_SUITE, describe_problem
 from buildmatrix.report import phrases
 from buildmatrix.report.findings.own_settings import unseen_finding

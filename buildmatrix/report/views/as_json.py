@@ -10,10 +10,10 @@ from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.costs.build_cost import arch_seconds, jobs_that_fit
 from buildmatrix.judge.delta import Delta, Verdict
-from buildmatrix.judge.kernel_use import KernelUse
 from buildmatrix.judge.pairs import Pair
-from buildmatrix.judge.references import AgainstReference, against_references
-from buildmatrix.judge.time_spent import time_spent
+from buildmatrix.judge.summaries.kernel_use import KernelUse
+from buildmatrix.judge.summaries.references import AgainstReference, against_references
+from buildmatrix.judge.summaries.time_spent import time_spent
 from buildmatrix.judge.variants.conditions import machine_of
 from buildmatrix.judge.variants.outcomes import Outcome
 from buildmatrix.report.findings.hazards import hazard_json

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from buildmatrix import metrics
 from buildmatrix.binary.names import brief
 from buildmatrix.judge.causes import gains_of, slowdowns_of
-from buildmatrix.judge.changes import AFTER_EVERY_DELTA, worst_first
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.references import against_references
+from buildmatrix.judge.summaries.changes import AFTER_EVERY_DELTA, worst_first
+from buildmatrix.judge.summaries.references import against_references
 from buildmatrix.judge.variants.cells import describe_problem
 from buildmatrix.report import phrases
 from buildmatrix.report.phrases import side_label

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from buildmatrix.judge.changes import AFTER_EVERY_DELTA, Gravity, worst_first
 from buildmatrix.judge.comparison import Comparison, RunVerdict
 from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.judge.pairs import Pair
+from buildmatrix.judge.summaries.changes import AFTER_EVERY_DELTA, Gravity, worst_first
 from buildmatrix.judge.variants.cells import describe_problem
 from buildmatrix.judge.variants.conditions import machine_of
 from buildmatrix.judge.variants.outcomes import Outcome
