@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import tempfile
 from pathlib import Path
 
 import nox
@@ -57,22 +56,7 @@ def unit(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run all tests. Those that need a Docker engine are skipped where none answers."""
     install(session, "[dev]")
-    if session.posargs:
-        session.run("pytest", *session.posargs)
-        return
-    # Docker's tests mostly wait for the disk. They and the untimed ones run beside the rest, with a cache of their own.
-    env = {name: value for name, value in os.environ.items() if name != "BUILDMATRIX_TEST_CACHE"}
-    env["PATH"] = os.pathsep.join([session.bin, env["PATH"]])
-    beside = "docker or untimed"
-    command = ["pytest", "-m", beside, "-p", "no:cacheprovider"]
-    with tempfile.TemporaryFile("w+") as log:
-        with subprocess.Popen(command, env=env, stdout=log, stderr=log) as docker_tests:
-            rest = ["pytest", "-m", f"not ({beside})"]
-            others = subprocess.run(rest, env=os.environ | {"PATH": env["PATH"]}, check=False)
-        log.seek(0)
-        print(log.read())
-    if others.returncode or docker_tests.returncode:
-        session.error("Tests failed. Those that ran beside the rest are listed last.")
+    session.run("pytest", *(session.posargs or ["--numprocesses=2", "--dist=loadgroup", "--no-loadscope-reorder"]))
 
 
 @nox.session

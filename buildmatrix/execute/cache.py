@@ -20,7 +20,7 @@ class Cache:
         self.locks = Locks(self.root / "busy")
 
     def folder(self, name: str) -> Path:
-        """Return one of the cache's folders, such as "builds", and create it if need be."""
+        """Return one of the cache's folders, such as "builds", and create it if need be. It may be a link."""
         path = self.root / name
         path.mkdir(parents=True, exist_ok=True)
-        return path
+        return path.resolve()

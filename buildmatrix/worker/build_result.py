@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 NO_DRIVER = re.compile(r"libcuda\.so\.1: cannot open|Found no NVIDIA driver")  # the loader's words, and torch's
+_MAY_BE_IMPORTED = re.compile(r"(^|/)[^./]+$|\.(pyc?|so)$")  # a package or a module
 IMPORT_CUT_SHORT = "The import ended where it needed the NVIDIA driver, so nothing after that was compiled."
 
 
@@ -112,13 +113,17 @@ class Footprint:
     touched: list[str] | None  # all that it opened or looked for; None if it got out of its watcher's sight
     opened: list[str]  # those of them whose content it asked for
     listed: list[str]  # the folders whose names it read
+    searched: list[str] = field(default_factory=list)  # those whose names Python or pytest read, to find modules
     written: dict[str, str] = field(default_factory=dict)  # a digest of each file that running a build may need
 
     def is_blind_to(self, edited: Collection[str], added_or_removed: Collection[str]) -> bool:
         """Return whether it is known to have looked at none of these files, and to have listed none that come or go."""
         if self.touched is None or not set(self.touched).isdisjoint([*edited, *added_or_removed]):
             return False
-        return set(self.listed).isdisjoint(posixpath.dirname(name) or "." for name in added_or_removed)
+        return not any(
+            (posixpath.dirname(name) or ".") in self.listed + (self.searched if _MAY_BE_IMPORTED.search(name) else [])
+            for name in added_or_removed
+        )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Real toolchains, a real Docker engine and a real Slurm."""
 
 import os
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -24,16 +23,18 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def cache(tmp_path_factory):
-    """A new cache, unless BUILDMATRIX_TEST_CACHE names one that keeps its toolchains between test runs."""
-    kept = os.environ.get("BUILDMATRIX_TEST_CACHE")
+def cache(tmp_path_factory, toolchains):
+    """A new cache for each pytest process, so that none waits for another's timing. They share the toolchains."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("BUILDMATRIX_CACHE", kept or str(tmp_path_factory.mktemp("cache")))
-        for folder in ("builds", "compiles"):
-            shutil.rmtree(Cache().root / folder, ignore_errors=True)
+        patch.setenv("BUILDMATRIX_CACHE", str(tmp_path_factory.mktemp("cache")))
+        Cache().root.mkdir()
+        for name in ("tools", "downloads"):
+            (toolchains / name).mkdir(parents=True, exist_ok=True)
+            (Cache().root / name).symlink_to(toolchains / name)
         yield Cache()
-        if not kept:
-            cleaning.clean(remove=True)
+        for name in ("tools", "downloads"):
+            (Cache().root / name).unlink()
+        cleaning.clean(remove=True)
 
 
 @pytest.fixture(params=["local", pytest.param("docker", marks=pytest.mark.docker)])

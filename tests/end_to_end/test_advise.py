@@ -8,8 +8,6 @@ from projects import CUDA_COMMAND, in_process
 
 from buildmatrix.matrix.archs import gencode_flags, parse_archs
 
-pytestmark = pytest.mark.untimed
-
 WIDE = "7.5;8.0;8.6;9.0+PTX"
 SHARED = """
 template <int N> __global__ void series(float* x) {

@@ -16,8 +16,6 @@ from buildmatrix.errors import InputError
 from buildmatrix.judge.binaries import kernel_changes
 from buildmatrix.matrix.archs import gencode_flags, parse_archs
 
-pytestmark = pytest.mark.untimed
-
 SOURCE = """
 #include <cassert>
 __constant__ float table[4] = {1, 2, 3, 4};

@@ -5,8 +5,6 @@ import json
 import pytest
 from projects import HOST_COMMAND, KERNEL, WORK, Project, buildmatrix
 
-pytestmark = pytest.mark.untimed
-
 CMAKE = "cmake_minimum_required(VERSION 3.24)\nproject(x CXX CUDA)\nadd_library(x SHARED kernel.cu work.cpp)\n"
 PROJECTS = {
     "cmake": {"CMakeLists.txt": CMAKE, "kernel.cu": "#include <cuda_profiler_api.h>\n" + KERNEL},

@@ -56,7 +56,6 @@ def code_of(library):
         return [section(name).data() for name in (".text", ".rodata", ".data", ".nv_fatbin")]
 
 
-@pytest.mark.untimed
 def test_after_each_random_edit_the_reused_build_equals_a_cold_one(project, nvcc, tmp_path, monkeypatch):
     outside, cache = tmp_path / "outside", tmp_path / "cache"
     outside.mkdir()

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from buildmatrix.report.history.page import write_page
 
-pytestmark = [pytest.mark.untimed, pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")]
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 expect.set_options(timeout=60_000)
 HOSTILE = """</script><img src=x onerror="document.title='run'"><b>bold</b> & <!-- {{ 1 }}"""
 

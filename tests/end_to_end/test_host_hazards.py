@@ -7,8 +7,6 @@ import zipfile
 import pytest
 from projects import HOST_COMMAND, KERNEL, in_process
 
-pytestmark = pytest.mark.untimed
-
 SOURCE = """
 #include <xmmintrin.h>
 extern "C" __attribute__((visibility("default"))) void flush() { _mm_setcsr(_mm_getcsr() | 0x8040); }

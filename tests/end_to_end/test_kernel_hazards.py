@@ -14,8 +14,6 @@ from buildmatrix.binary.files import read_binary
 from buildmatrix.binary.nvidia import occupancy
 from buildmatrix.matrix.archs import gencode_flags, parse_archs
 
-pytestmark = pytest.mark.untimed
-
 GUARDED = """
 __global__ void fast(float* x) {
 #if __CUDA_ARCH__ >= FIRST

@@ -134,7 +134,6 @@ def test_the_reference_is_built_with_its_own_locks_so_a_slower_package_is_put_do
     assert "six 1.16.0 → 1.17.0" in report_of(night, history)
 
 
-@pytest.mark.untimed
 class TestWithoutASuite:
     RULES = SYSTEM + '[gate]\nbuild_time = "1000%"\n'
 

@@ -46,7 +46,6 @@ def cuda_project(project, settings, archs="75 80"):
     return project
 
 
-@pytest.mark.untimed
 @pytest.mark.parametrize(
     "settings", ["impose_archs = true", 'args = ["ARCHS={archs_numbers}"]', 'env = { ARCHS = "80" }']
 )
@@ -57,7 +56,6 @@ def test_a_gpu_that_the_projects_own_list_loses_fails_whatever_replaces_that_lis
     assert 0 < result.err.index("no target for T4 (7.5)") < result.err.index("Building")
 
 
-@pytest.mark.untimed
 def test_a_value_that_head_adds_to_the_recipe_does_not_hide_its_new_default(project):
     project.recipe(None, 'build = "make"\n[gate]\nbuild_time = "900%"\n')
     project.write({"kernel.cu": KERNEL, "Makefile": MAKEFILE.format("75 80")}).commit()
@@ -66,7 +64,6 @@ def test_a_value_that_head_adds_to_the_recipe_does_not_hide_its_new_default(proj
     assert (result.code, failing(result)) == (1, {("coverage", "T4")}), result.err
 
 
-@pytest.mark.untimed
 @pytest.mark.parametrize("how", ["moved", "switched off"])
 def test_a_kernel_whose_source_is_only_moved_or_switched_off_has_left_the_build(project, how):
     script = "echo '#define WITH {}' > config.h\nnvcc -arch=sm_80 -cudart=shared -Xcompiler=-fPIC -shared {} -o lib.so"
@@ -95,7 +92,6 @@ def test_a_longer_own_list_is_judged_for_size_and_an_edit_that_asks_the_same_kee
     assert longer.delta("size", "total", "ampere")["verdict"] == "same"
 
 
-@pytest.mark.untimed
 def test_an_edit_of_a_kernel_or_a_readme_takes_no_dry_run_once_the_base_has_had_its_own(project):
     cuda_project(project, "impose_archs = true")
     project.write({"kernel.cu": KERNEL.replace("2", "3")})("gate", "--base", "main")
@@ -104,7 +100,6 @@ def test_an_edit_of_a_kernel_or_a_readme_takes_no_dry_run_once_the_base_has_had_
     assert "Reading the build settings" not in result.err
 
 
-@pytest.mark.untimed
 def test_a_list_that_this_toolkit_cannot_build_still_shows_a_lost_gpu_and_is_otherwise_unchecked(project):
     cuda_project(project, "impose_archs = true", archs="60 75 80")
     lost = project.write({"Makefile": MAKEFILE.format("60 80")})("gate", "--base", "main")
@@ -114,7 +109,6 @@ def test_a_list_that_this_toolkit_cannot_build_still_shows_a_lost_gpu_and_is_oth
     assert "The project's own settings cannot be built here" in grown.findings
 
 
-@pytest.mark.untimed
 def test_bisect_and_track_name_the_commit_that_drops_a_target_which_the_recipe_replaces(project, tmp_path):
     cuda_project(project, "impose_archs = true")
     good = project.git("rev-parse", "HEAD")
@@ -130,7 +124,6 @@ def test_bisect_and_track_name_the_commit_that_drops_a_target_which_the_recipe_r
     assert project("track", "--history", tmp_path / "history").code == 0
 
 
-@pytest.mark.untimed
 def test_a_list_in_a_workflow_is_unchecked_until_the_recipe_changes_with_it(project):
     workflow = "jobs:\n  wheels:\n    env:\n      TORCH_CUDA_ARCH_LIST: {}\n"
     project.write({".github/workflows/release.yml": workflow.format('"8.0"')})
@@ -196,7 +189,6 @@ def test_cmakes_build_type_is_what_cmake_says_in_a_gate_and_a_bisection(project)
     assert [each["commit"] for each in found.json["culprits"]] == [culprit]
 
 
-@pytest.mark.untimed
 def test_cmakes_default_list_is_seen_behind_the_recipes(project):
     project.write({"kernel.cu": KERNEL, "CMakeLists.txt": CUDA_CMAKE.format("52-real 75-real 80-real", "")})
     project.recipe(None, f'build = "cmake"\n{CHEAP}').commit()
@@ -204,7 +196,6 @@ def test_cmakes_default_list_is_seen_behind_the_recipes(project):
     assert (result.code, failing(result)) == (1, {("coverage", "T4")}), result.findings
 
 
-@pytest.mark.untimed
 def test_a_package_that_puts_its_own_targets_in_place_of_cmakes_is_named(project):
     project.write({"kernel.cu": KERNEL, "CMakeLists.txt": CUDA_CMAKE.format("75-real 80-real", "")})
     project.write({"deps/TensorsConfig.cmake": PACKAGE.format(80)})
@@ -219,7 +210,6 @@ def test_a_package_that_puts_its_own_targets_in_place_of_cmakes_is_named(project
     assert "impose_archs" not in too_old.findings
 
 
-@pytest.mark.untimed
 def test_the_compiler_and_a_flag_that_the_project_would_choose_are_judged(project):
     script = "set -e\n${{CXX:-{}}} ${{CXXFLAGS:-{}}} -fPIC -shared work.cpp -o libwork.so\n"
     work = (
@@ -234,7 +224,6 @@ def test_the_compiler_and_a_flag_that_the_project_would_choose_are_judged(projec
     assert "compiler goes from gcc to clang" in compiler.findings
 
 
-@pytest.mark.untimed
 def test_a_switch_in_the_recipe_stays_when_its_default_changes(project):
     makefile = "WITH_CUDA ?= {}\nifeq ($(WITH_CUDA),1)\n" + MAKEFILE.format("80") + "else\nall:\nendif\n"
     project.write({"kernel.cu": KERNEL, "Makefile": makefile.replace("{}", "0")})
@@ -243,7 +232,6 @@ def test_a_switch_in_the_recipe_stays_when_its_default_changes(project):
     assert (result.json["verdict"], list(result.variants)) == ("pass", ["ampere"])
 
 
-@pytest.mark.untimed
 def test_a_probe_answers_questions_to_the_compiler_and_opens_with_what_it_did_not_check(project):
     script = """\
     version=$(nvcc .c -Xcompiler "-dumpfullversion -dumpversion" 2>/dev/null)

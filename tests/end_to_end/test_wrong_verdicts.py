@@ -48,6 +48,15 @@ def test_a_picture_that_is_read_through_a_link_is_timed_and_a_readme_is_not(proj
     assert (picture.code, picture.delta("runtime", "test_hash")["over_budget"]) == (1, True)
 
 
+def test_a_new_document_is_unread_unless_the_suite_itself_lists_its_folder(project):
+    project.host(WIDE, suite=SUITE).commit()
+    assert gate(project.write({"NEWS.md": "News"})).delta("runtime")["basis"] == "identical"
+    counting = "import glob\ndef test_pages(benchmark):\n    pages = len(glob.glob('*.md'))\n"
+    project.write({"suite/test_work.py": counting + "    benchmark(lambda: sum(range(10**pages * 500)) and None)"})
+    project.commit()
+    assert gate(project.write({"MORE.md": "More"})).delta("runtime")["over_budget"]
+
+
 def test_an_object_that_may_hide_its_folder_is_not_reused(project):
     cmake = """
     cmake_minimum_required(VERSION 3.20)
@@ -102,7 +111,6 @@ def test_a_new_nan_or_shape_fails_unless_it_is_accepted(project, answer):
     assert gate(project, "--accept", "answer", out=project.out).code == 0
 
 
-@pytest.mark.untimed
 def test_both_sides_have_one_version_after_a_new_tag(project):
     makefile = 'libwork.so:\n\t$(CXX) -fPIC -shared -DVERSION=\\"$(shell git describe)\\" work.cpp -o $@\n'
     project.write({"work.cpp": "const char* version = VERSION;\n", "Makefile": makefile}).recipe(None, 'build = "make"')
@@ -139,7 +147,6 @@ def test_secrets_reach_the_build_and_the_suite_and_nothing_that_is_stored_or_sho
     assert b"pass-w0rd" not in everything and b"t0ken" not in everything
 
 
-@pytest.mark.untimed
 def test_gate_bisect_and_track_agree_on_any_two_commits(project, tmp_path):
     chance = random.Random(24)
     script = "set -e\n$CXX ${{CXXFLAGS:-{}}} -fPIC -shared work.cpp -o libwork.so\n"
@@ -180,7 +187,6 @@ def test_the_references_own_suite_raises_what_tonights_cannot_run_on_it(project,
     ) == (0, [])
 
 
-@pytest.mark.untimed
 def test_a_signal_is_raised_until_a_command_has_delivered_it(project, tmp_path, monkeypatch):
     commits = [
         project.host().write({"work.cpp": f"char table[{size}] = {{1}};"}).commit() for size in (9, 99_999, 99_999)
@@ -203,7 +209,6 @@ def test_a_night_is_judged_by_its_commits_wherever_the_checkout_stands(project, 
     assert nights[1]["unchecked"] > 0
 
 
-@pytest.mark.untimed
 def test_a_resumed_gate_keeps_its_builds_or_names_the_input_that_changed(project, tmp_path):
     header = tmp_path / "outside.h"
     header.write_text("int first;\n")
@@ -239,7 +244,6 @@ def test_a_new_nan_beside_an_object_fails(project):
     assert (result.code, result.delta("answer")["over_budget"]) == (1, True)
 
 
-@pytest.mark.untimed
 def test_a_test_that_has_always_failed_keeps_no_night_from_being_the_reference(project, tmp_path):
     first = project.host(WIDE, suite="def test_old():\n    assert False\n").commit()
     bigger = project.write({"work.cpp": WORK + "char table[100000] = {1};"}).commit()

@@ -104,7 +104,7 @@ class BuildStore:
     def _outdated(self, seal: Seal) -> Unusable | None:
         if seal.inputs.unknown and seal.made_by != self._command_id:
             return Unusable(f"not all that it read is known: {seal.inputs.unknown}")
-        if path := seal.inputs.first_change(self._cache.root / "tools"):
+        if path := seal.inputs.first_change(self._cache.folder("tools")):
             return Unusable(f"{path} has changed")
         return None
 
@@ -119,7 +119,7 @@ class BuildStore:
         compiles = f"{self._cache.root / compile_store.FOLDER}/"
         reads = watch.read_set()
         reads.history = {path: seen for path, seen in reads.history.items() if not f"{path}/".startswith(compiles)}
-        inputs = inputs_of(reads, home, self._cache.root / "tools", started_ns)
+        inputs = inputs_of(reads, home, self._cache.folder("tools"), started_ns)
         remove_tree(watch.folder)
         return inputs
 

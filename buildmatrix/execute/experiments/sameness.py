@@ -74,9 +74,6 @@ class SourceChange:
 def is_unread(suite: WatchedRun, edited: list[str], added_or_removed: set[str]) -> bool:
     """Return whether a suite reads none of these files. Tests that did not run may read anything but documents."""
     are_documents = all(_DOCUMENT.fullmatch(name.lstrip("./") if "../" in name else name) for name in edited)
-    if are_documents and not any(map(_DOCUMENT.fullmatch, suite.footprint.opened)):
-        # Every Python lists the top folder, to find modules there.
-        added_or_removed = {name for name in added_or_removed if "/" in name}
     can_tell = suite.is_whole or are_documents
     return (
         can_tell

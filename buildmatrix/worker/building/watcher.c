@@ -1,8 +1,8 @@
 /* Notes every path that a build looks at. It is preloaded into each of the build's processes.
  *
  * Each event is one letter, a text and a zero byte, appended to LOG. watching.py names the letters, and defines HOME,
- * LOG, COMMAND_LOG, NO_LOOKUPS, SEEN, SEEN_SLOTS and SELF. The notes are made with bare system calls and without allocating, since
- * they are also made after vfork, and before a sanitizer has started.
+ * LOG, COMMAND_LOG, SEARCHING, SEEN, SEEN_SLOTS and SELF. The notes are made with bare system calls and without
+ * allocating, since they are also made after vfork, and before a sanitizer has started.
  *
  * The processes of one compiler command also write to a log of their own, which the variable COMMAND_LOG names.
  */
@@ -23,7 +23,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { FOUND = 'F', OPENED = 'O', ABSENT = 'A', TRIED = 'T', LISTED = 'L', CREATED = 'C', ESCAPED = 'E', VARIABLE = 'V' };
+enum { FOUND = 'F', OPENED = 'O', ABSENT = 'A', TRIED = 'T', LISTED = 'L', SEARCHED = 'S', CREATED = 'C' };
+enum { ESCAPED = 'E', VARIABLE = 'V' };
 enum { HEADER_BYTES = 4096, MOST_INTERPRETERS = 4, SEARCH_LIST_BYTES = 16384 };
 
 /* ---- The log ---- */
@@ -89,7 +90,7 @@ static void note(char kind, int folder, const char *name) {
   if (!name || strlen(name) >= PATH_MAX) return;
   int saved = errno;
   char event[2 * PATH_MAX + 2], *path = event + 1;
-  event[0] = kind;
+  event[0] = kind == LISTED && value_of(SEARCHING) ? SEARCHED : kind;
   path[0] = 0;
   if (name[0] == '/' || path_of(folder, path)) {
     if (name[0] != '/' && name[0]) strcat(path, "/");
@@ -112,7 +113,7 @@ static void note_outcome(int succeeded, char kind, int folder, const char *name)
 }
 
 static void note_lookup(int succeeded, int folder, const char *name) {
-  if (name && name[0] && !(succeeded && value_of(NO_LOOKUPS))) note_outcome(succeeded, FOUND, folder, name);
+  if (name && name[0] && !(succeeded && value_of(SEARCHING))) note_outcome(succeeded, FOUND, folder, name);
 }
 
 static void note_open(int succeeded, int folder, const char *name, int flags) {

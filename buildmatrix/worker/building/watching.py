@@ -11,7 +11,8 @@ from ..build_result import Footprint
 from ..spec import Home
 
 COMMAND_LOG_VARIABLE = "BUILDMATRIX_COMMAND_LOG"  # names a further log, for the processes of one compiler command
-NO_LOOKUPS_VARIABLE = "BUILDMATRIX_NO_LOOKUPS"  # while it is set, a look that only finds a file is not noted
+# Set while Python or pytest goes through a folder to find modules. A look that only finds a file is then not noted.
+SEARCHING_VARIABLE = "BUILDMATRIX_SEARCHING"
 KERNEL_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))/")
 
 _SEEN_SLOTS = 1 << 19
@@ -29,6 +30,7 @@ class Event(Enum):
     ABSENT = "A"
     TRIED = "T"  # with no word on whether it was there
     LISTED = "L"
+    SEARCHED = "S"  # listed, only to find modules
     CREATED = "C"
     ESCAPED = "E"  # its text is no path, but says how the build got out of sight
     VARIABLE = "V"  # its text is the name of one that was looked up. Only a command's own log has these
@@ -55,11 +57,11 @@ class ReadSet:
 
     def footprint(self, name_of: Callable[[str], Iterable[str]]) -> Footprint:
         """Return what it did in a project. `name_of` gives the project's names for a path: none if it is outside."""
-        touched, opened, listed = (
+        touched, opened, listed, searched = (
             sorted({name for path in self.paths(kind) for name in name_of(path)})
-            for kind in (None, Event.OPENED, Event.LISTED)
+            for kind in (None, Event.OPENED, Event.LISTED, Event.SEARCHED)
         )
-        return Footprint(None if self.escape else touched, opened, listed)
+        return Footprint(None if self.escape else touched, opened, listed, searched)
 
 
 def was_found(seen: list[Event]) -> bool:
@@ -124,7 +126,7 @@ class Watch:
 
     def _compile(self, library: Path, preloaded: str, env: dict[str, str]) -> None:
         texts = {"HOME": self.home.root, "LOG": self._log, "SEEN": self._seen, "SELF": preloaded}
-        texts |= {"COMMAND_LOG": COMMAND_LOG_VARIABLE, "NO_LOOKUPS": NO_LOOKUPS_VARIABLE}
+        texts |= {"COMMAND_LOG": COMMAND_LOG_VARIABLE, "SEARCHING": SEARCHING_VARIABLE}
         defines = [f"#define {name} {_c_string(str(text))}\n" for name, text in texts.items()]
         (self.folder / "settings.h").write_text("".join(defines) + f"#define SEEN_SLOTS {_SEEN_SLOTS}\n")
         (self.folder / "versions").write_text(_VERSION_SCRIPT)

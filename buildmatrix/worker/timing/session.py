@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from ..building.watching import NO_LOOKUPS_VARIABLE
+from ..building.watching import SEARCHING_VARIABLE
 from ..protocol import (
     AnyRequest,
     Collected,
@@ -36,6 +36,7 @@ from .parameters import positional_digests
 from .sampling.answers import answer_file
 from .sampling.fixture import TimedFixture
 from .sampling.survey import Survey
+from .searches import mark_searches
 from .seeding import Seeding
 from .startup import QuickStart
 
@@ -82,13 +83,13 @@ class Session:
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Any:
         """Keep it from the watcher that pytest looks at every file of a folder, only to see whether it is a test."""
         if not isinstance(collector, pytest.File | pytest.Class):
-            os.environ[NO_LOOKUPS_VARIABLE] = "1"
+            os.environ[SEARCHING_VARIABLE] = "1"
         yield
-        os.environ.pop(NO_LOOKUPS_VARIABLE, None)
+        os.environ.pop(SEARCHING_VARIABLE, None)
 
     def pytest_collectstart(self) -> None:
         """Let the watcher see all that a file does as it is imported, even while a folder is being collected."""
-        os.environ.pop(NO_LOOKUPS_VARIABLE, None)
+        os.environ.pop(SEARCHING_VARIABLE, None)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         """Note a file that was skipped or could not be imported."""
@@ -244,6 +245,7 @@ def _skip_reason(report: pytest.CollectReport | pytest.TestReport) -> str:
 
 def main() -> None:
     """Run the session with the arguments that the supervisor gives."""
+    mark_searches()
     requests, replies, l2_handling, folder = sys.argv[1:]
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)  # die with the agent
     for descriptor in (requests, replies):

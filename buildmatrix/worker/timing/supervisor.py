@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from ..building.watching import SEARCHING_VARIABLE
 from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
 from ..protocol import Died, Message, ProcessRequest, TimedOut
 from .isolation.launch import LAUNCH_FILE, PROGRESS_FILE, Launch
@@ -42,6 +43,7 @@ class ProcessSupervisor:
         l2_handling = "clear-l2" if clear_l2 else "keep-l2"
         arguments = [str(their_requests), str(their_replies), l2_handling, str(self._folder)]
         command = [sys.executable, "-m", f"{__package__}.session", *arguments]
+        variables = variables | {SEARCHING_VARIABLE: "1"}  # for Python's own start
         self._process = start_process(command, launch.start, variables, self._folder, (their_requests, their_replies))
         os.close(their_requests)
         os.close(their_replies)
