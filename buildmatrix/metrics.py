@@ -1,6 +1,6 @@
 """The one table of metrics. Every list of metrics elsewhere is derived from it.
 
-To add a metric, add a row here, give its record (`Cell` or `Build`) a field, and fill that field where it is measured.
+To add a benchmark's metric, add a row here, give `Cell` a field of its name, and fill that where it is measured.
 It is then judged, budgeted, reported and bisected as its row says.
 
 The command line imports this module to print its help, so it imports nothing heavy.
@@ -67,7 +67,6 @@ class Metric(NamedTuple):
     is_bisected: bool = False
     is_measured_here: bool = True  # False: only other tools' result files have it
     is_in_result_files: bool = False
-    build_field: str = ""  # the field of `Build` that holds a noisy metric; a `Cell` uses the metric's name
     echoes: str | None = None  # a metric whose change, in the same direction, makes a sentence on this one needless
     restates: str | None = None  # a metric whose delta, with the same verdict, makes this one's delta needless
 
@@ -190,11 +189,10 @@ _ROWS = (
         verbs=Verbs("takes longer", "is quicker", "may take longer", "may be quicker"),
         floor=0.5,
         default_budget=0.25,
-        notable=0.25,
+        notable=0.05,
         recipe_position=3,
         depends_on_machine=True,
         is_bisected=True,
-        build_field="wall",
     ),
     Metric(
         name="build_memory",
@@ -206,7 +204,6 @@ _ROWS = (
         notable=0.10,
         recipe_position=4,
         is_bisected=True,
-        build_field="peak_memory",
     ),
     Metric(
         name="device_code",
@@ -255,7 +252,7 @@ def in_result_files() -> list[str]:
 
 
 def build_costs() -> list[str]:
-    """Return the noisy metrics of a build, which only building again can confirm."""
+    """Return the noisy metrics of a build."""
     return [name for name, metric in METRICS.items() if metric.scope is Scope.BUILD and not metric.is_exact]
 
 

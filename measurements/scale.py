@@ -59,7 +59,7 @@ def write_shards(folder):
         for target in (timed_folder, RunFolder(folder / f"shards/{entry.shard}")):
             if not target.exists:
                 target.write_manifest(manifest)
-            target.add_build(Build(variant=entry.key, status="ok", wall=60, artifacts=artifacts, machine=machine))
+            target.add_build(Build(variant=entry.key, status="ok", seconds=60, artifacts=artifacts, machine=machine))
     # As `bench` does it: the baseline is in every block, with seven others.
     groups = [[entries[0], *entries[start : start + 7]] for start in range(1, VARIANTS, 7)]
     slow = [entry for entry in entries if entry.axes["flags"] == "f7"]

@@ -4,16 +4,28 @@ from buildmatrix.binary.facts import Binary
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.results.folder import Run
-from buildmatrix.results.records import Build, Cell, Entry, Machine, Manifest, Process
+from buildmatrix.results.records import Build, Cell, Command, Entry, Machine, Manifest, Outside, Process
 
 MACHINE = Machine(cpu="cpu", cores=2, memory=8 << 30, kernel="Linux", identity="here")
 TEST = "test_a.py::test_one"
 
 
-def build(key, size=1000, wall=10.0, **fields):
-    """Return a good build with one artifact."""
+def command(name, seconds, identity=None, memory=1 << 28, **fields):
+    """Return a compile of one file, or a link if it has no name."""
+    defaults = {"role": "host", "program": "c++", "arguments": [name], "exit_code": 0, "is_replayable": True}
+    costs = {"seconds": seconds, "peak_memory": memory, "largest_process": memory}
+    return Command(sources=[name] if name else [], identity=identity, **defaults | costs | fields)
+
+
+def build(key, size=1000, seconds=10.0, **fields):
+    """Return a good build with one artifact. With `commands`, `seconds` is its time outside them."""
     artifacts = [Binary("lib.so", size, {"host code": size})]
-    defaults = {"status": "ok", "wall": wall, "peak_memory": 1 << 28, "artifacts": artifacts, "machine": MACHINE}
+    commands = fields.get("commands", [])
+    defaults = {
+        "status": "ok", "artifacts": artifacts, "machine": MACHINE, "outside": Outside(cpu=seconds), "timed_by": "",
+        "seconds": seconds + sum(each.seconds for each in commands),
+        "peak_memory": max((each.peak_memory for each in commands), default=1 << 28),
+    }  # fmt: skip
     return Build(variant=key, **defaults | fields)
 
 
@@ -25,7 +37,7 @@ def made_run(kind="gate", gate=None, **manifest):
         kind=kind, project="p", tool_version="0", started="", command="buildmatrix", backend="local", fingerprint="",
         budgets=budgets_of(Gate.model_validate(gate or {})), **fields,
     )  # fmt: skip
-    return Run(described, {entry.key: [build(entry.key)] for entry in described.entries})
+    return Run(described, {entry.key: build(entry.key) for entry in described.entries})
 
 
 def measure(run, key, cells, blocks=20, machine=MACHINE, **fields):

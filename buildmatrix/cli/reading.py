@@ -60,6 +60,24 @@ def advise(file: Path, gpus: tuple[str, ...], max_size: str | None, style: str) 
 
 
 @click.command()
+@click.argument("folder", metavar="DIR", type=_PATH)
+@click.option("--memory", metavar="SIZE", required=True, help="The machine's memory, such as 16GB.")
+@click.option("--cores", metavar="N", type=click.IntRange(1, 4096), required=True, help="The machine's cores.")
+@options.output_format
+def jobs(folder: Path, memory: str, cores: int, style: str) -> Exit:
+    """Say how many compiles fit on a machine, from a run folder. Exit with 1 if the largest cannot."""
+    from buildmatrix.judge.costs.jobs import job_plans
+    from buildmatrix.report.views.jobs import jobs_blocks, jobs_json
+    from buildmatrix.units import parse_bytes
+
+    with options.parsing("--memory"):
+        size = parse_bytes(memory)
+    plans, unbuilt = job_plans(folder, size, cores)
+    options.emit(style, lambda: jobs_blocks(plans, unbuilt, size, cores), lambda: jobs_json(plans, unbuilt))
+    return Exit.OK if all(plan.fits for plan in plans) else Exit.OVER_BUDGET
+
+
+@click.command()
 @click.argument("old")
 @click.argument("new")
 @click.option("--threshold", metavar="5%", help="The budget. Default: 2% for size, 5% for the rest.")

@@ -35,7 +35,6 @@ class StoreUse:
     command_id: str
     tools: str  # a key of the backend and the kind of tools
     reuses: bool
-    again: frozenset[str] = frozenset()  # the identities of the commands that run even if they are stored
 
     def link(self, home: Path) -> None:
         """Have a home on this machine read and write the store itself."""
@@ -66,7 +65,6 @@ class StoreUse:
             read_from=read_from,
             write_to=write_to,
             reuses=self.reuses,
-            again=sorted(self.again),
             command_id=self.command_id,
             tools=self.tools,
         )

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.matrix.recipe import Gate, Override, Thresholds
-from buildmatrix.metrics import METRICS, Fails, budget_key
+from buildmatrix.metrics import METRICS, Fails, Scope, budget_key
 from buildmatrix.results.records import Budget, Difference, Entry, Manifest
 
 
@@ -144,6 +144,12 @@ def told_though_within_budget(delta: Delta) -> Delta:
     """Return the delta as worse or better if it is shown to have moved notably, and only a wide budget holds it."""
     metric = METRICS[delta.metric]
     if not (delta.verdict is Verdict.SAME and delta.ratio and metric.notable) or delta.reason:
+        return delta
+    if (
+        metric.scope is Scope.BUILD
+        and not metric.is_exact
+        and abs(float(delta.head or 0) - float(delta.base or 0)) <= metric.floor
+    ):
         return delta
     low, high = (delta.ratio, delta.ratio) if metric.is_exact else (delta.low or 0, delta.high or math.inf)
     margin = math.log1p(metric.notable)

@@ -124,7 +124,7 @@ def attribute_to_axes(pairs: list[Pair]) -> None:
     intervals: dict[tuple[str, str], dict[Labels, Interval]] = {}  # of the subjects that moved somewhere
     for pair in pairs:
         for position, delta in enumerate(pair.deltas):
-            if delta.ratio and (delta.is_worse_or_better or delta.reason is Reason.ONE_BUILD_EACH):
+            if delta.ratio and delta.is_worse_or_better:
                 subject = delta.metric, delta.name
                 axes = blame_axes(pair.base.entry, pair.head.entry, ratios[subject].get)
                 if len(axes) > 1:
@@ -133,9 +133,7 @@ def attribute_to_axes(pairs: list[Pair]) -> None:
                             labels: _interval_of(d, d.ratio) for labels, d in measured[subject].items() if d.ratio
                         }
                     axes = needed_axes(pair.base.entry, pair.head.entry, axes, intervals[subject])
-                # Single builds are too noisy to show that two axes act together.
-                if delta.verdict is not Verdict.INCONCLUSIVE or len(axes) <= 1:
-                    pair.deltas[position] = delta._replace(axes=axes)
+                pair.deltas[position] = delta._replace(axes=axes)
 
 
 def took_over_from_another(gain: Gain, delta: Delta) -> bool:

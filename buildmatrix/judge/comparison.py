@@ -1,7 +1,7 @@
 """The one comparator: a run's records in, deltas and a verdict out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from buildmatrix.hazard_kinds import ALWAYS_FAILING
 from buildmatrix.judge.account import Account, account_for
 from buildmatrix.judge.budgets import held_to_budget, told_though_within_budget
 from buildmatrix.judge.causes import attribute_to_axes
+from buildmatrix.judge.costs.build_cost import BuildCosts
 from buildmatrix.judge.costs.sizes import size_deltas, with_total_excused
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.hazards.hazard import Hazard
@@ -132,6 +133,11 @@ def _of_builds(run: Run, index: CellIndex) -> Comparison:
     for head, base in bases.items():
         outcomes[base] = measuring_programs_of(outcomes[head], outcomes[base])
         outcomes[head] = held_against(run, outcomes[base], measuring_programs_of(outcomes[base], outcomes[head]))
+    for head, base in {head: base for base, head in run.manifest.pairs}.items():
+        if outcomes[base].good_build and (build := outcomes[head].good_build):
+            scaled = BuildCosts(run, base, head).head_by_the_bases_clock()
+            costs = {name: getattr(scaled, name) for name in ("commands", "seconds", "cpu", "outside", "peak_memory")}
+            outcomes[head] = replace(outcomes[head], build=build.model_copy(update=costs))
     pairs = [compare_builds(run, benchmarks, outcomes[base], outcomes[head]) for base, head in run.manifest.pairs]
     failures = [
         outcome

@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 from typing import Any, Literal, NamedTuple
 
 from buildmatrix.judge.variants.cells import describe_problem
-from buildmatrix.results.records import Cell, Difference
+from buildmatrix.results.records import Cause, Cell, Difference
 
 TOTAL = "total"  # the name of a delta that is about a whole build
 
@@ -33,9 +33,9 @@ class Basis(StrEnum):
 class Reason(StrEnum):
     """Why a delta has no plain verdict."""
 
-    ONE_BUILD_EACH = auto()
-    BUILDS_DISAGREE = auto()
-    TIMED_IN_ANOTHER_RUN = auto()
+    NOT_PAIRED = auto()
+    NEAR_BUILD_BUDGET = auto()
+    OUTSIDE_THE_COMPILERS = auto()
     TOO_FEW_PROCESSES = auto()
     NEAR_THRESHOLD = auto()
     NOISE = auto()
@@ -71,9 +71,9 @@ Side = Literal["base", "head", "both"]
 
 # The verdict says enough for the reasons that are not here.
 _NOTES = {
-    Reason.ONE_BUILD_EACH: "one build each",
-    Reason.BUILDS_DISAGREE: "repeated builds disagree",
-    Reason.TIMED_IN_ANOTHER_RUN: "timed in another run",
+    Reason.NOT_PAIRED: "the compiles were not timed side by side",
+    Reason.NEAR_BUILD_BUDGET: "too near the budget",
+    Reason.OUTSIDE_THE_COMPILERS: "the time outside the compilers may have grown",
     Reason.TOO_FEW_PROCESSES: "too few processes",
     Reason.NEAR_THRESHOLD: "too near the threshold",
     Reason.NOISE: "could not be told from noise",
@@ -116,7 +116,7 @@ class Delta(NamedTuple):
     ratio: float | None = None  # head over base
     low: float | None = None
     high: float | None = None
-    samples: int | None = None  # blocks or pairs of builds; None for an exact metric
+    samples: int | None = None  # blocks, or pairs of compiles; None for an exact metric
     budget: float | None = None
     max_size: int | None = None  # set when it is exceeded
     over_budget: bool = False
@@ -129,6 +129,7 @@ class Delta(NamedTuple):
     problem_side: Side | None = None  # where `problem` is
     aliases: Sequence[str] = ()  # further names that a budget or --accept may use
     difference: Difference | None = None  # between two answers
+    causes: Sequence[Cause] = ()  # of a longer build, the largest first
 
     @property
     def note(self) -> str | None:
@@ -186,6 +187,7 @@ class Delta(NamedTuple):
             "note": self.note,
             "kernels": self.kernels,
             "axes": self.axes,
+            **({"causes": [cause.model_dump() for cause in self.causes]} if self.metric == "build_time" else {}),
             **({"difference": self.difference and self.difference.model_dump()} if self.metric == "answer" else {}),
         }
 

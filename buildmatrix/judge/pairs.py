@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from buildmatrix.judge import binaries
-from buildmatrix.judge.costs.build_cost import cost_deltas, do_the_same_work, were_built_apart
+from buildmatrix.judge.costs.build_cost import TIME, BuildCosts
 from buildmatrix.judge.costs.sizes import size_deltas
+from buildmatrix.judge.costs.time_causes import causes_of
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.flags import FlagChange, flag_changes
 from buildmatrix.judge.hazards.hazard import Hazard
@@ -56,10 +57,10 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
     old, new = base.good_build, head.good_build
     sizes = size_deltas(old, new, manifest.budgets, variant)
     if not (old and new):
-        before, after = (build.wall if build else None for build in (old, new))
+        before, after = (build.seconds if build else None for build in (old, new))
         cost = Delta(variant, "build_time", TOTAL, before, after, Verdict.NOT_MEASURED, reason=Reason.NO_BUILD)
         return Pair(base, head, [*sizes, cost, *lost_cover_without_a_build(manifest, head)])
-    builds = run.builds[base.entry.key], run.builds[head.entry.key]
+    costs = BuildCosts(run, base.entry.key, head.entry.key)
     driver = binaries.newer_driver(old, new)
     pair = Pair(
         base,
@@ -68,21 +69,26 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
         flags=flag_changes(old.commands, new.commands),
         needs=[*binaries.new_needs(old, new), *filter(None, [driver])],
         driver=driver,
-        was_built_apart=were_built_apart(*builds, trusts_like_hardware=manifest.kind == "gate")
-        and not do_the_same_work(builds[0][0], builds[1][0], manifest.budgets, variant),
+        was_built_apart=costs.were_built_apart,
         runs_alike=manifest.has_suite and is_identical_pair(run, base.entry.key, head.entry.key),
     )
     pair.hazards = new_hazards(old, new, manifest.gpus, pair.flags)
     pair.alternatives_without_cover = binaries.alternatives_without_cover(old.binary, new.binary, manifest.gpus)
     pair.deltas = [
         *sizes,
-        *cost_deltas(*builds, manifest.budgets, variant, manifest.kind),
+        *(_with_causes(delta, costs) for delta in costs.deltas()),
         *(identical_deltas(run, variant) if pair.runs_alike else benchmarks.deltas(base.entry.key, head.entry.key)),
         *binaries.device_code_deltas(old.binary, new.binary, pair.kernels, variant),
         *binaries.coverage_deltas(old.binary, binaries.with_stranded_kernels(old, new), manifest.gpus, variant),
     ]
     _withdraw_unfounded_verdicts(run, pair)
     return pair
+
+
+def _with_causes(delta: Delta, costs: BuildCosts) -> Delta:
+    if delta.metric != TIME or (delta.low or 0) <= 1 or not costs.is_comparable or costs.were_built_apart:
+        return delta
+    return delta._replace(causes=causes_of(costs.base, costs.head_by_the_bases_clock(), costs.study.causes or []))
 
 
 def compare_results(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Outcome) -> Pair:

@@ -53,8 +53,8 @@ def joined(old: Run, new: Run, budgets: list[Budget], gpus: list[str], command: 
         "unseen": [],
         "notes": origin.notes,
     }
-    builds = {entry.key: old.builds.get(entry.id, [])[:1] for entry in base}
-    builds |= {entry.key: new.builds.get(entry.key, [])[:1] for entry in head}
+    builds = {entry.key: old.builds[entry.id] for entry in base if entry.id in old.builds}
+    builds |= {entry.key: new.builds[entry.key] for entry in head if entry.key in new.builds}
     # Negative block numbers keep the two runs' processes from being taken for pairs.
     processes = [
         process.model_copy(update={"variant": f"base/{process.variant}", "block": -1 - process.block})

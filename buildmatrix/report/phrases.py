@@ -107,6 +107,11 @@ def change(delta: Delta) -> str:
     return "" if delta.ratio is None else format_ratio(delta.ratio)
 
 
+def is_proved(delta: Delta) -> bool:
+    """Return whether the delta's interval shows that there is a change."""
+    return delta.low is not None and delta.high is not None and not delta.low <= 1 <= delta.high
+
+
 def interval(delta: Delta) -> str:
     """Return the ends of the interval, or nothing if it is unbounded."""
     if delta.low is None or delta.high is None:

@@ -3,7 +3,6 @@
 import hashlib
 import re
 import shutil
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,8 +14,8 @@ from buildmatrix.atomic import write_atomically
 from buildmatrix.decoding import decode
 from buildmatrix.errors import InputError
 from buildmatrix.metrics import METRICS, measured_per_benchmark
-from buildmatrix.results.migration import migrate
-from buildmatrix.results.records import Build, Manifest, Process, Profile, Record, Survey, SurveyedTest
+from buildmatrix.results.migration import StoredBuild, first_builds, migrate
+from buildmatrix.results.records import Build, CostStudy, Manifest, Process, Profile, Record, Survey, SurveyedTest
 
 MANIFEST = "buildmatrix-run.json"
 HANDOVER = "handover"
@@ -51,20 +50,23 @@ class Run:
     """A run's records, in memory."""
 
     manifest: Manifest
-    builds: dict[str, list[Build]] = field(default_factory=dict)  # by variant, in order of repeat
+    builds: dict[str, Build] = field(default_factory=dict)  # by variant
     processes: list[Process] = field(default_factory=list)
     profiles: list[Profile] = field(default_factory=list)
     origin: Origin = field(default_factory=Origin)
     surveys: dict[str, Survey] = field(default_factory=dict)  # by variant
-
-    def build_of(self, key: str) -> Build | None:
-        """Return the variant's first build, if it has one."""
-        return next(iter(self.builds.get(key, [])), None)
+    studies: dict[tuple[str | None, str], CostStudy] = field(default_factory=dict)  # by the keys of base and head
 
     def good_build(self, key: str) -> Build | None:
-        """Return the variant's first build, if that succeeded."""
-        build = self.build_of(key)
+        """Return the variant's build, if that succeeded."""
+        build = self.builds.get(key)
         return build if build and build.status == "ok" else None
+
+    def study_of(self, base: str | None, head: str) -> CostStudy:
+        """Return the study of two variants' builds, or of one alone. It is empty unless it is of these very builds."""
+        ids = self.builds[base].build_id if base else None, self.builds[head].build_id
+        known = self.studies.get((base, head))
+        return known if known and known.build_ids == ids else CostStudy(base=base, head=head, build_ids=ids)
 
     def profile_of(self, key: str, benchmark: str) -> Profile | None:
         """Return the profile of one benchmark of one variant, if it was taken."""
@@ -111,9 +113,11 @@ class RunFolder:
         """Return the archive that carries the variant's build to another machine."""
         return f"{HANDOVER}/built/{file_name(key)}.tar.gz"
 
-    def build_file(self, build: Build) -> str:
-        """Return the file of a build's record."""
-        return f"builds/{file_name(build.variant)}.{build.repeat}.json"
+    def build_files(self, key: str) -> list[str]:
+        """Return the files that hold a variant's build, with the one that says that it is there first."""
+        stem = file_name(key)
+        found = sorted((self.path / "builds").glob(f"{stem}.*.json"))
+        return [f"builds/{path.name}" for path in found if path.name[len(stem) + 1 : -len(".json")].isdigit()]
 
     def process_file(self, process: Process) -> str:
         """Return the file of a process's record."""
@@ -130,11 +134,16 @@ class RunFolder:
 
     def add_build(self, build: Build) -> None:
         """Store the record of one build."""
-        self.write_text(self.build_file(build), build.model_dump_json())
+        self.write_text(f"builds/{file_name(build.variant)}.0.json", build.model_dump_json())
 
-    def remove_build(self, build: Build) -> None:
+    def remove_build(self, key: str) -> None:
         """Delete the record of a build that is to be made again."""
-        (self.path / self.build_file(build)).unlink(missing_ok=True)
+        for name in reversed(self.build_files(key)):
+            (self.path / name).unlink(missing_ok=True)
+
+    def add_study(self, study: CostStudy) -> None:
+        """Store a study of build costs, in place of what was known of it."""
+        self.write_text(f"costs/{file_name(study.head)}.{_hash(study.base or '')}.json", study.model_dump_json())
 
     def remove_timings(self) -> None:
         """Delete every process, profile and survey."""
@@ -163,13 +172,13 @@ class RunFolder:
 
     def read(self) -> Run:
         """Return every record that the folder holds so far."""
-        manifest, builds = self.read_manifest(), defaultdict(list)
-        for build in sorted(self._read_all("builds", Build), key=lambda build: build.repeat):
-            builds[build.variant].append(build)
+        manifest = self.read_manifest()
+        builds, studies = first_builds(manifest, self._read_all("builds", StoredBuild))
+        by_pair = {(study.base, study.head): study for study in [*studies, *self._read_all("costs", CostStudy)]}
         processes = sorted(self._read_all("bench", Process), key=lambda process: process.block)
         surveys = {survey.variant: survey for survey in self._read_all("surveys", Survey)}
         migrate(manifest, builds, processes)
-        return Run(manifest, dict(builds), processes, self._read_all("profiles", Profile), surveys=surveys)
+        return Run(manifest, builds, processes, self._read_all("profiles", Profile), surveys=surveys, studies=by_pair)
 
     def _read_all(self, folder: str, kind: type[R]) -> list[R]:
         records = []

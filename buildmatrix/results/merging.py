@@ -54,7 +54,7 @@ def merge(folders: Sequence[Path], out: Path) -> Run:
 def _absorb(folder: Path, target: RunFolder, run: Run) -> None:
     """Add the variants of one folder that `run` lacks, or has not finished, to both `run` and `target`."""
     shard = RunFolder(folder).read()
-    new = {key for key in shard.builds if (known := run.build_of(key)) is None or not known.is_final}
+    new = {key for key in shard.builds if (known := run.builds.get(key)) is None or not known.is_final}
     for part in ("sources", "locks", "wheels", "suite.json"):
         _copy(folder, target.path, f"{HANDOVER}/{part}")
     for key in new:
@@ -75,10 +75,13 @@ def _absorb(folder: Path, target: RunFolder, run: Run) -> None:
     for key in new & shard.surveys.keys():
         target.add_survey(shard.surveys[key])
         run.surveys[key] = shard.surveys[key]
-    # Last, and the first build last of all: it is what marks a variant as merged.
+    for study in (study for study in shard.studies.values() if study.head in new):
+        target.add_study(study)
+        run.studies[study.base, study.head] = study
+    # Last, since a build is what marks a variant as merged.
     for key in sorted(new):
-        for build in reversed(shard.builds[key]):
-            _copy(folder, target.path, target.build_file(build), replace=True)
+        for name in reversed(RunFolder(folder).build_files(key)):
+            _copy(folder, target.path, name, replace=True)
         run.builds[key] = shard.builds[key]
 
 

@@ -131,35 +131,44 @@ class Command(BaseModel):
     program: str
     arguments: list[str]
     sources: list[str]
-    seconds: float
-    peak_memory: int
+    seconds: float  # of CPU time
+    peak_memory: int  # of all its processes together
     exit_code: int
-    arch_seconds: dict[str, float] = {}
+    arch_seconds: dict[str, float] = {}  # here and below: how nvcc shared its time out
+    phase_seconds: dict[str, float] = {}
+    largest_process: int = 0
+    memory_curve: list[int] = []  # the peak in each of some equal stretches of its time
+    identity: str | None = None  # the same in two builds if its words and all that it read are; None if not known
+    timed_by: str = ""  # the id of the command of buildmatrix that measured its costs
+    is_replayable: bool = False  # the worker can run it again beside the finished build
     replaced_targets: list[str] = []  # the project's own, if the variant's took their place
     stubbed_targets: list[str] = []  # in a probe or a dry run: those that it would have compiled for
     stopped_the_build: bool = False  # it made a mismatch certain, and was not run
     reused: bool = False  # it was not run, and its costs are those of the run that was stored
 
+    @property
+    def name(self) -> str:
+        """Return its source files, or "link"."""
+        return " ".join(self.sources) or "link"
 
-class Step(BaseModel):
-    """A compiler command's part in a build's time. A build lists them in the order in which they started."""
 
-    name: str  # its source files, or "" for a link
-    identity: str | None  # the same in two builds if its words and all that it read are; None if that is not known
-    lanes: int  # the most commands that ran at once while it did
-    seconds: float
-    cpu: float
-    peak_memory: int
-    reused: bool = False
-    is_carried_over: bool = False  # reused, with costs that another command of buildmatrix measured
-    earlier: tuple[float, float] | None = None  # if it ran only to be timed: the stored run's seconds and CPU time
+class Outside(BaseModel):
+    """What a build takes besides its compiler commands."""
+
+    cpu: float = 0
+    idle: float = 0  # while it compiled nothing, and all its processes slept
+    memory: int = 0  # the most that its other processes held while a compiler ran
+
+    @property
+    def seconds(self) -> float:
+        """Return its part of the build's time."""
+        return self.cpu + self.idle
 
 
 class Build(Record):
     """One attempt to build a variant, and what it made."""
 
     variant: str
-    repeat: int = 0
     status: Status
     reason: str | None = None
     first_error: str | None = None
@@ -169,24 +178,24 @@ class Build(Record):
     log: str | None = None
     reused: bool = False
     build_id: str | None = None  # new each time that a build really runs, and kept when it is reused
-    timed_by: str | None = None  # the id of the command that measured its costs; None if reused from another
+    timed_by: str | None = None  # the id of the command of buildmatrix that ran it
     image: str | None = None
     git_tag: str | None = None  # the version that git gave it
-    wall: float | None = None  # of a cold build; an estimate if any of its steps was reused
-    cpu: float | None = None
-    spent: float | None = None  # the time that it really took
-    steps: list[Step] = []
-    other_seconds: float = 0  # while no step ran
-    other_cpu: float = 0  # outside its steps
+    seconds: float | None = None  # what a cold build takes on one core: its commands' and `outside`'s together
+    cpu: float | None = None  # the part of that in which it was not idle
+    outside: Outside | None = None  # None if it was not built here, or by a release that recorded wall times
+    spent: float | None = None  # the wall time that it really took
+    most_at_once: int = 0  # compiler commands
+    drivers: list[str] = []  # those of setuptools, cmake and ninja that it was seen to use
     runs_as: list[str] = []  # the ids of the builds that a suite cannot tell from this one
     # The kernels of its base that it lacks though nothing that they are made from has changed, each with its source.
     kernels_left_out: dict[str, str] = {}
     build_type: str | None = None  # CMake's; "" is none
     packages_by_target: dict[str, str] = {}  # the CMake package that brought each target in
-    peak_memory: int | None = None
+    peak_memory: int | None = None  # of its largest command
     jobs: int | None = None
     tools: dict[str, str] = {}
-    commands: list[Command] = []
+    commands: list[Command] = []  # as they started
     artifacts: list[Binary] = []
     unmeasured_programs: list[Binary] = []  # where the libraries beside them are the artifacts by default
     missing_libraries: dict[str, list[str]] = {}  # for each artifact that was checked: those that it does not find
@@ -203,14 +212,9 @@ class Build(Record):
         return not (self.tool_missing or self.job_lost or self.status in ("timeout", "oom"))
 
     @property
-    def was_timed_here(self) -> bool:
-        """Return whether its costs were measured by the command that recorded it, and not taken from the cache."""
-        return not self.reused or self.timed_by is not None
-
-    @property
     def is_cold(self) -> bool:
-        """Return whether it ran every compiler command, so that its costs are no estimate."""
-        return not any(step.reused for step in self.steps)
+        """Return whether it ran every compiler command."""
+        return not any(command.reused for command in self.commands)
 
     @property
     def compiles(self) -> dict[str, int]:
@@ -223,6 +227,37 @@ class Build(Record):
     def binary(self) -> Binary:
         """Return the facts of all its artifacts, taken together."""
         return combined(self.artifacts)
+
+
+class PairedTime(BaseModel):
+    """The CPU time of one command of each side, run again. A command goes by its place in its build."""
+
+    base: int
+    head: int
+    base_seconds: float
+    head_seconds: float
+    shared_a_core: bool = True  # False: the two did not fit in memory together, and ran one after the other
+
+
+class Cause(BaseModel):
+    """A part of a build's time, or of its growth. A file's seconds include those of what is in it."""
+
+    kind: Literal["file", "header", "template", "kernel", "target", "flag"]
+    name: str
+    seconds: float
+    evidence: str = ""  # counts that have no noise, or the phase
+
+
+class CostStudy(Record):
+    """What running commands again showed of two builds' times, or of a baseline's alone."""
+
+    base: str | None  # keys
+    head: str
+    build_ids: tuple[str | None, str | None] = (None, None)  # it holds only for these builds
+    times: list[PairedTime] = []
+    failed: list[int] = []  # head's commands that could not be paired
+    causes: list[Cause] | None = None  # those that traces found inside files; None until that was tried
+    whole_builds: list[tuple[float, float]] = []  # base's and head's, from a release that built both again
 
 
 @dataclass(slots=True)

@@ -23,7 +23,7 @@ def read_side(argument: str) -> tuple[str, Run]:
         return "a run folder", RunFolder(path).read()
     if path.is_file() and is_binary(path):
         binary = read_binary(path)
-        builds = {binary.name: [Build(variant=binary.name, status="ok", artifacts=[binary])]}
+        builds = {binary.name: Build(variant=binary.name, status="ok", artifacts=[binary])}
         return "a binary", Run(_manifest(binary.name), builds)
     run = _run_of_results(path.name or path.resolve().name, _files_named(argument))
     return f"{run.origin.format} output", run

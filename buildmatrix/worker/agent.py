@@ -8,6 +8,7 @@ import base64
 import contextlib
 import importlib.util
 import json
+import os
 import sys
 import tempfile
 import time
@@ -15,15 +16,19 @@ from pathlib import Path
 
 from . import gpu, machine, protocol
 from .building import moving
+from .building.replays import kept_replay
 from .building.watching import Watch
+from .costs.replaying import time_replays
+from .costs.tracing import trace
 from .environment import suite_environment
+from .processes import HostGoneError
 from .secrets import masked_in
 from .spec import Home
 from .timing.command import run_command
 from .timing.isolation.launch import Launch, prepare
 from .timing.isolation.view import View
 from .timing.sampling.answers import answer_file
-from .timing.supervisor import HostGoneError, ProcessSupervisor
+from .timing.supervisor import ProcessSupervisor
 
 _SUITE_NEEDS = ("pytest", "pytest_benchmark")
 _CHUNK_BYTES = 1 << 20
@@ -73,6 +78,13 @@ class Agent:
                 return protocol.Watched(reads.footprint(self._view.names_of), in_the_checkout).to_line()
             case protocol.ReadPackedBuild():
                 return self._read_packed_build(request.offset).to_line()
+            case protocol.AskRoom():
+                return protocol.Room(sorted(os.sched_getaffinity(0)), machine.free_memory()).to_line()
+            case protocol.TimeCompiles():
+                replays = [kept_replay(self._home, number) for number in request.commands]
+                return protocol.CompilesTimed(time_replays(replays, request.cores, self._scratch)).to_line()
+            case protocol.TraceCompile():
+                return trace(kept_replay(self._home, request.command), self._home, self._scratch).to_line()
             case protocol.StartProcess():
                 return self._start_process(request.clear_l2).to_line()
             case protocol.StopProcess():

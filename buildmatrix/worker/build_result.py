@@ -29,21 +29,24 @@ class CompilerCall:
     program: str
     arguments: list[str]
     sources: list[str]
-    seconds: float
-    peak_memory: int
+    seconds: float  # of CPU time
+    peak_memory: int  # of all its processes together
     exit_code: int
     arch_seconds: dict[str, float]
     replaced_targets: list[str] = field(default_factory=list)  # the project's own, if the variant's took their place
     stubbed_targets: list[str] = field(default_factory=list)  # in a probe: those that it would have compiled for
     stopped_the_build: bool = False  # it made a mismatch certain, and was not run
     checked: Literal["", "headers", "syntax", "unfinished"] = ""  # what a probe did in place of compiling
-    cpu_seconds: float = 0.0
+    phase_seconds: dict[str, float] = field(default_factory=dict)
+    largest_process: int = 0
+    memory_curve: list[int] = field(default_factory=list)  # the peak in each of some equal stretches of its time
+    wrapper_cpu: float = 0.0
+    is_replayable: bool = False
     started: float = 0.0  # when its wrapper did, by a clock that means something only within one build
     ended: float = 0.0
     identity: str | None = None  # a digest of its words and of all that it read; None if it could not be stored
     reused: bool = False  # if so, its costs are those of the run that was stored
     timed_by: str = ""  # the id of the host's command that measured them
-    earlier: list[float] | None = None  # if it ran only to be timed: the stored run's seconds and CPU seconds
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,9 @@ class Ending:
     timed_out: bool
     wall: float
     cpu: float
-    peak_memory: int
+    peak_memory: int  # of its largest process
+    idle: float = 0.0  # while it compiled nothing, and all its processes slept
+    other_memory: int = 0  # the most that its other processes held while a compiler ran
 
 
 @dataclass(frozen=True)
@@ -104,6 +109,7 @@ class Attempt:
     ran_a_stub: bool = False  # in a probe: it ran a program of its own, which did nothing
     trials: list[CompilerCall] = field(default_factory=list)  # with which CMake tried the compilers out
     cmake: CMakeSettings | None = None
+    drivers: list[str] = field(default_factory=list)  # those of setuptools, cmake and ninja that it was seen to use
 
 
 @dataclass(frozen=True)

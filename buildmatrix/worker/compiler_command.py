@@ -7,11 +7,10 @@ option ends and on what it means:
     stream.spelling       # "--default-stream=legacy"
     forwarder.leaves()    # -O3 and -g, as the host compiler reads them
     source.is_source      # True
-
-The wrapper imports this module for every compile, so it does without `typing` and `dataclasses`.
 """
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 
@@ -133,10 +132,10 @@ _NVCC_OPTIONS = [
     Option("-forward-unknown-to-host-compiler --forward-unknown-to-host-compiler", kind=Kind.PATH),
     Option("-optf --options-file", Takes.WORD, Kind.RESPONSE_FILE),
     Option("-l --library", Takes.WORD_OR_SUFFIX),
-    *_last_wins(Takes.WORD_OR_SUFFIX, "-O --optimize"),
+    *_last_wins(Takes.WORD_OR_SUFFIX, "-O --optimize", "-t --threads"),
     *_last_wins(Takes.WORD, "-rdc --relocatable-device-code", "-default-stream --default-stream", "-cudart --cudart",
                 "-cudadevrt --cudadevrt", "-maxrregcount --maxrregcount", "-ftz --ftz", "-fmad --fmad",
-                "-prec-div --prec-div", "-prec-sqrt --prec-sqrt", "-t --threads", "-Ofc --Ofast-compile",
+                "-prec-div --prec-div", "-prec-sqrt --prec-sqrt", "-Ofc --Ofast-compile",
                 "-dopt --dopt", "-compress-mode --compress-mode", "-split-compile --split-compile",
                 "-split-compile-extended --split-compile-extended"),
     *_each(Takes.WORD, Kind.SETTING, "-include --pre-include", "-opt-info --optimization-info", "-m --machine",
@@ -307,8 +306,6 @@ def _cut_at_commas(value: str) -> list[str]:
 
 def escaped_for_nvcc(flag: str) -> str:
     """Return the text that delivers this flag whole as the value of an nvcc forwarder, such as -Xcompiler."""
-    import shlex
-
     return re.sub(r'([\\,"])', r"\\\1", shlex.quote(flag))
 
 
@@ -316,8 +313,6 @@ def shell_words(text: str) -> list[str]:
     """Return the words that a shell makes of this text. With a quote left open, it is cut at spaces."""
     if not re.search(r"""['"\\]""", text):
         return text.split()
-    import shlex
-
     try:
         return shlex.split(text)
     except ValueError:

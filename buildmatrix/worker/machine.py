@@ -25,3 +25,9 @@ def _memory_limit() -> int:
         if path.is_file() and (text := path.read_text().strip()).isdigit():
             limits.append(int(text))
     return min(limits)
+
+
+def free_memory() -> int:
+    """Return the bytes that new processes can take here."""
+    available = re.search(r"MemAvailable:\s+(\d+)", Path("/proc/meminfo").read_text())
+    return min(int(available[1]) * 1024 if available else 0, _memory_limit())

@@ -13,6 +13,10 @@ _MOST_SWEEPS = 50  # a process may start another before it is killed, so one swe
 _READ_BYTES = 4096
 
 
+class HostGoneError(Exception):
+    """The host closed the agent's standard input while it was owed a reply."""
+
+
 def kill_owned(owner: str, session: int | None = None) -> None:
     """Kill the processes that carry this owner's mark or are in its session, until none is left."""
     mark = os.fsencode(f"{OWNER_VARIABLE}={owner}")

@@ -13,6 +13,8 @@ A variant is timed like this:
 
 After all timing, one more process may get a SurveyTest for each test.
 
+A build's time is studied with AskRoom, TimeCompiles and TraceCompile, in any order.
+
 Where the suite is a command, one RunCommand takes the place of all that a block asks.
 
 The agent passes a `ProcessRequest` on to the benchmark process, and passes the answer back. If no answer comes, the
@@ -144,6 +146,38 @@ class CommandEnded(Message):
     exit_code: int | None  # None if it ran out of time
     results: str | None  # the file that it wrote, in base64
     log: str
+
+
+@dataclass(frozen=True)
+class Room(Message):
+    """The cores that the agent may use, by number, and the bytes of memory that are free."""
+
+    cores: list[int]
+    memory: int
+
+
+@dataclass(frozen=True)
+class CompilesTimed(Message):
+    """The CPU time of each command, or None if it failed."""
+
+    seconds: list[float | None]
+
+
+@dataclass(frozen=True)
+class Trace(Message):
+    """What one compile reads, instantiates and generates. It is empty if the compile could not be traced."""
+
+    # Bytes of preprocessed code, by file of the project's. "a.h>regex" is all that a.h gets from a library's header.
+    headers: dict[str, int] = field(default_factory=dict)
+    included_by: dict[str, str] = field(default_factory=dict)
+    header_count: int = 0
+    # By template. Those that the project's code does not name count as "", or as the template that needed them.
+    instances: dict[str, int] = field(default_factory=dict)
+    template_seconds: dict[str, float] = field(default_factory=dict)  # gcc has none
+    code: dict[str, int] = field(default_factory=dict)  # bytes of PTX or of machine code, by symbol
+    is_device_code: bool = False
+    front_end_seconds: float = 0
+    front_end_share: float = 0  # of the host compiler's time, or of cicc's
 
 
 # Replies from the benchmark process. Where a request has several possible replies, `kind` tells them apart.
@@ -344,6 +378,26 @@ class ReadPackedBuild(Request[Chunk]):
 
 
 @dataclass(frozen=True)
+class AskRoom(Request[Room]):
+    """Say what there is to run compiles in."""
+
+
+@dataclass(frozen=True)
+class TimeCompiles(Request[CompilesTimed]):
+    """Run these of the build's commands again, all at once and each on its own core."""
+
+    commands: list[int]
+    cores: list[int]
+
+
+@dataclass(frozen=True)
+class TraceCompile(Request[Trace]):
+    """Run one of the build's commands again, to see what takes its time."""
+
+    command: int
+
+
+@dataclass(frozen=True)
 class StartProcess(Request[Done]):
     """Start a benchmark process in place of any that is there, and reply without waiting for it."""
 
@@ -426,6 +480,9 @@ AnyRequest = (
     | WatchFiles
     | ReadFootprint
     | ReadPackedBuild
+    | AskRoom
+    | TimeCompiles
+    | TraceCompile
     | StartProcess
     | StopProcess
     | AwaitCollection

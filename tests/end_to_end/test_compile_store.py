@@ -169,4 +169,4 @@ def test_a_long_build_says_how_far_it_is(project, monkeypatch, command):
     result = in_process("run", "--backend", "local", "--out", project.out, cwd=project.path)
     (line,) = [line for line in result.err.splitlines() if "so far" in line and "Building" in line]
     assert ("1 of about 3 files" if command == "ninja" else "1 of at most 2 files") in line
-    assert line.endswith(" left")
+    assert "left" not in line

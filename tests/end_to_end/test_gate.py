@@ -78,16 +78,11 @@ def test_one_more_target_passes_max_size(project):
     assert all(word in result.findings for word in ("max_size", "Shares: sm_80", "sm_100"))
 
 
-def test_a_slower_build_is_repeated_before_it_fails(project):
+def test_a_build_that_waits_is_slower(project):
     base = project.host().commit()
-    result = project.host(command=f"sleep 2; {HOST_COMMAND}")("gate", "--base", base)
-    assert (result.code, result.delta("build_time")["verdict"], result.delta("build_time")["samples"]) == (
-        1,
-        "worse",
-        3,
-    )
-    order = [line.split()[1] for line in result.err.splitlines() if line.startswith("Building")]
-    assert order == ["base", "head", "base", "head", "head", "base", "base", "head"]
+    result = project.host(command=f"sleep 3; {HOST_COMMAND}")("gate", "--base", base)
+    assert (result.code, result.delta("build_time")["verdict"], result.err.count("Building")) == (1, "worse", 2)
+    assert "Outside the compilers, +" in result.findings
 
 
 def test_a_change_of_compiler_is_compared(project):

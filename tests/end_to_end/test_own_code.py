@@ -216,7 +216,7 @@ def test_names_hold_nothing_of_one_side_and_a_lost_artifact_is_no_skip(project):
 def test_the_suite_of_a_released_shard_runs_under_its_released_names(project, tmp_path):
     side = Side(project, {"test_a.py": ""}, ".")
     handover = Handover(RunFolder(RELEASE / "shard-2"), Cache(), tmp_path)
-    (job,) = handover.jobs_to_time(RunFolder(RELEASE / "shard-2").read().builds["slow"]).values()
+    (job,) = handover.jobs_to_time(RunFolder(RELEASE / "shard-2").read().builds.values()).values()
     job.write_home(tmp_path / "released")
     side.built({"libwork.so": (tmp_path / "released/src/libwork.so").read_bytes()})
     assert side.run(handover.suite()) == {"test_work.py::test_spin": "ok"}

@@ -75,9 +75,7 @@ def test_sixty_percent_more_build_time_fails_however_the_base_was_cached(project
     # Eight files of 300 steps, and one that grows by 1,800: 75% more steps, which is 60% more time or over.
     result = project.write({"file0.cpp": heavy("file0", 2100)})("gate", "--base", "main")
     assert (result.code, result.delta("build_time")["verdict"]) == (1, "worse"), result.findings
-    repeats = [json.loads(path.read_text()) for path in project.out.glob("builds/**/*.json")]
-    ran = [[step for step in build["steps"] if step["name"] and not step["reused"]] for build in repeats]
-    assert len(ran) >= 8 and max(map(len, ran)) < len(names), "a whole build was repeated"
+    assert result.err.count("Building") <= 2 and result.delta("build_time")["samples"] == 1
 
 
 def cached_on_a_slower_machine(cache, slowness):
@@ -86,6 +84,5 @@ def cached_on_a_slower_machine(cache, slowness):
     for entry in cache.glob(f"*/compiles/{'?' * 64}/*"):
         summary, line, contents = entry.read_bytes().split(b"\n", 2)
         manifest = json.loads(line)
-        for cost in ("seconds", "cpu_seconds"):
-            manifest["cost"][cost] *= slowness
+        manifest["cost"]["seconds"] *= slowness
         entry.write_bytes(b"\n".join([summary, json.dumps(manifest).encode(), contents]))

@@ -123,9 +123,9 @@ def test_a_cache_with_a_space_in_its_path_is_watched_too(project, run, tmp_path,
     assert [is_reused(run()), is_reused(run())] == [False, True]
 
 
-def test_a_gate_builds_one_commit_once_and_times_a_cached_base_again(project):
+def test_a_gate_builds_one_commit_once_and_never_builds_a_cached_base_again(project):
     project.host(SYSTEM).commit()
     same = project("gate", "--base", "main")
     assert (same.err.count("Building"), same.delta("build_time")["verdict"]) == (1, "same")
     changed = project.write({"work.cpp": WORK + "int more;"})("gate", "--base", "main")
-    assert "Building base default again, to time both sides in one run" in changed.err
+    assert (changed.err.count("Building"), changed.delta("build_time")["verdict"]) == (1, "same")

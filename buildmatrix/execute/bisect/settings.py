@@ -121,7 +121,7 @@ class SettingSearch:
         runner = Runner(self._workspace, experiment, self._workspace.out / folder)
         runner.build()
         if not metrics or any(metric in build_costs() for metric in metrics):
-            runner.confirm_build_costs()
+            runner.study_build_times()
         runner.bench(tests, profile=purpose == "confirm")
         self._result.steps.append(Step(folder, compare(runner.run), {key: point[0] for key, point in points.items()}))
         return self._result.steps[-1]

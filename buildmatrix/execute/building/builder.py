@@ -3,8 +3,7 @@
 import errno
 import os
 import uuid
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from buildmatrix import __version__
@@ -23,19 +22,6 @@ from buildmatrix.results.records import Build
 from buildmatrix.worker.build_result import Attempt
 from buildmatrix.worker.building.progress import Progress
 from buildmatrix.worker.spec import Home
-
-_COSTS = (
-    "wall",
-    "cpu",
-    "spent",
-    "steps",
-    "other_seconds",
-    "other_cpu",
-    "peak_memory",
-    "commands",
-    "machine",
-    "timed_by",
-)
 
 
 @dataclass(frozen=True)
@@ -61,7 +47,6 @@ class Builder:
         self._store = BuildStore(cache, backend, self.command_id)
         self._compiles = CompileStore(cache)
         self._unavailable: dict[str, str] = {}
-        self._latest_repeats: dict[str, Build] = {}
         self._files_last_time: int | None = None
 
     def obtain(self, job: Job, title: str, cold: bool = True, needs_its_tag: bool = False) -> Built:
@@ -70,14 +55,15 @@ class Builder:
         One that need not be cold takes what compiles it can from the store. Any version tag will do, unless it
         `needs_its_tag`.
         """
-        built = self._with_tools(job, lambda key: self._reuse_or_build(job, key, title, cold, needs_its_tag))
+        with self._cache.locks.building():
+            try:
+                built = self._reuse_or_build(job, self._key(job), title, cold, needs_its_tag)
+            except ToolchainError as error:
+                record = Build(variant="", status="failed", reason=str(error), tool_missing=True)
+                return Built(record, f"{error}\n", None)
         if built.record.status == "ok" and not job.spec.is_dry_run:
             self._files_last_time = sum(len(command.sources) for command in built.record.commands)
         return built
-
-    def repeat(self, job: Job, title: str, again: Collection[str]) -> Built:
-        """Build a job once more, only to time it. Of the stored compiles, those with these identities run again."""
-        return self._with_tools(job, lambda key: self._repeat(job, key, title, frozenset(again)))
 
     def kept_home(self, job: Job, title: str) -> Path | None:
         """Return the home of the job's build, if the cache has one that stands."""
@@ -99,16 +85,6 @@ class Builder:
         except ToolchainError as error:
             self._unavailable[tools] = str(error)
             raise
-
-    def _with_tools(self, job: Job, act: Callable[[str], Built]) -> Built:
-        """Install the job's tools, and call `act` with the key of its build."""
-        with self._cache.locks.building():
-            try:
-                return act(self._key(job))
-            except ToolchainError as error:
-                return Built(
-                    Build(variant="", status="failed", reason=str(error), tool_missing=True), f"{error}\n", None
-                )
 
     def what_outdates(self, job: Job, title: str, record: Build) -> str | None:
         """Return why an earlier record may not be what building the job would give, or None if it is."""
@@ -148,7 +124,7 @@ class Builder:
             ):
                 found = Unusable("it has another version than its base")
             if not isinstance(found, Unusable):
-                return Built(self._reused_record(key), read_log(home), home)
+                return Built(self._store.record(key).model_copy(update={"reused": True}), read_log(home), home)
             if found.reason:
                 say(f"{title}: the last build is set aside, since {found.reason}.")
             record, log = self._build(job, key, title, self._store_use(job, reuses=not cold))
@@ -162,24 +138,6 @@ class Builder:
             if unknown := self._store.keep(key, record).unknown:
                 say(f"{title}: a later command will build it again, since not all that it read is known: {unknown}.")
             return Built(record, log, home)
-
-    def _reused_record(self, key: str) -> Build:
-        """Return a kept build's record, with the costs that this command measured if it did."""
-        record = self._store.record(key).model_copy(update={"reused": True})
-        if record.timed_by == self.command_id:
-            return record
-        if repeat := self._latest_repeats.get(key):
-            return record.model_copy(update={name: getattr(repeat, name) for name in _COSTS})
-        return record.model_copy(update={"timed_by": None})
-
-    def _repeat(self, job: Job, key: str, title: str, again: frozenset[str]) -> Built:
-        spare = key_of(key, "repeat")
-        with self._cache.locks.exclusive(spare, f"another run to build {title}"):
-            record, log = self._build(job, spare, title, replace(self._store_use(job, reuses=True), again=again))
-            self._store.discard(spare)
-        if record.status == "ok":
-            self._latest_repeats[key] = record
-        return Built(record, log, None)
 
     def _store_use(self, job: Job, reuses: bool) -> StoreUse:
         spec = job.spec
@@ -206,7 +164,7 @@ class Builder:
         if has_failed and os.strerror(errno.ENOSPC) in log:
             self._store.discard(key)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._cache.root))
-        record = interpret(job, result, log, home / "out/artifacts", self.command_id)
+        record = interpret(job, result, log, home / "out/artifacts")
         if record.status != "ok":
             require_room(self._cache.root)
         record.build_id = uuid.uuid4().hex

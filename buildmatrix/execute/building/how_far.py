@@ -1,8 +1,10 @@
-"""Words a build's progress: the files that are done, of how many, and the time that is left."""
+"""Words a build's progress: the files that are done, and of how many.
+
+It gives no time left: the files of one build can differ a hundredfold, and the quick ones end first.
+"""
 
 from buildmatrix.execute.job import Job
 from buildmatrix.execute.trees.listing import walk
-from buildmatrix.units import format_seconds
 from buildmatrix.worker.building.progress import Progress
 from buildmatrix.worker.compiler_command import SOURCE_SUFFIXES
 
@@ -24,7 +26,4 @@ def how_far(progress: Progress, last_time: int | None, in_source: int) -> str:
     text = f"{done} of {about}{total} files" if done <= total else f"{done} files"
     if progress.reused:
         text += f" ({progress.reused} reused)"
-    if done < total and done > progress.reused:
-        left = (total - done) * progress.compiling_for / done
-        text += f", {about or 'about '}{format_seconds(left)} left"
     return text

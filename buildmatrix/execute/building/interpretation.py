@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from dataclasses import asdict
+from itertools import accumulate
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -12,7 +13,6 @@ from buildmatrix.binary.files import is_binary, read_binary
 from buildmatrix.errors import BuildmatrixError, InputError
 from buildmatrix.execute.building.advice import Adviser
 from buildmatrix.execute.building.diagnosis import diagnose_build, diagnose_load, first_error
-from buildmatrix.execute.building.steps import add_costs
 from buildmatrix.execute.building.target_checks import (
     DeviceCode,
     no_device_code,
@@ -22,10 +22,11 @@ from buildmatrix.execute.building.target_checks import (
 from buildmatrix.execute.building.verification import mismatches, stopped_for_its_compiler
 from buildmatrix.execute.identity import machine_identity
 from buildmatrix.execute.job import Job
-from buildmatrix.results.records import Build, Command, Machine
+from buildmatrix.results.records import Build, Command, Machine, Outside
 from buildmatrix.units import format_seconds
 from buildmatrix.worker.build_result import (
     IMPORT_CUT_SHORT,
+    Attempt,
     BuildResult,
     Footprint,
     MissingTool,
@@ -61,14 +62,14 @@ def read_result(path: Path) -> BuildResult:
         ) from None
 
 
-def interpret(job: Job, result: BuildResult, log: str, artifacts: Path, command_id: str = "") -> Build:
+def interpret(job: Job, result: BuildResult, log: str, artifacts: Path) -> Build:
     """Return the record of a build, whose files are in the folder `artifacts`."""
     build = Build(variant="", status="failed", machine=Machine(**asdict(result.machine), identity=machine_identity()))
     if isinstance(result.outcome, MissingTool):
         return build.model_copy(update={"reason": result.outcome.reason, "tool_missing": True})
     attempt = result.outcome
     build.commands = [Command.model_validate(asdict(call)) for call in attempt.commands]
-    add_costs(build, attempt, command_id)
+    _add_times(build, attempt)
     build.jobs = attempt.jobs
     build.ran_a_stub = attempt.ran_a_stub
     build.tools = dict(attempt.tools)
@@ -104,6 +105,19 @@ def interpret(job: Job, result: BuildResult, log: str, artifacts: Path, command_
         if IMPORT_CUT_SHORT in log:
             build.notes.append(IMPORT_CUT_SHORT)
     return build
+
+
+def _add_times(build: Build, attempt: Attempt) -> None:
+    """Fill in what a cold build takes, which leaves out what the wrappers themselves took."""
+    calls = [*attempt.commands, *attempt.trials]
+    accounted_for = sum(call.wrapper_cpu + (0 if call.reused else call.seconds) for call in calls)
+    cpu = max(0, attempt.ending.cpu - accounted_for) + sum(call.seconds for call in attempt.trials)
+    build.outside = Outside(cpu=cpu, idle=attempt.ending.idle, memory=attempt.ending.other_memory)
+    build.cpu = cpu + sum(call.seconds for call in attempt.commands)
+    build.seconds = build.cpu + attempt.ending.idle
+    build.spent, build.drivers = attempt.ending.wall, attempt.drivers
+    turns = sorted(turn for call in attempt.commands for turn in ((call.started, 1), (call.ended, -1)))
+    build.most_at_once = max(accumulate(change for _, change in turns), default=0)
 
 
 def _verify(job: Job, build: Build, products: Products, code: DeviceCode, adviser: Adviser) -> None:

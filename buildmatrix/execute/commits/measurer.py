@@ -90,7 +90,7 @@ class Measurer:
             runner.build()
             metrics = self._metrics if watched is None else {signal.metric for signal in watched}
             if not metrics or not {"", *build_costs()}.isdisjoint(metrics):
-                runner.confirm_build_costs()
+                runner.study_build_times()
             runner.bench(tests, profile and purpose != "step")
             points = {e.key: (base if base and e.side == "base" else head).commit for e in experiment.manifest.entries}
             self.steps.append(Step(folder, compare(runner.run), points))

@@ -66,8 +66,7 @@ def build_and_pack(workspace: Workspace, runner: Runner, keys: Collection[str]) 
     for key in keys:
         if runner.run.manifest.has_suite and runner.run.good_build(key) and not handover.has_built(key):
             handover.write_built(key, runner.connect(key))
-    if runner.run.manifest.kind == "gate":
-        runner.confirm_build_costs(keys)
+    runner.study_build_times(keys)
 
 
 def bench_folder(folder: Path, backend: str, is_claimed: bool = False) -> Run:

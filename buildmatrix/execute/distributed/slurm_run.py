@@ -76,7 +76,7 @@ def _record_loss(workspace: Workspace, run: Run, shard: int, reason: str) -> Non
     advice = "Raise slurm.time or slurm.memory if it ran out; the same command tries again."
     for key in sharding.keys_of(run.manifest, shard):
         is_unpacked = run.manifest.has_suite and run.good_build(key) and not handover.has_built(key)
-        if run.build_of(key) is None or is_unpacked:
+        if run.builds.get(key) is None or is_unpacked:
             record = Build(variant=key, status="failed", reason=f"{reason} {advice}", job_lost=True)
             # These words are Slurm's own, from the job's log.
             if "TIME LIMIT" in reason:
@@ -84,7 +84,7 @@ def _record_loss(workspace: Workspace, run: Run, shard: int, reason: str) -> Non
             elif "oom" in reason:
                 record.status = "oom"
             RunFolder(workspace.out).add_build(record)
-            run.builds[key] = [record]
+            run.builds[key] = record
 
 
 def _receipt(out: Path, number: int) -> Path:

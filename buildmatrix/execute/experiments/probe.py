@@ -138,7 +138,7 @@ def _in_words(collection: Collection) -> str:
 
 def _unchecked(calls: list[CompilerCall]) -> list[str]:
     """Return the files that no compiler has read to their end, in words."""
-    files = {source for call in calls if not call.cpu_seconds for source in call.sources}
+    files = {source for call in calls if not call.seconds for source in call.sources}
     checked = sum(call.checked == "syntax" for call in calls)
     if len(files) <= checked:
         return []

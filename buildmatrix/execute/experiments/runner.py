@@ -1,4 +1,4 @@
-"""The stages of every run, gate and bisection step: build, repeat what looks costly, benchmark."""
+"""The stages of every run, gate and bisection step: build, study the build times, benchmark."""
 
 import os
 from collections.abc import Callable, Collection
@@ -10,6 +10,7 @@ from buildmatrix.errors import InputError, UnavailableError
 from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.building.builder import Built
 from buildmatrix.execute.building.foresight import foreseen
+from buildmatrix.execute.experiments.cost_study import CostStudies
 from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.left_out import kernels_left_out
 from buildmatrix.execute.experiments.sameness import SourceChange, is_unread
@@ -20,12 +21,10 @@ from buildmatrix.execute.timing.required_gpu import require_gpu
 from buildmatrix.execute.timing.scheduler import Scheduler
 from buildmatrix.execute.timing.watched_run import WatchedRun, kept_watched_run, watched_run
 from buildmatrix.judge.comparison import compare
-from buildmatrix.judge.costs.build_cost import lacks_timed_pair, needs_repeat, timed_by
-from buildmatrix.judge.costs.retiming import steps_to_time
 from buildmatrix.judge.hazards.lost_kernels import lost_kernels
 from buildmatrix.judge.timings.identical import keys_without_timing
 from buildmatrix.results.folder import Run, RunFolder
-from buildmatrix.results.records import Build, Manifest
+from buildmatrix.results.records import Manifest
 from buildmatrix.units import format_bytes, format_seconds
 
 _LONG_BUILDS_SECONDS = 300
@@ -34,7 +33,7 @@ _LONG_BUILDS_SECONDS = 300
 def resume_or_start(folder: RunFolder, manifest: Manifest) -> Run:
     """Return the run that a folder holds, or a new one. A folder with another experiment's results is refused."""
     run = folder.read() if folder.exists else Run(manifest)
-    has_results = any(build.is_final for builds in run.builds.values() for build in builds)
+    has_results = any(build.is_final for build in run.builds.values())
     if has_results and run.manifest.fingerprint != manifest.fingerprint:
         raise InputError(
             f"{folder.path}: holds a run whose source, recipe, suite or backend has changed since. "
@@ -65,8 +64,7 @@ class Runner:
     def complete(self) -> Run:
         """Go through every stage, and return the records."""
         self.build()
-        if self.run.manifest.kind == "gate":
-            self.confirm_build_costs()
+        self.study_build_times()
         self.bench()
         return self.run
 
@@ -79,11 +77,11 @@ class Runner:
         wanted = self._jobs if shard is None else shard
         keys = [key for key in dict.fromkeys([*paired, *self._jobs]) if key in wanted]
         for key in keys:
-            if self.run.builds.get(key):
+            if key in self.run.builds:
                 self._share_the_bases_build(key)
             self._forget_what_is_outdated(key)
         for number, key in enumerate(keys, start=1):
-            if not self.run.builds[key]:
+            if key not in self.run.builds:
                 self._share_the_bases_build(key)
                 title = f"{self._title(key)} ({number} of {len(keys)})"
                 built = self._foreseen(key) or self._obtain(key, title)
@@ -101,19 +99,16 @@ class Runner:
             with self._workspace.cache.locks.building():
                 require_gpu(self._workspace.backend, self._jobs.values())
 
-    def confirm_build_costs(self, shard: Collection[str] | None = None) -> None:
-        """Build the sides of each pair again, until they were timed together and no cost looks over budget."""
-        for base, head in self.run.manifest.pairs:
-            if shard is not None and head not in shard:
-                continue
-            if self._is_not_worth_repeating(base, head):
-                say(f"The gate fails already, so {self._title(head)} is not built again to prove its build time.")
-                continue
-            self._time_together(base, head)
-            while needs_repeat(
-                self._builds(base), self._builds(head), self.run.manifest.budgets, self._entries[head].id
-            ):
-                self._repeat(base, head, "since its build looks over budget")
+    def study_build_times(self, shard: Collection[str] | None = None) -> None:
+        """Time each pair's own compiles side by side, and trace what grew, and what a matrix's baseline spends."""
+        manifest = self.run.manifest
+        here = {key for key in (self._jobs if shard is None else shard) if self.run.good_build(key)}
+        studies = CostStudies(self.run, self._folder, self._workspace.cache, self.connect)
+        for base, head in (pair for pair in manifest.pairs if here.issuperset(pair)):
+            must_decide = manifest.kind == "gate" and not self._fails_anyway_and_is_long(base, head)
+            studies.of_a_pair(base, head, self._title(head), must_decide)
+        if manifest.kind == "run" and manifest.baseline and manifest.baseline in here:
+            studies.of_the_baseline(manifest.baseline, self._title(manifest.baseline))
 
     def bench(self, only: set[str] | None = None, profile: bool = True) -> None:
         """Run the suite, or the tests in `only`, on every variant that built. `profile` looks into slowdowns."""
@@ -173,7 +168,7 @@ class Runner:
 
     def _watched_run(self, key: str) -> WatchedRun:
         assert self._suite
-        build_id = self.run.builds[key][0].build_id or key
+        build_id = self.run.builds[key].build_id or key
         return watched_run(self._suite, build_id, partial(self.connect, key), self._workspace.cache)
 
     def _forget_unread_shared_code(self, keys: list[str]) -> None:
@@ -219,30 +214,24 @@ class Runner:
 
     def _foreseen(self, key: str) -> Built | None:
         """Return a variant's mismatch without building it, if another's shows that it is certain."""
-        for other, builds in self.run.builds.items():
-            if builds and builds[0].status == "mismatch" and other in self._jobs:
-                record = foreseen(self._jobs[key], self._jobs[other], builds[0], self._title(other))
+        for other, build in self.run.builds.items():
+            if build.status == "mismatch" and other in self._jobs:
+                record = foreseen(self._jobs[key], self._jobs[other], build, self._title(other))
                 if record:
                     return Built(record, f"{record.reason}\n", None)
         return None
 
-    def _builds(self, key: str) -> list[Build]:
-        return self.run.builds.get(key, [])
-
     def _forget_what_is_outdated(self, key: str) -> None:
-        """Remove a variant's records unless they are known to stand. A repeat that failed is always tried again."""
-        builds = self.run.builds.setdefault(key, [])
-        if not builds:
+        """Remove a variant's records unless they are known to stand."""
+        build = self.run.builds.get(key)
+        if build is None:
             return
-        first = builds[0]
-        change = first.is_final and self._workspace.builder.what_outdates(self._jobs[key], self._title(key), first)
+        change = build.is_final and self._workspace.builder.what_outdates(self._jobs[key], self._title(key), build)
         if change is None:
-            while len(builds) > 1 and builds[-1].status != "ok":
-                self._folder.remove_build(builds.pop())
             return
         if change:
             say(f"{self._title(key)}: its results are set aside, since {change}.")
-        # The first build goes last, so that a run which is stopped here comes to the same conclusion.
+        # The build goes last, so that a run which is stopped here comes to the same conclusion.
         if any(process.variant == key for process in self.run.processes):
             # The other variants took turns with this one, so their times are of no use without it.
             self._folder.remove_timings()
@@ -250,38 +239,13 @@ class Runner:
             self.run.profiles.clear()
             self.run.surveys.clear()
         (self._folder.path / self._folder.built_archive(key)).unlink(missing_ok=True)
-        while builds:
-            self._folder.remove_build(builds.pop())
+        self._folder.remove_build(key)
+        del self.run.builds[key]
 
-    def _is_not_worth_repeating(self, base: str, head: str) -> bool:
-        """Return whether a pair takes long to build, in a gate that size, cover or a hazard has failed for certain."""
-        seconds = sum(build.wall or 0 for key in (base, head) if (build := self.run.good_build(key)))
+    def _fails_anyway_and_is_long(self, base: str, head: str) -> bool:
+        """Return whether a pair takes long to build, in a gate that has failed for certain."""
+        seconds = sum(self.run.builds[key].seconds or 0 for key in (base, head))
         return seconds > _LONG_BUILDS_SECONDS and compare(self.run).is_over_a_limit
-
-    def _time_together(self, base: str, head: str) -> None:
-        while lacks_timed_pair(
-            self._builds(base), self._builds(head), self.run.manifest.budgets, self._entries[head].id
-        ):
-            self._repeat(base, head, "to time both sides in one run")
-
-    def _repeat(self, base: str, head: str, why: str) -> None:
-        key = self._side_to_repeat(base, head)
-        title = f"{self._title(key)} again, {why}"
-        sides = self._builds(base), self._builds(head)
-        again = steps_to_time(*sides, key == base, self.run.manifest.budgets, self._entries[head].id)
-        self._record(key, title, self._workspace.builder.repeat(self._jobs[key], title, again))
-
-    def _side_to_repeat(self, base: str, head: str) -> str:
-        """Choose the side that is behind. When level they take turns to go first, so that drift favours neither."""
-        base_count = self._times_built(base, head)
-        head_count = self._times_built(head, base)
-        if base_count != head_count:
-            return base if base_count < head_count else head
-        return base if base_count % 2 == 1 else head
-
-    def _times_built(self, key: str, other: str) -> int:
-        """Return how many of a variant's builds this command has timed well enough to compare with the other's."""
-        return len(timed_by(self._workspace.builder.command_id, self._builds(key), self._builds(other)))
 
     def _home(self, key: str) -> Path:
         """Find a build in the cache, as a resumed run must. It has to be the one that the run has recorded."""
@@ -292,7 +256,7 @@ class Runner:
             self._homes[key] = builder.take_up(job, self._title(key))
         else:
             built = builder.obtain(job, self._title(key), cold=False)
-            if built.home is None or built.record.build_id != self.run.builds[key][0].build_id:
+            if built.home is None or built.record.build_id != self.run.builds[key].build_id:
                 raise UnavailableError(f"The build of {key} changed during the run. Run the same command again.")
             self._homes[key] = built.home
         return self._homes[key]
@@ -302,25 +266,21 @@ class Runner:
         return entry.label if self.run.manifest.kind == "run" else f"{entry.side} {entry.label}"
 
     def _record(self, key: str, title: str, built: Built) -> None:
-        repeat = len(self.run.builds[key])
         folder = self._folder.variant_folder(key)
-        log_name = f"build-{repeat}.log" if repeat else "build.log"
-        log = self._folder.write_text(f"{folder}/{log_name}", built.log)
+        log = self._folder.write_text(f"{folder}/build.log", built.log)
         was_foreseen = built.record.status == "mismatch" and built.record.build_id is None
-        if not (repeat or built.record.tool_missing or was_foreseen):
+        if not (built.record.tool_missing or was_foreseen):
             for name, text in self._workspace.backend.provenance(self._jobs[key]).items():
                 self._folder.write_text(f"{folder}/{name}", text)
         if built.home:
             self._homes[key] = built.home
-        record = built.record.model_copy(update={"variant": key, "repeat": repeat, "log": log})
+        record = built.record.model_copy(update={"variant": key, "log": log})
         self._folder.add_build(record)
-        self.run.builds[key].append(record)
+        self.run.builds[key] = record
         if record.status != "ok":
             say(f"{title}: {record.status}. {record.reason}")
         else:
-            how = (
-                "unchanged, reused" if record.reused else f"built in {format_seconds(record.spent or record.wall or 0)}"
-            )
+            how = "unchanged, reused" if record.reused else f"built in {format_seconds(record.spent or 0)}"
             if not record.reused and (reused := record.compiles["reused"]):
                 how += f" with {reused} of {reused + record.compiles['ran']} compiles reused"
             say(f"{title}: {how}, {format_bytes(record.binary.size)}.")

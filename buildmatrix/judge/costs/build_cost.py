@@ -1,240 +1,183 @@
-"""Deltas of build time and build memory.
+"""Deltas of build time and build memory, each with an interval."""
 
-A build can take hours, so it cannot be repeated the dozen times that the runtime rule needs. It is
-repeated only when it looks over budget, and is called worse only if every further pair agrees.
-Two times make a pair only if one command measured both, since a machine's speed changes from day to day.
-Where a build reused compiles, its costs are those that cold_builds.py estimates.
-"""
-
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import cached_property
 from statistics import median
 
-from buildmatrix.judge.budgets import budget_for, threshold_for
-from buildmatrix.judge.costs.cold_builds import (
-    CostPair,
-    Costs,
-    Estimate,
-    estimate,
-    have_the_same_steps,
-    measured_costs,
-    stands_for_this_run,
-    worst_case,
-)
+from buildmatrix.judge.budgets import threshold_for
+from buildmatrix.judge.costs.matching import match
+from buildmatrix.judge.costs.work import Work, weigh
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
-from buildmatrix.metrics import METRICS, Unit, build_costs
-from buildmatrix.results.records import Budget, Build
+from buildmatrix.metrics import METRICS
+from buildmatrix.results.folder import Run
+from buildmatrix.results.records import Build, Command
 
-CONFIRMATIONS = 3
-_MOST_PAIRS = 6  # the first, two that leave the cost in doubt, and the confirmations
-_TIME = "build_time"
+TIME, MEMORY = "build_time", "build_memory"
+# The factors by which a CPU time may be off where nothing was paired.
+_DOUBT = 2.0
+_DOUBT_IN_ONE_RUN = 1.25
+_DOUBT_IF_TRUSTED = 1.15  # `compare` is asked to set two runs side by side. This can clear head, and never blames it
+_MEMORY_DOUBT, _THREADED_MEMORY_DOUBT = 1.01, 1.08
+_FLOOR_BUILD_SECONDS = 2  # a smaller build is held to the budget of one this long
+_CONFIRMATIONS = 3
 _USABLE_MEMORY = 0.8  # the share that compilers may take; the rest is for everything else
 
-BuildPair = tuple[Build, Build]
-Cost = Callable[[Costs], float | None]
+
+class BuildCosts:
+    """The costs of the good builds of two variants."""
+
+    def __init__(self, run: Run, base: str, head: str) -> None:
+        self.base, self.head = run.builds[base], run.builds[head]
+        self.study = run.study_of(base, head)
+        self.matching = match(self.base, self.head)
+        self.kind = run.manifest.kind
+        self.variant = next(entry.id for entry in run.manifest.entries if entry.key == head)
+        self.budgets = run.manifest.budgets
+
+    @property
+    def is_comparable(self) -> bool:
+        """Return whether both builds recorded their work."""
+        return bool(self.base.outside and self.head.outside and self.base.seconds and self.head.seconds)
+
+    @property
+    def do_the_same_work(self) -> bool:
+        """Return whether the two are one build, or run the same compiler commands on the same files."""
+        is_one = self.base.build_id is not None and self.base.build_id == self.head.build_id
+        return is_one or 0 < len(self.matching.shared) == len(self.base.commands) == len(self.head.commands)
+
+    @property
+    def were_built_apart(self) -> bool:
+        """Return whether two machines made the builds, and nothing relates their times.
+
+        A gate trusts like hardware: each of its builds may run in a container of another name.
+        """
+        old, new = self.base.machine, self.head.machine
+        if not (old and new) or self.study.times or self.do_the_same_work:
+            return False
+        return (old.cpu, old.cores) != (new.cpu, new.cores) or (old.identity != new.identity and self.kind != "gate")
+
+    @property
+    def pairable(self) -> list[int]:
+        """Return those of head's own commands that can be timed beside one of the base's."""
+        return [number for number in self.matching.partners if number not in self.study.failed]
+
+    def work(self) -> Work:
+        """Return the two builds' work, as far as the study has come."""
+        own = [self.head.commands[number] for number in self.matching.own]
+        theirs = [c for number, c in enumerate(self.base.commands) if number not in self._shared_in_the_base]
+        is_one_run = len({command.timed_by for command in own + theirs}) <= 1
+        could_know_better = self.kind == "gate" and any(self.head.commands[n].sources for n in self.pairable)
+        doubt = _DOUBT_IN_ONE_RUN if is_one_run and not could_know_better else _DOUBT
+        return weigh(self.base, self.head, self.matching, self.study.times, doubt)
+
+    @cached_property
+    def _shared_in_the_base(self) -> set[int]:
+        return set(self.matching.shared.values())
+
+    def verdict_on(self, metric: str, base: float, ratio: float, low: float, high: float) -> Verdict:
+        """Return on which side of its budget an interval lies. A matrix has none, and asks only whether it moved."""
+        row = METRICS[metric]
+        threshold = row.notable if self.kind == "run" else threshold_for(self.budgets, metric, TOTAL, self.variant)
+        floor = min(row.floor, _FLOOR_BUILD_SECONDS * threshold) if metric == TIME else row.floor
+        limit = 1 + max(threshold, floor / base)
+        proof = 1 + threshold / 2 if self.kind == "run" else 1 + threshold
+        if ratio > limit and low > proof:
+            return Verdict.WORSE
+        if ratio < min(1 / (1 + threshold), 1 - floor / base) and high < 1 / proof:
+            return Verdict.BETTER
+        is_within = high <= limit and (self.kind != "run" or low >= 1 / limit)
+        return Verdict.SAME if is_within else Verdict.INCONCLUSIVE
+
+    def deltas(self) -> Iterator[Delta]:
+        """Yield a delta for each cost that both sides' builds record."""
+        if self.is_comparable:
+            yield self._time()
+            yield from self._memory()
+        elif self.base.seconds and self.head.seconds:
+            yield from self._of_whole_builds()
+
+    def head_by_the_bases_clock(self) -> Build:
+        """Return head's record with the costs that its deltas give, so that a report has one figure for each."""
+        if not self.is_comparable or self.were_built_apart:
+            return self.head
+        work = self.work()
+        commands = [_taking(c, seconds) for c, seconds in zip(self._heads_commands(), work.commands, strict=True)]
+        peak = max((command.peak_memory for command in commands), default=self.head.peak_memory)
+        times = {"seconds": work.head, "cpu": work.head - work.outside.idle, "outside": work.outside}
+        return self.head.model_copy(update={"commands": commands, "peak_memory": peak, **times})
+
+    def _heads_commands(self) -> list[Command]:
+        """Return head's commands, in which those that the base has too take the base's memory."""
+        commands = list(self.head.commands)
+        for number, twin in self.matching.shared.items():
+            commands[number] = commands[number].model_copy(update={"peak_memory": self.base.commands[twin].peak_memory})
+        return commands
+
+    def _delta(self, metric: str, base: float, head: float, low: float, high: float) -> Delta:
+        verdict = self.verdict_on(metric, base, head / base, low, high)
+        delta = Delta(self.variant, metric, TOTAL, base, head, verdict, head / base, low, high, len(self.study.times))
+        if verdict is Verdict.INCONCLUSIVE:
+            return delta._replace(reason=Reason.NEAR_BUILD_BUDGET)
+        is_identical = self.do_the_same_work and base == head
+        return delta._replace(basis=Basis.IDENTICAL if is_identical else Basis.MEASURED)
+
+    def _time(self) -> Delta:
+        work = self.work()
+        delta = self._delta(TIME, work.base, work.head, work.low, work.high)
+        if delta.verdict is not Verdict.INCONCLUSIVE:
+            return delta
+        if self.kind == "compare":
+            low = max(work.low, work.ratio / _DOUBT_IF_TRUSTED)
+            high = max(min(work.high, work.ratio * _DOUBT_IF_TRUSTED), work.best_high)
+            if (cleared := self._delta(TIME, work.base, work.head, low, high)).verdict is Verdict.SAME:
+                return cleared
+        if self.kind == "run":
+            return delta._replace(reason=Reason.NOISE)
+        if self.verdict_on(TIME, work.base, work.ratio, work.best_low, work.best_high) is Verdict.INCONCLUSIVE:
+            return delta._replace(reason=Reason.OUTSIDE_THE_COMPILERS)
+        return delta if self.study.times else delta._replace(reason=Reason.NOT_PAIRED)
+
+    def _memory(self) -> Iterator[Delta]:
+        commands = self._heads_commands()
+        old, new = self.base.peak_memory, max((c.peak_memory for c in commands), default=self.head.peak_memory)
+        if not (old and new):
+            return
+        # How far a compile's parallel steps overlap differs from run to run.
+        largest = [c for c in [*self.base.commands, *commands] if c.peak_memory in (old, new)]
+        is_threaded = any(command.peak_memory > 1.5 * command.largest_process for command in largest)
+        doubt = 1 if old == new else _THREADED_MEMORY_DOUBT if is_threaded else _MEMORY_DOUBT
+        yield self._delta(MEMORY, old, new, new / old / doubt, new / old * doubt)._replace(samples=1)
+
+    def _of_whole_builds(self) -> Iterator[Delta]:
+        """Yield the deltas of builds that have only a wall time and their largest process."""
+        values = {
+            TIME: self.study.whole_builds or [(self.base.seconds or 0, self.head.seconds or 0)],
+            MEMORY: [(self.base.peak_memory or 0, self.head.peak_memory or 0)],
+        }
+        for metric, pairs in values.items():
+            old, new = (median(side) for side in zip(*pairs, strict=True))
+            if not (old and new):
+                continue
+            ratios = [head / base for base, head in pairs]
+            delta = self._delta(metric, old, old if self.do_the_same_work else new, min(ratios), max(ratios))
+            if self.base.outside or self.head.outside:
+                yield Delta(self.variant, metric, TOTAL, old, new, Verdict.NOT_MEASURED, reason=Reason.NOT_RECORDED)
+            elif metric == MEMORY or len(pairs) >= _CONFIRMATIONS:
+                yield delta._replace(samples=len(pairs))
+            elif delta.verdict is Verdict.SAME or (delta.reads_lower and self.kind != "run"):
+                yield delta._replace(verdict=Verdict.SAME, low=None, high=None, samples=len(pairs))
+            else:
+                unproved = delta._replace(verdict=Verdict.INCONCLUSIVE, reason=Reason.NOT_PAIRED, basis=None)
+                yield unproved._replace(low=None, high=None, samples=len(pairs))
 
 
-def are_one_build(base: Build, head: Build) -> bool:
-    """Return whether two records are of the same build, which ran once for both."""
-    return base.build_id is not None and base.build_id == head.build_id
-
-
-def do_the_same_work(base: Build, head: Build, budgets: list[Budget], variant: str) -> bool:
-    """Return whether two builds cost the same by identity: they are one, or they run the same compiler commands.
-
-    All else that head does must then fit in the budget even if it is all new, and the stored times are far too long.
-    """
-    if are_one_build(base, head):
-        return True
-    if not have_the_same_steps(base, head) or (base.is_cold and head.is_cold):
-        return False
-    threshold = threshold_for(budgets, _TIME, TOTAL, variant)
-    return not _has_risen(_TIME, worst_case(base, head), [_recorded(_TIME)], threshold)
-
-
-def timed_by(command: str | None, builds: list[Build], others: list[Build]) -> list[Build]:
-    """Return the good builds of one side whose costs a command has measured. `others` are the other side's."""
-    return [b for b in builds if b.status == "ok" and b.timed_by == command and stands_for_this_run(b, others[0])]
-
-
-def timed_pairs(base: list[Build], head: list[Build]) -> list[BuildPair]:
-    """Return the pairs of good builds that one command of this run has timed, oldest first."""
-    return [
-        pair
-        for command in dict.fromkeys(build.timed_by for build in head)
-        for pair in zip(timed_by(command, base, head), timed_by(command, head, base), strict=False)
-    ]
-
-
-def _can_be_repeated(base: list[Build], head: list[Build], budgets: list[Budget], variant: str) -> bool:
-    if not (base and head) or any(build.status != "ok" for build in base + head):
-        return False
-    # A store that cannot keep what a repeat is to time would otherwise have it repeated without end.
-    timed = [build.timed_by for build in (base if len(base) > len(head) else head)]
-    return timed.count(timed[-1]) <= 2 * _MOST_PAIRS and not do_the_same_work(base[0], head[0], budgets, variant)
-
-
-def lacks_timed_pair(base: list[Build], head: list[Build], budgets: list[Budget], variant: str) -> bool:
-    """Return whether a side must be built again before the times of the two can be compared."""
-    return _can_be_repeated(base, head, budgets, variant) and not timed_pairs(base, head)
-
-
-def were_built_apart(base: list[Build], head: list[Build], trusts_like_hardware: bool) -> bool:
-    """Return whether the newest pair of builds comes from two machines.
-
-    A gate trusts like hardware: each of its builds may run in a container of another name.
-    """
-    pairs = timed_pairs(base, head) or [(base[0], head[0])]
-    old, new = (build.machine for build in pairs[-1])
-    if not (old and new):
-        return False
-    return (old.cpu, old.cores) != (new.cpu, new.cores) or (old.identity != new.identity and not trusts_like_hardware)
-
-
-def _reading(metric: str, base: float, head: float, threshold: float) -> Verdict:
-    """Return what one pair of values suggests."""
-    if abs(head - base) <= METRICS[metric].floor:
-        return Verdict.SAME
-    if head > base * (1 + threshold):
-        return Verdict.WORSE
-    return Verdict.BETTER if base > head * (1 + threshold) else Verdict.SAME
-
-
-def _unhindered_seconds(costs: Costs) -> float | None:
-    """Return an estimate of the build's time on an idle machine.
-
-    Compilers that took longer than all the CPU time of the build were waiting for a core, in that proportion.
-    """
-    if costs.wall and costs.cpu and costs.compiling > costs.cpu:
-        return costs.wall * costs.cpu / costs.compiling
-    return costs.wall
-
-
-def _recorded(metric: str) -> Cost:
-    return lambda costs: getattr(costs, METRICS[metric].build_field)
-
-
-def _signs(metric: str) -> list[Cost]:
-    """Return the costs whose rise casts doubt on a metric. Load on the base hides a rise of the wall time alone."""
-    if METRICS[metric].unit is Unit.SECONDS:
-        return [_recorded(metric), _unhindered_seconds, lambda costs: costs.compiling, lambda costs: costs.cpu]
-    return [_recorded(metric)]
-
-
-def _has_risen(metric: str, pair: CostPair, costs: list[Cost], threshold: float) -> bool:
-    """Return whether any of these costs is over the threshold in one pair."""
-    values = [(cost(pair[0]), cost(pair[1])) for cost in costs]
-    return any(old and new and _reading(metric, old, new, threshold) is Verdict.WORSE for old, new in values)
-
-
-def is_firm(pair: Estimate, budgets: list[Budget], variant: str) -> bool:
-    """Return whether every reading of a pair puts its build time on the same side of the budget."""
-    limit = budget_for(budgets, _TIME, TOTAL, variant)
-    readings = [pair.likely, *pair.others]
-    return limit is None or len({_has_risen(_TIME, each, [_recorded(_TIME)], limit) for each in readings}) == 1
-
-
-def _evidence(pairs: list[Estimate], budgets: list[Budget], variant: str) -> list[CostPair]:
-    """Return the pairs that count.
-
-    The first only raises the question. It was chosen for looking bad, so it is no evidence beside others.
-    """
-    return [pair.likely for pair in pairs[1:] or pairs if is_firm(pair, budgets, variant)]
-
-
-def needs_repeat(base: list[Build], head: list[Build], budgets: list[Budget], variant: str) -> bool:
-    """Return whether a side should be built once more, to confirm a cost or to get a pair from one run."""
-    if not _can_be_repeated(base, head, budgets, variant):
-        return False
-    pairs = [estimate(*pair) for pair in timed_pairs(base, head)]
-    if len(pairs) >= _MOST_PAIRS or len(_evidence(pairs, budgets, variant)) >= CONFIRMATIONS:
-        return False
-    if not pairs or were_built_apart(base, head, trusts_like_hardware=True) or not is_firm(pairs[-1], budgets, variant):
-        return True
-    firm = [pair.likely for pair in pairs if is_firm(pair, budgets, variant)]
-    return any(
-        all(_has_risen(metric, pair, _signs(metric), limit) for pair in firm)
-        for metric in build_costs()
-        if (limit := budget_for(budgets, metric, TOTAL, variant)) is not None
-    )
-
-
-def cost_deltas(
-    base: list[Build], head: list[Build], budgets: list[Budget], variant: str, kind: str
-) -> Iterator[Delta]:
-    """Yield a delta for each cost that both sides' builds record. `kind` is the manifest's."""
-    recorded = measured_costs(base[0]), measured_costs(head[0])
-    # `compare` is asked for nothing else than to set two runs side by side.
-    if kind == "compare":
-        pairs = [Estimate(recorded, [], knows_the_speed=True)]
-    else:
-        pairs = [estimate(*pair) for pair in timed_pairs(base, head)]
-    is_identical = do_the_same_work(base[0], head[0], budgets, variant)
-    firm = _evidence(pairs, budgets, variant)
-    evidence = firm or [pair.likely for pair in pairs[-1:]] or [recorded]
-    # With a repeat lost, the others no longer line up with those that they were built beside.
-    has_lost_builds = any(builds[-1].repeat >= len(builds) for builds in (base, head))
-    for metric in build_costs():
-        cost = _recorded(metric)
-        values = [(old, new) for a, b in evidence if (old := cost(a)) and (new := cost(b))]
-        if not values:
-            continue
-        threshold = threshold_for(budgets, metric, TOTAL, variant)
-        delta = _measured_delta(variant, metric, values, threshold)
-        is_time = METRICS[metric].unit is Unit.SECONDS
-        if is_identical:
-            yield delta._replace(head=delta.base, ratio=1.0, verdict=Verdict.SAME, reason=None, basis=Basis.IDENTICAL)
-            continue
-        if any(build.status != "ok" for build in base + head):
-            delta = _undecided(delta, Reason.BUILDS_DISAGREE)
-        elif is_time and not pairs:
-            delta = _undecided(delta, Reason.TIMED_IN_ANOTHER_RUN)
-        elif is_time and kind == "gate" and (not firm or _may_be_hidden_by_load(delta, evidence, threshold)):
-            delta = _undecided(delta, Reason.NOISE)
-        if has_lost_builds and delta.verdict is not Verdict.WORSE:
-            delta = _undecided(delta, Reason.NOT_RECORDED)
-        yield delta
-
-
-def _measured_delta(variant: str, metric: str, values: list[tuple[float, float]], threshold: float) -> Delta:
-    """Return the delta of a build cost, as measured if it shows on which side of its budget the cost lies."""
-    old = median(base for base, _ in values)
-    new = median(head for _, head in values)
-    delta = Delta(variant, metric, TOTAL, old, new, Verdict.SAME, new / old, samples=len(values), basis=Basis.MEASURED)
-    if len(values) > 1:
-        ratios = [head / base for base, head in values]
-        delta = delta._replace(low=min(ratios), high=max(ratios))
-    readings = {_reading(metric, base, head, threshold) for base, head in values}
-    if len(values) >= CONFIRMATIONS and readings in ({Verdict.WORSE}, {Verdict.BETTER}):
-        return delta._replace(verdict=readings.pop())
-    if _reading(metric, old, new, threshold) is Verdict.SAME:
-        return delta
-    delta = _undecided(delta, Reason.ONE_BUILD_EACH if len(values) == 1 else Reason.BUILDS_DISAGREE)
-    return delta._replace(basis=Basis.MEASURED) if is_within_budget(delta) else delta
-
-
-def _undecided(delta: Delta, reason: Reason) -> Delta:
-    return delta._replace(verdict=Verdict.INCONCLUSIVE, reason=reason, basis=None)
-
-
-def _may_be_hidden_by_load(delta: Delta, evidence: list[CostPair], threshold: float) -> bool:
-    """Return whether a time reads as within its budget, while every pair has a sign that it is not."""
-    if delta.verdict not in (Verdict.SAME, Verdict.BETTER) and not is_within_budget(delta):
-        return False
-    if not all(_has_risen(delta.metric, pair, _signs(delta.metric), threshold) for pair in evidence):
-        return False
-    if len(evidence) < CONFIRMATIONS:
-        return True
-    # More CPU time in the same wall time, again and again, is work that was spread over more cores.
-    waits = [_recorded(delta.metric), _unhindered_seconds]
-    return any(_has_risen(delta.metric, pair, waits, threshold) for pair in evidence)
-
-
-def is_within_budget(delta: Delta) -> bool:
-    """Return whether an inconclusive build cost was checked all the same: its one pair reads as cheaper.
-
-    The gain is not proved, since nobody repeats a build for that, but no budget is threatened.
-    """
-    return delta.reason is Reason.ONE_BUILD_EACH and delta.reads_lower
+def _taking(command: Command, seconds: float) -> Command:
+    factor = seconds / command.seconds if command.seconds else 1
+    parts = {
+        field: {name: part * factor for name, part in getattr(command, field).items()}
+        for field in ("arch_seconds", "phase_seconds")
+    }
+    return command.model_copy(update={"seconds": seconds, **parts})
 
 
 def job_count_that_fits(peak: int, memory: int) -> int:
@@ -242,18 +185,21 @@ def job_count_that_fits(peak: int, memory: int) -> int:
     return max(1, int(_USABLE_MEMORY * memory // max(peak, 1)))
 
 
-def jobs_that_fit(build: Build) -> int | None:
-    """Return how many of the build's largest compiler fit in its machine, or None where that was not measured."""
-    if not (build.peak_memory and build.machine):
-        return None
-    return job_count_that_fits(build.peak_memory, build.machine.memory)
-
-
 def arch_seconds(build: Build) -> dict[str, float]:
-    """Return the compiler's seconds for each architecture, as sm_NN, and for "host"."""
+    """Return the compilers' seconds for each architecture that the build has, as sm_NN, and for "host"."""
+    shipped = sorted({target.partition("_")[2] for target in build.binary.targets}, key=_number_of)
     seconds: dict[str, float] = {}
     for command in build.commands:
-        for arch, spent in (command.arch_seconds or {"host": command.seconds}).items():
-            name = f"sm_{arch}" if arch.rstrip("af").isdigit() else "host"
+        # A link's own device code is for nvcc's default target, and is not shipped.
+        for arch, spent in ((command.sources and command.arch_seconds) or {"host": command.seconds}).items():
+            # PTX that is not shipped was a step on the way to a later target's code.
+            later = (code for code in shipped if arch != "host" and _number_of(code) >= _number_of(arch) > 0)
+            code = arch if arch in shipped else next(later, None)
+            name = f"sm_{code}" if code else "host"
             seconds[name] = seconds.get(name, 0) + spent
     return seconds
+
+
+def _number_of(code: str) -> int:
+    digits = code.rstrip("af")
+    return int(digits) if digits.isdigit() else 0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from buildmatrix.judge.budgets import threshold_for
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
+from buildmatrix.judge.delta import TOTAL, Delta, Verdict
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.metrics import CALL_TIMES, METRICS, Scope
 
@@ -62,9 +62,7 @@ def notable_changes(comparison: Comparison) -> list[list[Change]]:
     for pair in comparison.pairs:
         verdicts = {(delta.metric, delta.name): delta.verdict for delta in pair.deltas}
         for delta in pair.deltas:
-            looks_different = delta.reason is Reason.ONE_BUILD_EACH and not comparison.judges
-            has_moved = delta.is_worse_or_better or looks_different
-            if has_moved and METRICS[delta.metric].verbs and not _is_echo(delta, verdicts):
+            if delta.is_worse_or_better and METRICS[delta.metric].verbs and not _is_echo(delta, verdicts):
                 cause = tuple((axis, pair.head.entry.axes[axis]) for axis in delta.axes) or id(pair)
                 kinds[delta.metric, leans_worse(delta)][delta.name, cause].append((pair, delta))
     return [

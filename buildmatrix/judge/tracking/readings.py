@@ -32,8 +32,8 @@ def tracked_variant(comparison: Comparison, outcome: Outcome, was: str | None, l
     record.runs_as_reference = bool(pair and pair.runs_alike)
 
     deltas = {(delta.metric, delta.name): delta for delta in pair.deltas} if pair else {}
-    if build.wall:
-        record.readings["build_time"] = {TOTAL: _reading(build.wall, deltas.get(("build_time", TOTAL)))}
+    if build.seconds:
+        record.readings["build_time"] = {TOTAL: _reading(build.seconds, deltas.get(("build_time", TOTAL)))}
     key, seen = outcome.entry.key, comparison.measurements
     for metric in CALL_TIMES if not record.has_failed else ():
         values = {test: seen.typical(key, test, metric) for test in seen.tests(key) if not seen.is_reference(key, test)}

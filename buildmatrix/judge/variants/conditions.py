@@ -9,7 +9,7 @@ _MOST_NAMED = 3
 
 def machine_of(run: Run, key: str) -> Machine | None:
     """Return the machine that timed a variant, or else the one that built it."""
-    build = run.build_of(key)
+    build = run.builds.get(key)
     return next(
         (process.machine for process in run.processes if process.variant == key), build.machine if build else None
     )

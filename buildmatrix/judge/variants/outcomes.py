@@ -48,7 +48,7 @@ class Outcome:
 
 def outcome_of(run: Run, index: CellIndex, entry: Entry) -> Outcome:
     """Return what became of a variant that was to be built."""
-    build = run.build_of(entry.key)
+    build = run.builds.get(entry.key)
     if entry.unsupported:
         return Outcome(entry, None)
     if build is None:

@@ -10,6 +10,7 @@ from buildmatrix.judge.summaries.changes import Change, leans_worse, notable_cha
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.metrics import CALL_TIMES, METRICS, Scope
 from buildmatrix.report import phrases
+from buildmatrix.report.findings.build_time import why_longer
 from buildmatrix.report.findings.gpu_findings import changed_kernels, kernel_or_launch
 from buildmatrix.report.phrases import Finding, Weight, marked
 from buildmatrix.report.render.document import code, counted, listing, strong
@@ -105,6 +106,8 @@ def _signed_bytes(growth: int) -> str:
 
 
 def _why_slower(comparison: Comparison, pair: Pair, delta: Delta) -> str:
+    if delta.metric == "build_time" and leans_worse(delta):
+        return why_longer(pair, delta.causes)
     if delta.metric not in CALL_TIMES:
         return ""
     text = kernel_or_launch(pair, delta)

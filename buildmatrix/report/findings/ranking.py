@@ -22,6 +22,7 @@ from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.report import phrases
 from buildmatrix.report.findings.advice import advice_sentence
 from buildmatrix.report.findings.answers import answer_findings
+from buildmatrix.report.findings.build_time import baseline_time
 from buildmatrix.report.findings.changes import change_findings
 from buildmatrix.report.findings.gpu_findings import gpu_findings
 from buildmatrix.report.findings.hazards import hazard_findings
@@ -89,6 +90,7 @@ class _Findings:
         yield from gpu_findings(self._comparison, self._test_name)
         yield from self._per_pair(self._device_code)
         yield from self._per_pair(self._needs_and_flags)
+        yield from baseline_time(self._comparison)
         yield from self._idle_patterns()
         yield from self._skipped()
         yield from self._build_notes() if self._comparison.run.origin.has_builds else result_findings(self._comparison)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.costs.cold_builds import timed_again
 from buildmatrix.judge.delta import Basis
 from buildmatrix.report import phrases
 from buildmatrix.report.render.document import counted
@@ -25,13 +24,10 @@ def reuse_sentences(comparison: Comparison) -> Iterator[str]:
 def _of_compiles(comparison: Comparison) -> Iterator[str]:
     heads = [pair.head.good_build for pair in comparison.pairs if pair.head.good_build and pair.base.good_build]
     ran, reused = (sum(build.compiles[how] for build in heads) for how in ("ran", "reused"))
-    every_build = [build for builds in comparison.run.builds.values() for build in builds]
-    again = sum(1 for build in every_build for step in timed_again(build) if step.name)
     times = [delta for pair in comparison.pairs for delta in pair.of("build_time")]
     if reused:
         yield f"Head ran {counted(ran, 'compile')}, and reused {reused:,}."
     if times and all(delta.basis is Basis.IDENTICAL for delta in times):
         yield "Both sides run the same compiler commands, so the build time shown is carried over."
-    elif any(not build.is_cold for build in every_build):
-        sample = f", and scaled by {counted(again, 'compile')} timed again" if again else ""
-        yield f"Build times are estimates for a cold build: those of reused compiles are carried over{sample}."
+    elif any(not build.is_cold for build in comparison.run.builds.values()):
+        yield "Build times are those of cold builds: a reused compile counts with its stored time."

@@ -8,7 +8,8 @@ from buildmatrix.binary.names import demangle
 from buildmatrix.judge.account import Account
 from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.costs.build_cost import arch_seconds, jobs_that_fit
+from buildmatrix.judge.costs.build_cost import arch_seconds, job_count_that_fits
+from buildmatrix.judge.costs.time_causes import baseline_causes
 from buildmatrix.judge.delta import Delta, Verdict
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.judge.summaries.kernel_use import KernelUse
@@ -102,15 +103,20 @@ def _variant(comparison: Comparison, outcome: Outcome) -> Json:
     if build:
         facts |= build.model_dump(include={"reused", "image", "tools", "first_error", "jobs"}) | {
             "compiles": build.compiles,
-            "build_time": build.wall,
+            "build_time": build.seconds,
             "build_cpu_time": build.cpu,
+            "build_wall_time": build.spent,
             "build_memory": build.peak_memory,
-            "jobs_that_fit": jobs_that_fit(build),
+            "jobs_that_fit": job_count_that_fits(build.peak_memory, build.machine.memory)
+            if build.peak_memory and build.machine
+            else None,
             "arch_seconds": arch_seconds(build),
             "sources": [c.model_dump(include={"sources", "seconds", "peak_memory", "reused"}) for c in build.commands],
             "size": build.binary.size if build.artifacts else None,
             "artifacts": {artifact.name: _artifact(artifact) for artifact in build.artifacts},
         }
+    if not comparison.judges and entry.key == comparison.run.manifest.baseline:
+        facts["build_causes"] = [cause.model_dump() for cause in baseline_causes(comparison.run)]
     facts["tests"] = {test: _test(comparison, entry.key, test) for test in seen.tests(entry.key)}
     return facts
 

@@ -8,7 +8,7 @@ from buildmatrix.binary.facts import Kernel
 from buildmatrix.binary.names import told_apart
 from buildmatrix.judge.binaries import KernelChange
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.costs.build_cost import arch_seconds, jobs_that_fit
+from buildmatrix.judge.costs.build_cost import arch_seconds
 from buildmatrix.judge.flags import LINK
 from buildmatrix.matrix.archs import in_order, target_named
 from buildmatrix.matrix.gpus import describe
@@ -35,7 +35,7 @@ def build_sections(comparison: Comparison) -> list[Block]:
         *folded("Size by part", [*_sizes(builds), *more]),
         *folded("Kernels that changed", _kernels(comparison)),
         *folded("Who can run it", _coverage(builds, comparison.run.manifest.gpus)),
-        *folded("Build cost", _costs([(label, build) for label, build in builds if build.wall is not None])),
+        *folded("Build cost", _costs([(label, build) for label, build in builds if build.seconds is not None])),
         *folded("Flags that really changed", _flags(comparison)),
     ]
 
@@ -127,23 +127,15 @@ def _coverage(builds: list[tuple[str, Build]], gpus: list[str]) -> Iterator[Bloc
     yield Paragraph("jit: the driver compiles PTX at first use. partial: some kernels cannot run.")
 
 
-def _how_timed(build: Build) -> str:
-    if not build.was_timed_here:
-        return ", timed in another run"
-    return "" if build.is_cold else ", estimated cold"
-
-
 def _costs(builds: list[tuple[str, Build]]) -> Iterator[Block]:
-    labels = [label + _how_timed(build) for label, build in builds]
+    labels = [label for label, _ in builds]
     totals = []
     for _, build in builds:
         totals.append({
-            "wall time": phrases.amount("build_time", build.wall),
-            "CPU time": phrases.amount("build_time", build.cpu),
-            "largest compiler process": phrases.amount("build_memory", build.peak_memory),
+            "build time": phrases.amount("build_time", build.seconds),
+            "outside the compilers": phrases.amount("build_time", build.outside.seconds if build.outside else None),
+            "largest compile": phrases.amount("build_memory", build.peak_memory),
             "compiles run, reused": "{ran:,}, {reused:,}".format(**build.compiles),
-            "jobs used": str(build.jobs),
-            "jobs that fit in memory": str(jobs_that_fit(build) or phrases.NOT_MEASURED),
         })  # fmt: skip
     yield _across("Whole build", labels, totals)
     by_arch = [arch_seconds(build) for _, build in builds]

@@ -130,12 +130,15 @@ def _row(comparison: Comparison, outcome: Outcome, pair: Pair | None) -> list[st
         status = f"{strong(outcome.status) if outcome.has_failed else outcome.status}: {outcome.reason}"
         return [label, status + (f" Log: {code(outcome.log)}" if outcome.log else ""), *[phrases.NOT_MEASURED] * 3]
     cells = [label, (strong(outcome.status) if outcome.has_failed else "ok") + (", reused" if build.reused else "")]
-    for metric, value in (("build_time", build.wall), ("size", build.binary.size)):
+    for metric, value in (("build_time", build.seconds), ("size", build.binary.size)):
         delta = next((d for d in pair.of(metric) if d.name == TOTAL and d.ratio), None) if pair else None
         if delta is None:
             cells.append(phrases.amount(metric, value))
             continue
         change = "another machine" if delta.reason is Reason.DIFFERENT_MACHINES else phrases.change(delta)
+        if metric == "build_time" and delta.reason is not Reason.DIFFERENT_MACHINES and not phrases.is_proved(delta):
+            within = "within budget" if comparison.judges and delta.ratio != 1 else "same"
+            change = within if delta.verdict is Verdict.SAME else "unclear"
         if delta.reason is Reason.UNDER_FLOOR and delta.verdict is Verdict.SAME:
             change += f", {delta.note}"
         cells.append(
@@ -201,7 +204,7 @@ def _machine(comparison: Comparison) -> Iterator[Block]:
             f"{machine.cpu}, {counted(machine.cores, 'core')}, {format_bytes(machine.memory)}, {machine.kernel}; {gpu}."
         )
     timers = {process.machine.identity for process in run.processes}
-    builders = {b.machine.identity: b.machine for builds in run.builds.values() for b in builds if b.machine}
+    builders = {b.machine.identity: b.machine for b in run.builds.values() if b.machine}
     if timers and (others := [machine for identity, machine in builders.items() if identity not in timers]):
         kinds = list(dict.fromkeys(f"{machine.cpu} with {counted(machine.cores, 'core')}" for machine in others))
         lines.append(f"Built on {counted(len(others), 'other machine')}: {listing(kinds)}.")

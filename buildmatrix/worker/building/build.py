@@ -23,16 +23,18 @@ from .cmake_inquiry import answers_of_cmake
 from .environment import build_environment, job_count, torch_folder
 from .footprint import note_footprint
 from .metadata import write_metadata
+from .process_tree import Surroundings, observing
 from .products import artifacts
 from .products.load_check import LoadCheck
 from .progress import reporting_progress
 from .recorded_commands import recorded_commands
-from .systems import OPTIONAL_PROGRAMS, build_commands
+from .systems import OPTIONAL_PROGRAMS, build_commands, drivers_among
 from .watching import Watch, in_sight
 from .wrappers import stubs
+from .wrappers.server import serving
 from .wrappers.settings import SETTINGS_FILE
 from .wrappers.shim import COMMANDS_FILE
-from .wrappers.toolchain import WRAPPED_PROGRAMS, MissingToolError, find_toolchain, lay_out
+from .wrappers.toolchain import CLIENT, WRAPPED_PROGRAMS, MissingToolError, find_toolchain, lay_out
 from .wrappers.variant_flags import shim_settings
 
 _CLOCK_TICK_SECONDS = 0.02
@@ -81,7 +83,7 @@ def _attempt(
     # The store goes by what the watcher sees.
     store = json.loads(home.store_request.read_text()) if watching and home.store_request.exists() else None
     (home.tools / SETTINGS_FILE).write_text(json.dumps(shim_settings(home, spec, store)))
-    with git_version.repository(home, spec.git_tag, env["PATH"], log):
+    with serving(home, env, home.tools / "bin/cc"), git_version.repository(home, spec.git_tag, env["PATH"], log):
         # Ties with the copied files are impossible to tell apart, so wait out the file system's clock tick.
         (home.out / "artifacts.json").touch()
         copied_at = (home.out / "artifacts.json").stat().st_ctime_ns
@@ -110,6 +112,7 @@ def _attempt(
         ran_a_stub=(home.tools / stubs.RAN_MARKER).exists(),
         trials=trials,
         cmake=answers_of_cmake(home) if spec.system == "cmake" else None,
+        drivers=drivers_among(seen.paths()),
     )
 
 
@@ -147,6 +150,7 @@ def _run_timed(commands: list[list[str]], home: Home, env: dict[str, str], limit
     cpu = 0.0
     peak = 0
     code = 0
+    surroundings = Surroundings()
 
     def stop(session: int) -> None:
         expired.set()
@@ -166,7 +170,8 @@ def _run_timed(commands: list[list[str]], home: Home, env: dict[str, str], limit
         timer = threading.Timer((limit or 0) - (time.perf_counter() - started), stop, [process.pid])
         if limit:
             timer.start()
-        _, status, usage = os.wait4(process.pid, 0)
+        with observing(process.pid, CLIENT, surroundings):
+            _, status, usage = os.wait4(process.pid, 0)
         timer.cancel()
         process.returncode = code = os.waitstatus_to_exitcode(status)
         cpu += usage.ru_utime + usage.ru_stime
@@ -175,4 +180,4 @@ def _run_timed(commands: list[list[str]], home: Home, env: dict[str, str], limit
             log.write(f"The build ended with {describe_exit(code)}.\n")
             break
     wall = time.perf_counter() - started
-    return Ending(exit_code=code, timed_out=expired.is_set(), wall=wall, cpu=cpu, peak_memory=peak)
+    return Ending(code, expired.is_set(), wall, cpu, peak, surroundings.idle, surroundings.memory)

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -27,7 +26,6 @@ class Progress:
     done: int  # source files, reused ones included
     reused: int
     steps_left: int | None  # as ninja counts them, if it is at work
-    compiling_for: float  # seconds since the first compile began that was not reused
 
     @staticmethod
     def read(line: str) -> "Progress | None":
@@ -63,12 +61,10 @@ def _progress(home: Home) -> Progress:
         with suppress(ValueError):  # it is being written
             calls.append(json.loads(line))
     compiles = [call for call in calls if call["sources"] and not is_cmake_trial(call["sources"], call["arguments"])]
-    starts = [call.get("started", time.monotonic()) for call in compiles if not call.get("reused")]
     return Progress(
         done=sum(len(call["sources"]) for call in compiles),
         reused=sum(len(call["sources"]) for call in compiles if call.get("reused")),
         steps_left=_steps_left(home.out / "build.log"),
-        compiling_for=time.monotonic() - min(starts) if starts else 0,
     )
 
 

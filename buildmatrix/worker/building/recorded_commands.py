@@ -1,13 +1,16 @@
 """Reads the wrappers' log, and takes the variant's own paths out, so that two variants' commands can be compared."""
 
 import json
+import math
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 from ..build_result import CompilerCall
 from ..compiler_command import Kind, read, tool_of
 from ..spec import BuildSpec, Home
 from .products.side_products import is_cmake_trial
+from .replays import Replay, keep_replays, still_holds
 from .wrappers.shim import COMMANDS_FILE
 
 # Stands for the folder that the build ran in. It starts with a slash because the path that it replaces does.
@@ -15,19 +18,28 @@ BUILD_FOLDER = "/<build-folder>"
 
 
 def recorded_commands(home: Home, spec: BuildSpec) -> tuple[list[CompilerCall], list[CompilerCall]]:
-    """Return the build's own compiler calls, and those with which CMake tries the compilers out."""
+    """Return the build's own compiler calls, and those with which CMake tries the compilers out, as they started.
+
+    The replays of the first are stored in the home.
+    """
     log = home.tools / COMMANDS_FILE
-    if not log.exists():
-        return [], []
+    records = []
+    for line in log.read_text().splitlines() if log.exists() else []:
+        with suppress(ValueError):  # cut short by a time limit or a full disk
+            records.append(json.loads(line))
     calls: list[CompilerCall] = []
     trials: list[CompilerCall] = []
-    for line in log.read_text().splitlines():
-        try:
-            call = CompilerCall(**json.loads(line))
-        except ValueError:
-            continue  # cut short by a time limit or a full disk
+    replays: list[Replay | None] = []
+    for record in sorted(records, key=lambda record: record.get("started", math.inf)):
+        replay = record.pop("replay", None)
+        call = CompilerCall(**record, is_replayable=bool(replay and still_holds(replay, home)))
         call = _without_own_paths(call, home, spec)
-        (trials if is_cmake_trial(call.sources, call.arguments) else calls).append(call)
+        if is_cmake_trial(call.sources, call.arguments):
+            trials.append(call)
+        else:
+            calls.append(call)
+            replays.append(replay if call.is_replayable else None)
+    keep_replays(home, replays, spec.secrets)
     return calls, trials
 
 

@@ -47,3 +47,9 @@ def setuptools_command(source: Path) -> list[str]:
     """Return what runs setuptools on a project, with or without a setup.py."""
     script = ["setup.py"] if (source / "setup.py").exists() else ["-c", "import setuptools; setuptools.setup()"]
     return [sys.executable, *script]
+
+
+def drivers_among(paths: list[str]) -> list[str]:
+    """Return the build tools that show in the paths which a build looked at."""
+    marks = {"setuptools": "/setuptools/dist.py", "cmake": "/CMakeCache.txt", "ninja": "/.ninja_log"}
+    return [driver for driver, mark in marks.items() if any(path.endswith(mark) for path in paths)]

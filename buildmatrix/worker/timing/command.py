@@ -9,10 +9,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from ..processes import kill_owned
+from ..processes import HostGoneError, kill_owned
 from ..protocol import CommandEnded, RunCommand
 from ..secrets import masked
-from .supervisor import HostGoneError, log_tail, start_process
+from .supervisor import log_tail, start_process
 
 RESULTS_VARIABLE = "BUILDMATRIX_RESULTS"
 MOST_RESULT_BYTES = 64 << 20

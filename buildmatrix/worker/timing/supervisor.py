@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from ..building.watching import SEARCHING_VARIABLE
-from ..processes import OWNER_VARIABLE, describe_exit, kill_owned
+from ..processes import OWNER_VARIABLE, HostGoneError, describe_exit, kill_owned
 from ..protocol import Died, Message, ProcessRequest, TimedOut
 from .isolation.launch import LAUNCH_FILE, PROGRESS_FILE, Launch
 
@@ -22,10 +22,6 @@ _READ_BYTES = 1 << 20
 # A dead process's children can hold its pipe open, so we also look at the process itself this often.
 _LIFE_CHECK_SECONDS = 1
 _EXIT_WAIT_SECONDS = 0.01  # a process closes its pipe just before its exit code is known
-
-
-class HostGoneError(Exception):
-    """The host closed the agent's standard input while it was owed a reply."""
 
 
 class ProcessSupervisor:

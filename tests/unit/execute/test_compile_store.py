@@ -47,11 +47,11 @@ def test_clean_shows_the_store_and_removes_it(monkeypatch):
 @pytest.mark.parametrize(
     ("progress", "last_time", "expected"),
     [
-        (Progress(5, 0, None, 50), 20, "5 of 20 files, about 150 s left"),
-        (Progress(5, 0, 15, 50), None, "5 of about 20 files, about 150 s left"),
-        (Progress(5, 0, None, 50), None, "5 of at most 30 files, at most 250 s left"),
-        (Progress(5, 5, None, 0), 20, "5 of 20 files (5 reused)"),
-        (Progress(31, 0, None, 50), None, "31 files"),
+        (Progress(5, 0, None), 20, "5 of 20 files"),
+        (Progress(5, 0, 15), None, "5 of about 20 files"),
+        (Progress(5, 0, None), None, "5 of at most 30 files"),
+        (Progress(5, 5, None), 20, "5 of 20 files (5 reused)"),
+        (Progress(31, 0, None), None, "31 files"),
     ],
 )
 def test_progress_gives_a_total_only_as_far_as_it_is_known(progress, last_time, expected):

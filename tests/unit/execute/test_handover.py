@@ -66,7 +66,7 @@ def test_a_missing_part_is_named(stored, project, tmp_path, pattern):
 
 def test_a_shard_of_the_release_can_be_set_up_for_timing(tmp_path):
     handover = handover_at(RELEASE / "shard-2", tmp_path / "scratch")
-    (job,) = handover.jobs_to_time(RunFolder(RELEASE / "shard-2").read().builds["slow"]).values()
+    (job,) = handover.jobs_to_time(RunFolder(RELEASE / "shard-2").read().builds.values()).values()
     job.write_home(tmp_path / "home")
     assert job.spec.cxx_flags == ["-DROUNDS=6"]
     assert (tmp_path / "home/src/libwork.so").read_bytes().startswith(b"\x7fELF")

@@ -121,28 +121,18 @@ def test_a_damaged_build_from_another_machine_is_set_up_again(backend, job, tmp_
     assert (Builder(Cache(), backend).take_up(job, "it") / "out/artifacts/a").exists()
 
 
-def test_a_command_times_a_cached_build_once(backend, job):
-    Builder(Cache(), backend).obtain(job, "it")
-    builder = Builder(Cache(), backend)
-    assert not builder.obtain(job, "it").record.was_timed_here
-    backend.ending = replace(backend.ending, wall=3.0)
-    builder.repeat(job, "it", again=[])
-    record = builder.obtain(job, "it").record
-    assert (record.was_timed_here, record.wall) == (True, 3.0)
-
-
 @pytest.mark.parametrize("change", ["compiler", "cache"])
 def test_a_resumed_run_drops_the_records_and_timings_of_an_outdated_build(run, backend, project, change):
-    first = run().build_of("default")
+    first = run().builds.get("default")
     folder = RunFolder(project.out)
     folder.add_process(Process(variant="default", block=1, block_seconds=1, cells={}, machine=MACHINE))
-    assert (run().build_of("default"), len(folder.read().processes)) == (first, 1)
+    assert (run().builds.get("default"), len(folder.read().processes)) == (first, 1)
     if change == "compiler":
         backend.tools = "another gcc"
     else:
         shutil.rmtree(backend.homes[0] / "out")
     resumed = run()
-    assert resumed.build_of("default").build_id != first.build_id
+    assert resumed.builds.get("default").build_id != first.build_id
     assert (resumed.processes, folder.read()) == ([], resumed)
 
 
@@ -150,9 +140,9 @@ def test_a_failure_stands_until_its_tools_change(run, backend):
     backend.ending = replace(backend.ending, exit_code=1)
     run()
     backend.ending = replace(backend.ending, exit_code=0)
-    assert run().build_of("default").status == "failed"
+    assert run().builds.get("default").status == "failed"
     backend.tools = "another gcc"
-    assert run().build_of("default").status == "ok"
+    assert run().builds.get("default").status == "ok"
 
 
 @pytest.mark.parametrize("cure", ["timeout = 900\n", "jobs = 1\n"])
@@ -161,18 +151,10 @@ def test_a_build_that_met_a_limit_is_tried_again_in_the_same_folder(run, backend
     run()
     backend.ending = replace(backend.ending, exit_code=-9, timed_out=True)
     shutil.rmtree(backend.homes[-1])
-    assert [builds[0].status for builds in run().builds.values()].count("timeout") == 1
+    assert [build.status for build in run().builds.values()].count("timeout") == 1
     backend.ending = replace(backend.ending, exit_code=0, timed_out=False)
     project.host(cure + FLAGS)
-    assert [builds[0].status for builds in run().builds.values()] == ["ok", "ok"]
-
-
-def test_a_gate_times_cached_sides_again_once(run, backend, project, tmp_path):
-    project.host(FLAGS)
-    run(out=tmp_path / "earlier")
-    for _ in range(2):
-        assert [[build.reused for build in builds] for builds in run("gate").builds.values()] == [[True, False]] * 2
-        assert len(backend.homes) == 4
+    assert [build.status for build in run().builds.values()] == ["ok", "ok"]
 
 
 @pytest.fixture

@@ -30,9 +30,6 @@ class FakeBuilder:
     def what_outdates(self, job, title, record):
         return None
 
-    def repeat(self, job, title, again):
-        return self.obtain(job, title)
-
     def obtain(self, job, title, cold=True, needs_its_tag=False):
         outcome = self.outcomes.get(job.variant.id, {})
         if isinstance(outcome, BaseException):
@@ -66,7 +63,7 @@ def test_the_baseline_is_built_first_and_all_is_stored(runner, builder, project)
     run = runner().complete()
     assert builder.asked == ["two", "one"]
     assert RunFolder(project.out).read() == run
-    assert (project.out / run.build_of("one").log).read_text() == "log of one"
+    assert (project.out / run.builds.get("one").log).read_text() == "log of one"
     assert (project.out / "variants/one/a.lock").read_text() == "pins"
 
 
@@ -97,15 +94,6 @@ def test_a_folder_resumes_with_new_budgets_and_not_with_a_new_source(runner, pro
     project.write({"work.cpp": "int changed;"})
     with pytest.raises(InputError, match="has changed"):
         runner()
-
-
-def test_a_gate_repeats_a_costly_build_in_alternating_order_and_a_run_does_not(runner, builder):
-    builder.outcomes["one"] = {"wall": 20.0}
-    runner().complete()
-    assert builder.asked == ["two", "one"]
-    run = runner("gate").complete()
-    assert builder.asked[2:] == ["two", "one", "one", "two", "two", "one"]
-    assert [record.repeat for record in run.builds["one"]] == [0, 1, 2, 3]
 
 
 def test_a_required_gpu_is_missed_before_anything_is_built_except_in_a_shard(runner, builder, project):

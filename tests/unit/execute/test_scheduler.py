@@ -42,7 +42,7 @@ def measure(folder):
             run = made_run() if list(lab.variants) == [BASE, HEAD] else matrix_of(list(lab.variants))
             folder.write_manifest(run.manifest)
             for builds in run.builds.values():
-                folder.add_build(builds[0])
+                folder.add_build(builds)
         suite = Suite("t.py", {"t.py": b""}, Bench(suite="t.py", **settings))
         cache = SimpleNamespace(root=ROOT, locks=SimpleNamespace(timing=lambda gpu: nullcontext()))
         scheduler = Scheduler(folder, run, suite, lab.connections, cache, clock=lab.clock, chance=random.Random(0))

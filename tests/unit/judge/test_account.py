@@ -178,7 +178,7 @@ def test_accepting_a_benchmark_does_not_accept_a_file_of_a_like_name():
 
 def test_a_base_that_does_not_build_leaves_max_size_to_judge():
     run = made_run(gate={"max_size": "500 B"})
-    run.builds["base/v"] = [build("base/v", status="failed", reason="It broke.")]
+    run.builds["base/v"] = build("base/v", status="failed", reason="It broke.")
     assert compare(run).exit_code() == 1
     run.manifest.accepted = ["max_size"]
     assert compare(run).verdict == "inconclusive"
@@ -188,7 +188,7 @@ def test_a_new_variant_has_nothing_to_compare_but_max_size_holds():
     entries = [*made_run().manifest.entries, Entry(key="new", id="new", label="new")]
     run = made_run(entries=entries, gate={"max_size": "5 kB"})
     assert (compare(run).verdict, "new, and has nothing to compare with" in findings(run)) == ("pass", True)
-    run.builds["new"] = [build("new", size=6000)]
+    run.builds["new"] = build("new", size=6000)
     assert (compare(run).exit_code(), "past max_size" in findings(run)) == (1, True)
 
 
@@ -208,14 +208,14 @@ SPIN = "test_work.py::test_spin"
 def regressed_in(metric):
     """Return a real gate in which head is a copy of the base, but for one thing that really regressed."""
     real = RunFolder(RELEASE / "gate").read()
-    run = Run(real.manifest, {"base/all": real.builds["base/all"], "all": []}, profiles=real.profiles)
-    for old, new in zip(real.builds["base/all"], real.builds["all"], strict=True):
-        changes = {
-            "build_time": {"wall": new.wall},
-            "coverage": {"artifacts": new.artifacts},
-            "size": {"artifacts": [replace(old.artifacts[0], size=2 * old.artifacts[0].size)]},
-        }
-        run.builds["all"].append(old.model_copy(update={"variant": "all", **changes.get(metric, {})}))
+    old, new = real.builds["base/all"], real.builds["all"]
+    changes = {
+        "build_time": {"seconds": new.seconds},
+        "coverage": {"artifacts": new.artifacts},
+        "size": {"artifacts": [replace(old.artifacts[0], size=2 * old.artifacts[0].size)]},
+    }
+    builds = {"base/all": old, "all": old.model_copy(update={"variant": "all", **changes.get(metric, {})})}
+    run = Run(real.manifest, builds, profiles=real.profiles, studies=real.studies if metric == "build_time" else {})
     heads = {process.block: process for process in real.processes if process.variant == "all"}
     for process in (process for process in real.processes if process.variant == "base/all"):
         cells = {test: cell for test, cell in process.cells.items() if cell.status == "ok"}
@@ -237,13 +237,12 @@ def damaged(run, chance):
         return kind in kinds and key in sides and chance.random() < share
 
     copy = Run(run.manifest, profiles=[p for p in run.profiles if not is_hit("profiles", p.variant)])
-    for key, builds in run.builds.items():
-        for record in builds:
-            if not is_hit("builds", key):
-                copy.builds.setdefault(key, []).append(record)
-            elif chance.choice(failures):
-                failed = build(key, status="failed", reason="It broke.", repeat=record.repeat, artifacts=[], wall=None)
-                copy.builds.setdefault(key, []).append(failed)
+    copy.studies = {pair: study for pair, study in run.studies.items() if not is_hit("builds", study.head)}
+    for key, record in run.builds.items():
+        if not is_hit("builds", key):
+            copy.builds[key] = record
+        elif chance.choice(failures):
+            copy.builds[key] = build(key, status="failed", reason="It broke.", artifacts=[])
     for process in run.processes:
         cells = dict(process.cells)
         for test in [test for test in cells if is_hit("cells", process.variant)]:

@@ -32,8 +32,8 @@ def test_a_library_that_is_gone_from_a_wheel_fails(tmp_path, kept, code):
 )
 def test_a_new_static_library_that_is_linked_into_the_program_is_counted_once(link, code):
     run, program = made_run(), Binary("app", 24_000)
-    run.builds["base/v"] = [build("base/v", artifacts=[program])]
-    run.builds["v"] = [build("v", artifacts=[program, Binary("build/libcore.a", 10_000)], commands=[command(link)])]
+    run.builds["base/v"] = build("base/v", artifacts=[program])
+    run.builds["v"] = build("v", artifacts=[program, Binary("build/libcore.a", 10_000)], commands=[command(link)])
     assert compare(run).exit_code() == code
 
 

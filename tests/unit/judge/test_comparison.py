@@ -4,7 +4,6 @@ from runs import MACHINE, TEST, build, made_run, measure
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.causes import blame_axes
 from buildmatrix.judge.comparison import compare
-from buildmatrix.judge.costs.build_cost import needs_repeat
 from buildmatrix.judge.flags import flag_changes
 from buildmatrix.judge.sides import joined
 from buildmatrix.judge.variants.pairing import on_base_side, pair_entries
@@ -79,20 +78,8 @@ def test_no_speed_up_is_claimed_for_wrong_answers():
 )  # fmt: skip
 def test_size_is_exact(size, settings, code):
     run = made_run(**settings)
-    run.builds["v"] = [build("v", size)]
+    run.builds["v"] = build("v", size)
     assert compare(run).exit_code() == code
-
-
-@pytest.mark.parametrize(
-    ("walls", "again", "verdict"),
-    [([11], False, "same"), ([20], True, "inconclusive"), ([20, 10], False, "same"), ([20, 20], True, "inconclusive"),
-     ([20, 20, 20, 10], False, "inconclusive"), ([20, 20, 20, 20], False, "worse")],
-)  # fmt: skip
-def test_build_time_fails_only_when_every_repeat_agrees(walls, again, verdict):
-    run = made_run()
-    run.builds = {"base/v": [build("base/v") for _ in walls], "v": [build("v", wall=wall) for wall in walls]}
-    assert needs_repeat(run.builds["base/v"], run.builds["v"], run.manifest.budgets, "v") == again
-    assert delta(compare(run), "build_time").verdict == verdict
 
 
 @pytest.mark.parametrize(("identity", "verdict"), [("here", "worse"), ("elsewhere", "inconclusive")])

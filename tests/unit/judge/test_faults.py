@@ -30,7 +30,7 @@ def gate(base=(), head=(), slowdown=1.0, size=100_000, **budgets):
             exit_code="compile" in faults,
         )
         missing = {"lib.so": ["libb.so"] if "library" in faults else []}
-        run.builds[key] = [build(key, artifacts=[library], commands=[call], missing_libraries=missing)]
+        run.builds[key] = build(key, artifacts=[library], commands=[call], missing_libraries=missing)
         cells = {
             TEST: slowdown if is_head else 1.0,
             "test_b.py::test_crash": Cell("crashed") if "crash" in faults else 1.0,

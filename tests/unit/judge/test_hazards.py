@@ -19,7 +19,7 @@ def library(kernels, target="sm_80", name="lib.so", is_read=True):
 
 def judged(old, new, **manifest):
     run = made_run(gpus=["A100"], **manifest)
-    run.builds = {key: [build(key, artifacts=files)] for key, files in (("base/v", old), ("v", new))}
+    run.builds = {key: build(key, artifacts=files) for key, files in (("base/v", old), ("v", new))}
     comparison = compare(run)
     return [hazard.kind for hazard in comparison.pairs[0].hazards], comparison.verdict
 

@@ -11,7 +11,7 @@ from buildmatrix.matrix.recipe import Gate
 from buildmatrix.metrics import METRICS, Metric, Scope, Unit, Verbs
 from buildmatrix.report.render.markdown import to_markdown
 from buildmatrix.report.views.publish import Report
-from buildmatrix.results.records import Build, Cell
+from buildmatrix.results.records import Cell
 
 VERBS = Verbs("waits longer", "waits less", "may wait longer", "may wait less")
 
@@ -52,24 +52,15 @@ def test_a_new_metric_keeps_its_benchmark_open_until_it_is_decided(add_metric):
     assert {test.name for test in OpenTests(waiting_gate(blocks=4)).undecided("base/v", "v")} == {TEST}
 
 
-def test_a_builds_metric_needs_only_its_row_and_its_field(add_metric):
-    add_metric(Scope.BUILD, build_field="cpu")
-    run = made_run()
-    run.builds = {"base/v": [build("base/v", cpu=10)] * 4, "v": [build("v", cpu=20)] * 4}
-    assert Report(compare(run)).data["findings"][0].startswith("Over budget: the build waits longer on head: 2.0x")
-
-
 def test_every_row_has_its_field_and_its_recipe_key():
     assert set(metrics.measured_per_benchmark() + metrics.in_result_files()) <= set(Cell.__slots__)
-    assert {METRICS[name].build_field for name in metrics.build_costs()} <= set(Build.model_fields)
     assert list(Gate.model_fields) == [*metrics.recipe_keys(), "max_size", "gpus", "fail_on", "overrides"]
 
 
 def test_rewording_a_note_changes_only_its_words(monkeypatch):
-    run = made_run("run")
-    run.builds["v"] = [build("v", wall=20.0)]
-    (before,), judged = Report(compare(run)).data["findings"], compare(run).deltas
-    monkeypatch.setitem(deltas._NOTES, deltas.Reason.ONE_BUILD_EACH, "built once")
-    assert "may take longer" in before and "one build each" in before
-    assert Report(compare(run)).data["findings"] == [before.replace("one build each", "built once")]
+    run = made_run()
+    run.builds["v"] = build("v", seconds=14.5)
+    (before,), judged = Report(compare(run)).data["unchecked"], compare(run).deltas
+    monkeypatch.setitem(deltas._NOTES, deltas.Reason.OUTSIDE_THE_COMPILERS, "elsewhere")
+    assert Report(compare(run)).data["unchecked"] == [before | {"note": "elsewhere"}] != [before]
     assert compare(run).deltas == judged

@@ -60,7 +60,7 @@ def test_an_override_follows_a_renamed_variant():
     entries = [Entry(key="base/old", id="old", label="old", side="base"), Entry(key="v", id="v", label="v")]
     run = made_run(entries=entries, pairs=[("base/old", "v")], gate={"overrides": [{"variant": "old", "size": "300%"}]})
     run.manifest.budgets = following_renames(run.manifest.budgets, entries, run.manifest.pairs)
-    run.builds["v"] = [build("v", size=3000)]
+    run.builds["v"] = build("v", size=3000)
     size = comparison_json(compare(run))["deltas"][0]
     assert (compare(run).verdict, size["verdict"], size["budget"], size["over_budget"]) == ("pass", "worse", 3, False)
 
@@ -93,7 +93,7 @@ def library(name, size):
 def sized(base, head, **settings):
     run = made_run(**settings)
     for key, sizes in (("base/v", base), ("v", head)):
-        run.builds[key] = [build(key, artifacts=[library(name, size) for name, size in sizes.items()])]
+        run.builds[key] = build(key, artifacts=[library(name, size) for name, size in sizes.items()])
     return compare(run)
 
 

@@ -12,7 +12,7 @@ def libraries(key, kernels_by_library):
         Binary(name, 1000, kernels_by_targets={"sm_80": kernels.split()} if kernels else {})
         for name, kernels in kernels_by_library.items()
     ]
-    return [build(key, artifacts=files)]
+    return build(key, artifacts=files)
 
 
 @pytest.mark.parametrize(

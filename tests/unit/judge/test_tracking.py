@@ -18,7 +18,7 @@ RUNTIME = Signal("v", "runtime", TEST)
 
 def compared(base=1_000_000, head=1_000_000, slowdown=None, gate=None, **head_fields):
     run = made_run(gate=gate, has_suite=slowdown is not None)
-    run.builds |= {"base/v": [build("base/v", base)], "v": [build("v", head, **head_fields)]}
+    run.builds |= {"base/v": build("base/v", base), "v": build("v", head, **head_fields)}
     if slowdown:
         measure(measure(run, "base/v", {TEST: 1e-3}), "v", {TEST: 1e-3 * slowdown})
     return compare(run)

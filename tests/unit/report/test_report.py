@@ -49,14 +49,14 @@ def test_findings_come_first_and_what_was_not_measured_says_so():
 
 def test_a_build_past_max_size_is_reported_though_the_base_did_not_build():
     run = made_run(gate={"max_size": "500 B"})
-    run.builds["base/v"] = [build("base/v", status="failed", reason="It broke.")]
+    run.builds["base/v"] = build("base/v", status="failed", reason="It broke.")
     assert "the build is past max_size, 500 B on head" in to_markdown(report_blocks(compare(run)))
 
 
 def test_a_huge_report_fits_in_a_comment_and_keeps_its_verdict():
     entries = [Entry(key=f"v{n}", id=f"v{n}", label=f"variant-{n}-{'x' * 60}") for n in range(600)]
     run = made_run("run", entries=entries, pairs=[("v0", entry.key) for entry in entries[1:]], baseline="v0")
-    run.builds["v7"] = [build("v7", status="failed", reason="It broke.")]
+    run.builds["v7"] = build("v7", status="failed", reason="It broke.")
     blocks = report_blocks(compare(run))
     comment = to_comment(blocks)
     assert len(comment) < 65_000 < len(to_markdown(blocks))

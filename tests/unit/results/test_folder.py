@@ -10,7 +10,7 @@ def stored(tmp_path):
     run, folder = measure(made_run(), "v", {TEST: 1.0}, blocks=2), RunFolder(tmp_path)
     folder.write_manifest(run.manifest)
     for builds in run.builds.values():
-        folder.add_build(builds[0])
+        folder.add_build(builds)
     for process in run.processes:
         folder.add_process(process)
     return run, folder

@@ -19,7 +19,7 @@ def shard(tmp_path):
         run = made_run("run", entries=ENTRIES, pairs=[("a", "b")], baseline="a", **{"shards": 2} | manifest)
         folder = RunFolder(tmp_path / key)
         folder.write_manifest(run.manifest)
-        folder.add_build(build(key, wall=wall, machine=MACHINE.model_copy(update={"identity": host})))
+        folder.add_build(build(key, seconds=wall, machine=MACHINE.model_copy(update={"identity": host})))
         for process in measure(run, key, {TEST: seconds}, blocks=3 if seconds else 0).processes:
             folder.add_process(process)
         return folder.path

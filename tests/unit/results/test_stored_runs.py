@@ -7,7 +7,8 @@ import pytest
 from projects import RELEASE, in_process
 from runs import holds
 
-from buildmatrix.results.folder import MANIFEST, RunFolder
+from buildmatrix.results.folder import MANIFEST, RunFolder, read_record
+from buildmatrix.results.migration import StoredBuild
 
 FOLDERS = sorted(manifest.parent for manifest in RELEASE.parent.glob(f"release-*/**/{MANIFEST}"))
 
@@ -19,7 +20,10 @@ def test_a_run_a_gate_and_a_shard_are_among_them():
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 def test_every_stored_value_is_read(folder):
     run = RunFolder(folder).read()
-    builds = [build for repeats in run.builds.values() for build in repeats]
+    builds = [read_record(file, StoredBuild) for file in folder.glob("builds/*")]
+    assert {key: build.seconds for key, build in run.builds.items()} == {
+        b.variant: b.wall for b in builds if not b.repeat
+    }
     read = [record.model_dump(mode="json") for record in (run.manifest, *builds, *run.processes, *run.profiles)]
     files = [folder / MANIFEST, *(f for part in ("builds", "bench", "profiles") for f in folder.glob(f"{part}/*"))]
     assert len(files) == len(read)

@@ -10,6 +10,7 @@ from projects import KERNEL
 
 from buildmatrix.worker.building.recorded_commands import recorded_commands
 from buildmatrix.worker.building.wrappers import toolchain
+from buildmatrix.worker.building.wrappers.server import serving
 from buildmatrix.worker.building.wrappers.settings import SETTINGS_FILE
 from buildmatrix.worker.building.wrappers.shim import with_path_rejoined
 from buildmatrix.worker.building.wrappers.variant_flags import flag_variables, shim_settings
@@ -37,7 +38,8 @@ class Wrapped:
     def __call__(self, line, code=0):
         path = f"{self.home.tools / 'bin'}:{os.defpath}"
         env = {"PATH": path, "CODE": str(code), **flag_variables(self.home, self.spec)}
-        done = subprocess.run(line, shell=True, cwd=self.home.source, env=env, capture_output=True, text=True)
+        with serving(self.home, dict(os.environ), "cc"):
+            done = subprocess.run(line, shell=True, cwd=self.home.source, env=env, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (code, "")
         words = done.stdout.splitlines()
         return words[: words.index("--time")] if "--time" in words else words

@@ -11,8 +11,8 @@ from buildmatrix.worker.building.watching import Event, ReadSet
 from buildmatrix.worker.compiler_command import Tool, read
 
 FIRST, SECOND = "0123456789abcdef", "fedcba9876543210"
-COST = {"seconds": 1, "cpu_seconds": 1, "peak_memory": 1, "arch_seconds": {}, "timed_by": "one"}
-REQUEST = {"read_from": "../store", "write_to": "../store", "reuses": True, "again": [], "command_id": "", "tools": ""}
+COST = {"seconds": 1, "peak_memory": 1, "arch_seconds": {}, "timed_by": "one"}
+REQUEST = {"read_from": "../store", "write_to": "../store", "reuses": True, "command_id": "", "tools": ""}
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def run(command, *more_events):
 def test_another_build_gets_the_object_with_its_own_folder_in_it(command_in):
     run(command_in(FIRST))
     second = command_in(SECOND)
-    assert second.restore(second.find(), prints=False)
+    assert second.restore(second.find())
     with open("a.o") as output:
         assert output.read() == f"made in {os.getcwd()}"
 

@@ -8,6 +8,4 @@ sees those while the command runs.
 `command` finds an entry and restores its files, and `keeping` makes one. Paths that differ from build to build are
 masked in both, and replaced in the restored files (`passing_names`). A command that could hide such a path in its
 output is not stored. docs/reuse.md says why this is not ccache.
-
-These modules are imported for every compile, so they import as little as they can.
 """

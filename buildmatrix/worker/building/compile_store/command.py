@@ -7,13 +7,10 @@ from collections.abc import Iterable
 from ...compiler_command import Argument, Kind, has_option, leaves
 from .entries import Entry
 from .passing_names import masks_for, passing_names, renamed, renamed_in_file
+from .records import Reads, StoreRequest
 from .states import States, digest_of
 
-TYPE_CHECKING = False  # importing `typing` would slow every compile
-if TYPE_CHECKING:
-    from .records import Reads, StoreRequest
-
-_FORMAT = 3  # raise it when an entry is to mean something else
+_FORMAT = 4  # raise it when an entry is to mean something else
 _MOST_ENTRIES_TRIED = 32
 # The loader, the shell and the C library read these out of the watcher's sight.
 _UNSEEN_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "LANG", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "TZ")
@@ -30,7 +27,7 @@ def can_be_stored(arguments: list[Argument]) -> bool:
 class StoredCommand:
     """A command, as it is run in the working folder with this process's variables."""
 
-    def __init__(self, real: str, arguments: list[Argument], home: str, request: "StoreRequest") -> None:
+    def __init__(self, real: str, arguments: list[Argument], home: str, request: StoreRequest) -> None:
         self.home = home
         self.request = request
         self.arguments = arguments
@@ -71,12 +68,12 @@ class StoredCommand:
                 continue  # damaged, or just removed
         return None
 
-    def restore(self, entry: Entry, prints: bool) -> bool:
+    def restore(self, entry: Entry) -> bool:
         """Write an entry's files as this build would have, and return whether that worked."""
         manifest = entry.manifest
         try:
             for output, content in zip(manifest["outputs"], entry.contents(), strict=True):
-                path = self._unmasked(output["path"])
+                path = self.unmasked(output["path"])
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 if os.path.lexists(path):
                     os.unlink(path)
@@ -86,17 +83,18 @@ class StoredCommand:
             os.utime(entry.path)  # those that were used longest ago are removed first
         except (OSError, ValueError, KeyError):
             return False
-        for stream, text in zip((sys.stdout, sys.stderr), manifest["printed"] if prints else [], strict=False):
-            stream.buffer.write(os.fsencode(self._unmasked(text)))
+        for stream, text in zip((sys.stdout, sys.stderr), manifest["printed"], strict=True):
+            stream.buffer.write(os.fsencode(self.unmasked(text)))
         return True
 
     def in_the_source(self, paths: Iterable[str]) -> list[str]:
         """Return those of some paths, masked or not, that are files of the source, by their names from there."""
         source = os.path.join(self.home, "src", "")
-        own = (os.path.normpath(path) for path in map(self._unmasked, paths) if path.startswith(source))
+        own = (os.path.normpath(path) for path in map(self.unmasked, paths) if path.startswith(source))
         return sorted({path.removeprefix(source) for path in own if os.path.isfile(path)})
 
-    def _unmasked(self, text: str) -> str:
+    def unmasked(self, text: str) -> str:
+        """Return a stored text with this build's passing names."""
         return renamed(text, self._masks, self.names)
 
     def _candidates(self) -> list[str]:
@@ -110,11 +108,11 @@ class StoredCommand:
                 continue
         return [path for _, path in sorted(found, reverse=True)[:_MOST_ENTRIES_TRIED]]
 
-    def _is_unchanged(self, reads: "Reads") -> bool:
+    def _is_unchanged(self, reads: Reads) -> bool:
         return (
             all(self.variable(name) == value for name, value in reads["variables"].items())
-            and all(self._states.of(self._unmasked(path)) == state for path, state in reads["paths"].items())
-            and all(self._states.listing(self._unmasked(path)) == names for path, names in reads["listings"].items())
+            and all(self._states.of(self.unmasked(path)) == state for path, state in reads["paths"].items())
+            and all(self._states.listing(self.unmasked(path)) == names for path, names in reads["listings"].items())
         )
 
 

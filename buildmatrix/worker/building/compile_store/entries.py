@@ -2,14 +2,10 @@
 
 import json
 import os
+from typing import Any
 
+from .records import Manifest, Summary
 from .states import masked_digest
-
-TYPE_CHECKING = False  # importing `typing` would slow every compile
-if TYPE_CHECKING:
-    from typing import Any
-
-    from .records import Manifest, Summary
 
 
 class Entry:
@@ -35,20 +31,20 @@ class Entry:
         return contents
 
 
-def read_summary(path: str) -> "Summary":
+def read_summary(path: str) -> Summary:
     """Return an entry's first line, or raise OSError or ValueError."""
     with open(path, "rb") as file:
         summary: Summary = _record(file.readline())
     return summary
 
 
-def _record(line: bytes) -> "Any":
+def _record(line: bytes) -> Any:
     if not line.startswith(b"{"):
         raise ValueError("the line holds no record")
     return json.loads(line)
 
 
-def write_entry(path: str, summary: "Summary", manifest: "Manifest", contents: list[bytes]) -> None:
+def write_entry(path: str, summary: Summary, manifest: Manifest, contents: list[bytes]) -> None:
     """Put an entry in place by a rename, so that no other build sees a part of it."""
     folder = os.path.dirname(path)
     os.makedirs(folder, exist_ok=True)

@@ -9,7 +9,6 @@ class StoreRequest(TypedDict):
     read_from: str  # folders, from the home
     write_to: str
     reuses: bool  # False: every command runs, and replaces its entry
-    again: list[str]  # the identities of the entries whose commands run all the same, to be timed
     command_id: str  # of the host's command
     tools: str  # a key of the backend and the kind of tools
 
@@ -41,12 +40,14 @@ class Reads(TypedDict):
 
 
 class Cost(TypedDict):
-    """What running a command took."""
+    """What running a command took, in fields of build_result.CompilerCall."""
 
     seconds: float
-    cpu_seconds: float
     peak_memory: int
+    largest_process: int
+    memory_curve: list[int]
     arch_seconds: dict[str, float]
+    phase_seconds: dict[str, float]
     timed_by: str  # the id of the host's command
 
 

@@ -13,6 +13,7 @@ _REMEMBERED_FROM_BYTES = 1 << 18
 _SETTLED_SECONDS = 2  # a younger file could change again without getting another time
 _DIGEST_LENGTH = 64
 _CHUNK_BYTES = 1 << 20
+_DIGESTS: dict[tuple[object, ...], str] = {}  # of the files that this process has read for earlier commands
 
 
 def digest_of(content: bytes) -> str:
@@ -55,6 +56,13 @@ class States:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             return FOLDER if stat.S_ISDIR(status.st_mode) else f"kind {stat.S_IFMT(status.st_mode)}"
+        stamp = (path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, *self._names)
+        digest = _DIGESTS.get(stamp) or self._digest(path, status)
+        if time.time() - status.st_ctime > _SETTLED_SECONDS:
+            _DIGESTS[stamp] = digest
+        return digest
+
+    def _digest(self, path: str, status: os.stat_result) -> str:
         if status.st_size >= _REMEMBERED_FROM_BYTES:
             path = os.path.realpath(path)
             if not any(name in path for name in self._names):

@@ -5,6 +5,7 @@ The build may delete its objects, and on Docker the host sees only out/.
 
 import json
 import os
+import shutil
 
 from ...compiler_command import Argument, output_of, sources
 
@@ -23,8 +24,6 @@ def keep_device_objects(tools: str, arguments: list[Argument], files_read: list[
         try:
             os.link(output, kept)
         except OSError:  # it is on another file system
-            import shutil
-
             shutil.copyfile(output, kept)
         with open(f"{kept}.json", "w") as note:
             json.dump({"sources": compiled, "read": files_read}, note)

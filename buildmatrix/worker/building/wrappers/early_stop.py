@@ -5,6 +5,8 @@ In doubt it says no: the build then goes on, and the read-back decides.
 
 import os
 import re
+import subprocess
+from pathlib import PurePath
 
 from ... import compiler_command
 from ...compiler_command import Argument, Tool, read
@@ -42,8 +44,6 @@ def holds_kernels(nvcc: str, words: list[str], targets: set[str]) -> bool:
     sources = compiler_command.sources(read(words, Tool.NVCC))
     if any(_KERNEL_IN_SOURCE.search(_content(source)) for source in sources):
         return True
-    import subprocess
-
     env = unwrapped_environment()
     preprocessed = subprocess.run([nvcc, *for_one_target(words, targets), "-E"], env=env, capture_output=True).stdout
     return _KERNEL_AFTER_PREPROCESSING in preprocessed
@@ -69,8 +69,6 @@ def _goes_into_an_artifact(arguments: list[Argument], settings: ShimSettings) ->
 
 
 def _is_artifact(path: str, settings: ShimSettings) -> bool:
-    from pathlib import PurePath
-
     name = PurePath(os.path.relpath(path or "a.out", settings["source"]))
     patterns = [pattern for pattern in settings["artifacts"] if not pattern.endswith(".whl")]
     return any(map(name.match, patterns)) if patterns else ".so" in name.suffixes and not is_side_product(name.name)
@@ -78,8 +76,6 @@ def _is_artifact(path: str, settings: ShimSettings) -> bool:
 
 def _may_build_an_unmeasured_library(settings: ShimSettings) -> bool:
     """Return whether the recipe's command or the build's scripts name a library that its artifacts leave out."""
-    from pathlib import PurePath
-
     patterns = [PurePath(pattern).name for pattern in settings["artifacts"] if not pattern.endswith(".whl")]
     scripts = [name for name in os.listdir() if name.endswith((".sh", "akefile", ".mk"))]
     text = " ".join([settings["command"], *(os.fsdecode(_content(name)) for name in scripts)])

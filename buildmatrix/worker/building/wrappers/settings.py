@@ -1,17 +1,10 @@
 """What the wrappers are told about the variant."""
 
-from __future__ import annotations
-
 import json
 import os
+from typing import TypedDict
 
-TYPE_CHECKING = False  # importing `typing` would slow every compile
-if TYPE_CHECKING:
-    from typing import TypedDict
-
-    from ..compile_store.records import StoreRequest
-else:
-    TypedDict = dict
+from ..compile_store.records import StoreRequest
 
 SETTINGS_FILE = "shim.json"
 PLACEHOLDER = "--buildmatrix-flag-{}-"

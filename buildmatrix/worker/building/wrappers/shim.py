@@ -3,7 +3,6 @@
 Flags go in here because build systems lose them: setuptools gives CXXFLAGS only to the link, CFLAGS
 replaces Python's optimisation flags, and torch drops its architecture list on any flag holding "arch".
 A `command` build passes its flags itself, and here their placeholders become flags again (see variant_flags.py).
-This module is started for every compile, so it imports as little as it can.
 """
 
 import json
@@ -14,12 +13,16 @@ import time
 
 from ... import compiler_command
 from ...compiler_command import Argument, Kind, Tool, escaped_for_nvcc, has_option, read, target_options, targets_of
+from ...processes import kill_owned
 from ..products.side_products import is_a_question, is_cmake_trial, is_feature_check
+from ..replays import can_be_replayed, replay_of
 from . import shown_gpu, targets
+from .caller import Caller
 from .compiler_run import CompilerRun
 from .device_objects import keep_device_objects
 from .early_stop import is_certain_mismatch
-from .settings import PLACEHOLDER, SETTINGS_FILE, AddedFlags, ShimSettings, read_settings
+from .settings import PLACEHOLDER, SETTINGS_FILE, AddedFlags, ShimSettings
+from .stubs import StubbedCompile
 
 COMMANDS_FILE = "commands.jsonl"
 _ANY_PLACEHOLDER = re.compile(PLACEHOLDER.format(r"\d+"))
@@ -128,10 +131,10 @@ def _as_the_variant_asks(
     return words, replaced
 
 
-def _compiler_run(
-    real: str, words: list[str], tool: Tool, tools: str, settings: ShimSettings, is_check: bool
-) -> CompilerRun:
+def _compiler_run(caller: Caller, words: list[str], tools: str, settings: ShimSettings, is_check: bool) -> CompilerRun:
     """Return the command, ready to be carried out."""
+    role, real, *_ = caller.words
+    tool = compiler_command.tool_of(role)
     arguments = read(expand_response_files(words, tool), tool)
     sources = compiler_command.sources(arguments)
     if is_check and settings["gpus"] and any(map(shown_gpu.asks_the_runtime, sources)):
@@ -140,14 +143,14 @@ def _compiler_run(
         if not any("CompilerABI" in source for source in sources):  # CMake asks that of every project
             open(os.path.join(tools, shown_gpu.CAPABILITY_MARKER), "a").close()
     splits_time = tool is Tool.NVCC and not has_option(arguments, "-time")
-    return CompilerRun(real, words, arguments, tools, splits_time)
+    return CompilerRun(caller, [real, *words], arguments, tools, splits_time)
 
 
-def _answer_in_a_dry_run(real: str, words: list[str], tool: Tool, tools: str, settings: ShimSettings) -> int:
+def _answer_in_a_dry_run(caller: Caller, words: list[str], tools: str, settings: ShimSettings) -> int:
     """Run a check, and record nothing. CMake's first trials may have targets that this toolkit cannot build."""
-    code = _exit_code_of(_compiler_run(real, words, tool, tools, settings, True).through_the_store(settings["store"]))
+    code = _exit_code_of(_compiler_run(caller, words, tools, settings, True).through_the_store(settings["store"]))
     if code and target_options(words) and any("CMakeCUDACompiler" in word for word in words):
-        run = _compiler_run(real, targets.without_targets(words), tool, tools, settings, True)
+        run = _compiler_run(caller, targets.without_targets(words), tools, settings, True)
         return _exit_code_of(run.through_the_store(settings["store"]))
     return code
 
@@ -169,27 +172,24 @@ def _record(tools: str, call: dict[str, object]) -> None:
 
 
 def _stop_the_build(tools: str) -> None:
-    from ...processes import kill_owned
-
     print("buildmatrix stops the build here: this command makes a mismatch certain.", file=sys.stderr, flush=True)
     kill_owned(os.path.dirname(tools))
 
 
-def main() -> int:
-    """Run the compiler, and return its exit code. The arguments are the tools folder, a role and the command."""
-    started = time.monotonic() - time.process_time()  # Python's own start is part of the command's turn
-    tools, role, real, *words = sys.argv[1:]
+def carry_out(caller: Caller, tools: str, settings: ShimSettings) -> None:
+    """See one call of a wrapper through. Its words are a role, the real compiler and that one's arguments."""
+    started, started_ns = time.monotonic(), time.time_ns()
+    role, real, *words = caller.words
     tool = compiler_command.tool_of(role)
-    settings = read_settings(tools)
     words = with_path_rejoined(words, settings["python_prefix"])
     words = without_placeholders(words, tool, settings)
     if not _handles_code(read(expand_response_files(words, tool), tool)):
-        os.execv(real, [real, *words])
+        return caller.become([real, *words])
     words, replaced = _as_the_variant_asks(words, role, tools, settings)
     expanded = expand_response_files(words, tool)
     arguments = read(expanded, tool)
     if any(argument.kind is Kind.NO_OUTPUT for argument in arguments):
-        os.execv(real, [real, *words])
+        return caller.become([real, *words])
 
     sources = [os.path.abspath(source) for source in compiler_command.sources(arguments)]
     call: dict[str, object] = {  # the fields of build_result.CompilerCall
@@ -199,20 +199,20 @@ def main() -> int:
     build_started = os.path.getmtime(os.path.join(tools, SETTINGS_FILE))
     is_check = is_cmake_trial(sources, expanded) or is_feature_check(sources, build_started) or is_a_question(arguments)
     if role in settings["stubbed"] and not (is_check or _is_for_unwrapped_nvcc(sources)):
-        from .stubs import StubbedCompile
-
         stubbed = StubbedCompile(tools, role, real, expanded, settings)
         call |= {"exit_code": stubbed.run(), "checked": stubbed.checked, "stubbed_targets": sorted(stubbed.targets)}
     elif is_check and settings["is_dry_run"]:
-        return _answer_in_a_dry_run(real, words, tool, tools, settings)
+        return caller.exit(_answer_in_a_dry_run(caller, words, tools, settings))
     elif not (is_check or settings["stubbed"]) and is_certain_mismatch(role, real, expanded, settings):
         _record(tools, call | {"stopped_the_build": True})
         _stop_the_build(tools)
-        return 1
+        return caller.exit(1)
     else:
-        run = _compiler_run(real, words, tool, tools, settings, is_check)
+        run = _compiler_run(caller, words, tools, settings, is_check)
         call |= run.through_the_store(None if _is_for_unwrapped_nvcc(sources) else settings["store"])
         if role == "nvcc" and not (is_check or call["exit_code"]) and compiler_command.compiles_device_code(arguments):
             keep_device_objects(tools, arguments, run.files_read)
-    _record(tools, call | {"started": started, "ended": time.monotonic()})
-    return _exit_code_of(call)
+        if run.files_read is not None and can_be_replayed(arguments, run.files_written):
+            call["replay"] = replay_of(role, real, arguments, run.files_read, started_ns)
+    _record(tools, call | {"started": started, "ended": time.monotonic(), "wrapper_cpu": caller.own_cpu})
+    return caller.exit(_exit_code_of(call))

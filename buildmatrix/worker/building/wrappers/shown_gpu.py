@@ -1,7 +1,4 @@
-"""Shows a build the variant's GPUs, in the ways in which it may ask other than through torch (see hooks/).
-
-The wrapper imports this module for every compile, so it imports little.
-"""
+"""Shows a build the variant's GPUs, in the ways in which it may ask other than through torch (see hooks/)."""
 
 import os
 import sys

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 
 from ...compiler_command import Argument, Kind, Tool, has_option, read, targets_of
 from .settings import ShimSettings
@@ -84,8 +85,6 @@ def targets_made(nvcc: str, words: list[str]) -> set[str]:
     named = {target for target in targets_of(words) if not target.startswith("lto_")}
     if targets_of(words) and all(map(_TARGET.fullmatch, named)):
         return named
-    import subprocess
-
     env = unwrapped_environment()
     steps = subprocess.run([nvcc, *words, "--dryrun"], env=env, capture_output=True, text=True, errors="replace")
     images = _IMAGE.findall(steps.stderr)

@@ -14,6 +14,7 @@ from ...environment import JIT_COMPILERS
 from ...spec import BuildSpec, Home
 from . import shown_gpu
 
+CLIENT = "buildmatrix-cc"  # in the tools folder: the program that every wrapper runs. server.py compiles it
 _CONDA_TRIPLE = "x86_64-conda-linux-gnu"
 _DRIVERS = {"gcc": ("gcc", "g++"), "clang": ("clang", "clang++")}
 _BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip")
@@ -153,7 +154,7 @@ def _lay_out_shown_gpus(home: Home, gpus: dict[str, int]) -> None:
         path = home.tools / name
         if path.parent.is_dir():
             path.unlink(missing_ok=True)  # a link to the toolkit's own
-            _write_script(path, f'exec {_worker_command("shown_gpu", str(home.tools), path.name)} "$@"')
+            _write_script(path, f'exec {shlex.join(worker_command("shown_gpu", str(home.tools), path.name))} "$@"')
 
 
 def syntax_only_option(home: Home) -> list[str]:
@@ -215,16 +216,16 @@ def _lay_out_cuda_home(home: Home, nvcc: str) -> None:
 def _write_wrapper(home: Home, path: Path, role: str, real: str) -> None:
     # nvcc calls the host compiler many times for one file. Those calls are part of nvcc's record.
     direct = f'[ -z "$BUILDMATRIX_IN_COMPILER" ] || exec {shlex.quote(real)} "$@"'
-    _write_script(path, f'{direct}\nexec {_worker_command("shim", str(home.tools), role, real)} "$@"')
+    _write_script(path, f'{direct}\nexec {shlex.join([str(home.tools / CLIENT), role, real])} "$@"')
 
 
-def _worker_command(module: str, *arguments: str) -> str:
-    """Return a shell command that runs the `main` of a module of this package."""
+def worker_command(module: str, *arguments: str) -> list[str]:
+    """Return a command that runs the `main` of a module of this package."""
     # -I and -S keep the project's Python settings out and start sooner, but leave this package off the path.
     package = __name__.rpartition(".")[0]
     import_root = str(Path(__file__).parents[len(package.split("."))])
     start = f"import sys; sys.path.append({import_root!a}); from {package}.{module} import main; sys.exit(main())"
-    return shlex.join([sys.executable, "-I", "-S", "-c", start, *arguments])
+    return [sys.executable, "-I", "-S", "-c", start, *arguments]
 
 
 def _write_script(path: Path, body: str) -> None:

@@ -1,0 +1,76 @@
+"""Looks at the processes below another, through /proc."""
+
+import glob
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+SAMPLE_SECONDS = 0.05
+_BYTES_PER_KIB = 1024
+_AT_WORK = re.compile(rb"^State:\s+[RD]", re.MULTILINE)  # on a core, or waiting for one or for a disk
+
+
+def _read(path: str) -> bytes:
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        return file.read()
+    return b""  # the process has just ended
+
+
+def _children(pid: int) -> list[int]:
+    return [int(child) for path in glob.glob(f"/proc/{pid}/task/*/children") for child in _read(path).split()]
+
+
+def _size(status: bytes, field: bytes) -> int:
+    found = re.search(rb"^%s:\s+(\d+)" % field, status, re.MULTILINE)
+    return int(found[1]) * _BYTES_PER_KIB if found else 0
+
+
+def memory_below(pid: int) -> int:
+    """Return the memory of a process's living descendants. Each counts at its peak, which a sample would miss."""
+    return sum(_size(_read(f"/proc/{child}/status"), b"VmHWM") + memory_below(child) for child in _children(pid))
+
+
+@dataclass
+class Surroundings:
+    """What a build takes besides its compilers and its CPU time."""
+
+    memory: int = 0  # the most that its other processes held while a compiler ran
+    idle: float = 0  # the seconds in which it compiled nothing, and all its processes slept
+
+
+@contextmanager
+def observing(pid: int, wrapper: str, seen: Surroundings) -> Iterator[None]:
+    """Add to `seen` what a process and its descendants do, apart from those named `wrapper`, while the block runs."""
+    stopped = threading.Event()
+
+    def look(process: int) -> tuple[int, bool, bool]:
+        status = _read(f"/proc/{process}/status")
+        if status.startswith(f"Name:\t{wrapper}\n".encode()):
+            return 0, True, True
+        threads = glob.glob(f"/proc/{process}/task/*/status")
+        own = _size(status, b"VmRSS"), False, not status or any(_AT_WORK.search(_read(path)) for path in threads)
+        memory, compiles, works = zip(own, *map(look, _children(process)), strict=True)
+        return sum(memory), any(compiles), any(works)
+
+    def sample() -> None:
+        idle_since = None
+        while not stopped.wait(SAMPLE_SECONDS):
+            memory, compiles, works = look(pid)
+            now = time.monotonic()
+            if compiles:
+                seen.memory = max(seen.memory, memory)
+            # One idle look proves little: a walk can miss the moment at which one process wakes another.
+            if idle_since and not works:
+                seen.idle += now - idle_since
+            idle_since = None if works else now
+
+    thread = threading.Thread(target=sample, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
+        thread.join()
