@@ -1,6 +1,6 @@
 """How well build time is judged and explained, and what that costs. It uses the nvcc, g++ and make on PATH.
 
-All but `overhead` run beside one process for each core that copies memory in bursts.
+It runs beside one process for each core that copies memory in bursts, unless it is given --no-load.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from workload import competing_load
 
 MAKEFILE = """FLAGS ?= -arch=sm_80
 libwork.so: $(patsubst %,%.o,$(wildcard *.cpp *.cu))
-\t$(CXX) -shared $^ -o $@
+\t$(if $(wildcard *.cu),nvcc $(FLAGS),$(CXX)) -shared $^ -o $@
 %.cpp.o: %.cpp
 \t$(CXX) -O2 -fPIC -c $< -o $@
 %.cu.o: %.cu
@@ -97,7 +97,10 @@ class Project:
         """The delta of build time, once these files are written over the base."""
         run("git", "checkout", ".", cwd=self.path)
         self.write(files)
-        return next(d for d in self("gate", "--base", "HEAD")["deltas"] if d["metric"] == "build_time")
+        report = self("gate", "--base", "HEAD")
+        (delta,) = (delta for delta in report["deltas"] if delta["metric"] == "build_time")
+        assert delta["ratio"], report["findings"]
+        return delta
 
     def by_hand(self, *arguments):
         copy = shutil.copytree(self.path, self.scratch / uuid.uuid4().hex)
@@ -110,18 +113,16 @@ def accuracy(scratch, arguments):
     def files(count):
         return {f"{name}.cpp": f"// {uuid.uuid4()}\n{functions(count, name)}" for name in "ab"}
 
-    project = Project(scratch, files(200), TIGHT)
-    for title, count, gates in (("Identical work", 200, arguments.gates), ("10% more", 220, arguments.gates // 5)):
+    project = Project(scratch, files(100), TIGHT)
+    for title, count, gates in (("Identical work", 100, arguments.gates), ("10% more", 110, arguments.gates // 5)):
         deltas = [project.gate(files(count)) for _ in range(gates)]
         ratios = [delta["ratio"] for delta in deltas]
         verdicts = Counter("fails" if delta["over_budget"] else delta["verdict"] for delta in deltas)
-        near = sum(abs(ratio * 200 / count - 1) <= 0.03 for ratio in ratios)
+        near = sum(abs(ratio * 100 / count - 1) <= 0.03 for ratio in ratios)
         print(f"{title}: {dict(verdicts)}; {near} within 3%; median {median(ratios):.3f}, sd {stdev(ratios):.4f}")
     walls = [cost_of(project.by_hand)[0] for _ in range(arguments.gates // 5 * 2)]
     ratios = [second / first for first, second in zip(walls[::2], walls[1::2], strict=True)]
-    print(
-        f"make's wall time, twice: {sum(ratio > 1.05 for ratio in ratios)} of {len(ratios)} over; sd {stdev(ratios):.3f}"
-    )
+    print(f"make, twice: {sum(ratio > 1.05 for ratio in ratios)} of {len(ratios)} over; sd {stdev(ratios):.3f}")
 
 
 def causes(scratch, arguments):
@@ -136,11 +137,11 @@ def causes(scratch, arguments):
 
 
 def is_first_for_ctadvisor(program, project, word):
-    """It sees head alone, and has several lists. The first place in any of them counts."""
+    """It sees head alone, and has several lists. The first three lines of any of them count."""
     folder = Path(tempfile.mkdtemp(dir=project.scratch))
     run("nvcc", "-O3", "-arch=sm_80", f"--fdevice-time-trace={folder}/trace", "-c", project.path / "a.cu", cwd=folder)
-    printed = run(program, "--trace-file-path", folder, cwd=folder).stdout
-    return any(word in first for first in re.findall(r"^\s*\[0\].*", printed, re.MULTILINE))
+    printed = run(program, "--trace-file-path", folder, "--thread-number", "1", cwd=folder).stdout
+    return any(word in first for first in re.findall(r"^Top .*\n((?:.*\n){1,3})", printed, re.MULTILINE))
 
 
 def matrix(scratch, _arguments):
@@ -186,6 +187,7 @@ if __name__ == "__main__":
     parser.add_argument("measure", choices=list(measures))
     parser.add_argument("--gates", type=int, default=100, help="of identical work; a fifth as many have more")
     parser.add_argument("--ctadvisor", metavar="PROGRAM")
+    parser.add_argument("--no-load", action="store_true")
     parsed = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, nullcontext() if parsed.measure == "overhead" else competing_load():
+    with tempfile.TemporaryDirectory() as folder, nullcontext() if parsed.no_load else competing_load():
         measures[parsed.measure](Path(folder), parsed)
