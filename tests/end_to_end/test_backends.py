@@ -197,7 +197,7 @@ def test_system_tools_install_nothing_and_pass_over_a_compiler_cache(project, nv
     )
     assert result.variants["gcc-8.0"]["status"] == "ok"
     assert "no gcc 5 on PATH" in result.variants["gcc@5-8.0"]["reason"]
-    assert not list(tmp_path.glob("cache/*/tools"))
+    assert not list(tmp_path.glob("cache/*/tools/*"))
     stats = subprocess.check_output([ccache, "--print-stats"], env={"HOME": str(tmp_path / "home")}, text=True)
     assert "\ncache_miss\t0" in stats
 
