@@ -6,7 +6,7 @@ from typing import NamedTuple
 from buildmatrix.binary.alternatives import alternatives_in
 from buildmatrix.binary.facts import Binary, Kernel
 from buildmatrix.matrix.archs import Target, in_order, target_named
-from buildmatrix.matrix.gpus import ONLY_BESIDE_ARM, USUAL_GPUS, capability_of, chosen_target
+from buildmatrix.matrix.gpus import ONLY_BESIDE_ARM, USUAL_GPUS, amd_gpus_for, capability_of, chosen_target, is_amd
 
 RANK = {"none": 0, "partial": 1, "jit": 2, "native": 3}
 
@@ -55,6 +55,8 @@ def _cover_of_file(file: Binary, capability: int) -> Cover:
     runs_any = False
     for names_of_targets, kernels in file.kernels_by_targets.items():
         targets = list(map(target_named, names_of_targets.split()))
+        if targets and is_amd(targets[0].number) != is_amd(capability):
+            continue  # no GPU is meant to run the other vendor's kernels
         target = chosen_target(targets, capability)
         if target is None:
             uncovered.update(kernels)
@@ -113,10 +115,20 @@ def gpus_to_watch(binaries: list[Binary]) -> list[str]:
 
     An x86-64 file loads on no Arm machine, so it has no such GPU to lose, unless it was built for that GPU.
     """
-    if any(binary.processors != ["EM_X86_64"] for binary in binaries):
-        return list(USUAL_GPUS)
-    targeted = {target_named(name).number for binary in binaries for name in binary.targets}
-    return [gpu for gpu in USUAL_GPUS if capability_of(gpu) not in ONLY_BESIDE_ARM - targeted]
+    names = [name for binary in binaries for name in binary.targets]
+    is_x86 = all(binary.processors == ["EM_X86_64"] for binary in binaries)
+    out_of_reach = ONLY_BESIDE_ARM - {target_named(name).number for name in names} if is_x86 else set()
+    return [*(gpu for gpu in USUAL_GPUS if capability_of(gpu) not in out_of_reach), *amd_gpus_for(names)]
+
+
+def files_without_cover(binary: Binary, gpu: str) -> dict[str, str]:
+    """Return the cover of each file that has kernels which a GPU cannot run, unless an alternative to it runs whole."""
+    found: dict[str, str] = {}
+    for group in alternatives_in(binary):
+        covers = {file.name: cover_of(file, gpu) for file in group}
+        if all(cover.uncovered for cover in covers.values()):
+            found |= {name: cover.level for name, cover in covers.items()}
+    return found
 
 
 def unused_targets(binary: Binary, gpus: Iterable[str]) -> list[str]:

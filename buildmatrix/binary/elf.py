@@ -9,11 +9,13 @@ from elftools.common.exceptions import ELFError
 from elftools.construct.core import ConstructError
 from elftools.elf.elffile import ELFFile
 
-from buildmatrix.binary.facts import DEBUG_INFO, Binary, Depth, UnreadableError, version_key
+from buildmatrix.binary.amd.device_code import read_hip_sections
+from buildmatrix.binary.facts import DEBUG_INFO, UNREAD, Binary, Depth, UnreadableError, version_key
 from buildmatrix.binary.loading import flushes_to_zero, has_executable_stack
 from buildmatrix.binary.nvidia.device_code import read_device_code
 from buildmatrix.binary.nvidia.fatbin import embedded, read_exactly
 from buildmatrix.binary.nvidia.spans import OTHER, Span
+from buildmatrix.binary.symbols import read_symbols
 
 MAGIC = b"\x7fELF"
 _ALLOCATED = 2  # SHF_ALLOC
@@ -27,6 +29,12 @@ _DAMAGE = (ELFError, ConstructError, struct.error, zlib.error, ValueError, Overf
 _MAX_VERSIONS = 10_000  # a damaged version table can lead round in a circle
 _VERSIONS_WITHOUT_A_NUMBER = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 _FATBINS = (".nv_fatbin", "__nv_relfatbin")
+_HIP_FATBIN = ".hip_fatbin"
+# Device code for SYCL, for OpenMP, and for HIP before its link.
+_UNREAD_SECTIONS = ("__CLANG_OFFLOAD_BUNDLE__", ".llvm.offloading", ".omp_offloading", ".gnu.offload_lto")
+# A file that calls one of these has device code, wherever that lies.
+_REGISTERS_CODE_FOR = {"__hipRegisterFatBinary": "HIP", "__sycl_register_lib": "SYCL", "__tgt_register_lib": "OpenMP",
+                       "GOMP_offload_register_ver": "OpenMP"}  # fmt: skip
 _DATA_SECTIONS = (".rodata", ".data")
 _MAX_COMMENT_BYTES = 1 << 16
 _SYMBOL = struct.Struct("<4xBxH16x")  # of an Elf64_Sym: its info and its section
@@ -55,23 +63,31 @@ def read_elf(file: IO[bytes], binary: Binary, depth: Depth) -> list[Span]:
         assert binary.traits
         binary.traits.has_executable_stack = has_executable_stack(elf)
         binary.traits.flushes_to_zero = flushes_to_zero(file, sections)
+        binary.symbols = read_symbols(file, elf, sections)
     except _DAMAGE as error:
         raise UnreadableError(f"its ELF structure is cut or corrupt ({error})") from None
 
-    linked, relocatable = (
-        [(s["sh_offset"], s["sh_offset"] + s["sh_size"]) for s in sections if s.name == name] for name in _FATBINS
+    linked, relocatable, for_amd = (
+        [(s["sh_offset"], s["sh_offset"] + s["sh_size"]) for s in sections if s.name == name]
+        for name in (*_FATBINS, _HIP_FATBIN)
     )
     # An object has only the relocatable code. A linked file keeps that too, beside what was made of it.
     device, relocatable = (linked, relocatable) if linked else (relocatable, [])
     is_linked = elf["e_type"] != "ET_REL"  # an object is of no use without its symbols
-    spans = [_span_of(section, is_linked) for section in sections if section.name not in _FATBINS]
+    spans = [_span_of(section, is_linked) for section in sections if section.name not in (*_FATBINS, _HIP_FATBIN)]
     if not device:
         # A program that uses the driver's API carries its fatbins as plain data.
         arrays = [s for s in sections if s.name.startswith(_DATA_SECTIONS)]
         device = [span for s in arrays for span in embedded(file, s["sh_offset"], s["sh_offset"] + s["sh_size"])]
         for start, end in device:
             spans = [piece for span in spans for piece in _around(span, start, end)]
-    return spans + read_device_code(file, device, relocatable, binary, depth)
+    spans += read_device_code(file, device, relocatable, binary, depth)
+    spans += read_hip_sections(file, for_amd, binary, depth)
+    imports = {*binary.symbols.imports, *binary.symbols.versioned_imports}
+    kinds = {kind for name, kind in _REGISTERS_CODE_FOR.items() if name in imports} - ({"HIP"} if for_amd else set())
+    if kinds or any(span.part == UNREAD for span in spans):
+        binary.unread = sorted(kinds) or ["another kind"]
+    return spans
 
 
 def _around(span: Span, start: int, end: int) -> list[Span]:
@@ -91,6 +107,8 @@ def _span_of(section: Any, is_linked: bool) -> Span:
 def _part_of(section: Any) -> str:
     if section.name.removeprefix(".rela").startswith((".debug", ".zdebug", ".gdb_index")):
         return DEBUG_INFO
+    if section.name.startswith(_UNREAD_SECTIONS) and "host-" not in section.name:
+        return UNREAD
     if section["sh_type"] in _SYMBOL_KINDS:
         return "symbols and relocations"
     if section["sh_flags"] & _EXECUTABLE:

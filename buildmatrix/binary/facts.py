@@ -19,6 +19,7 @@ _identity = attrgetter(*IDENTITY_FIELDS)
 _own_identity = attrgetter(*(name for name in IDENTITY_FIELDS if name != "data"))
 
 FOR_LINKING = "device code for linking"
+UNREAD = "unread device code"
 DEBUG_INFO = "debug info"
 _COPIED_FROM_NVIDIA = re.compile(r"lib(cu|nv|nccl|npp)\w*[-.][0-9a-f]{8}\.so")  # as auditwheel renames them
 
@@ -41,7 +42,7 @@ class UnknownFormatError(UnreadableError):
 
 
 class Instructions(NamedTuple):
-    """How many instructions of each telling kind a kernel has. PTX does not show the last three."""
+    """How many instructions of each telling kind a kernel has. PTX shows the first three and the last three."""
 
     fp64: int
     tensor_core: int
@@ -49,6 +50,10 @@ class Instructions(NamedTuple):
     vector_load: int | None = None  # of 128 bits or more
     vector_store: int | None = None
     local_memory: int | None = None
+    total: int | None = None  # but for padding
+    fp32: int | None = None  # additions and multiplications
+    flushing: int | None = None  # those of them that take subnormal numbers as zero
+    approximate: int | None = None  # sines, cosines and square roots
 
 
 class Kernel(NamedTuple):
@@ -67,6 +72,10 @@ class Kernel(NamedTuple):
     max_threads: int | None = None  # its launch bounds, if it has any
     is_stub: bool | None = None  # it only returns, prints or traps; None where its code cannot be read
     instructions: Instructions | None = None
+    asserts: bool | None = None
+    spills: int | None = None  # here and below, for AMD only: vector registers that it spills
+    scalar_registers: int | None = None
+    scalar_spills: int | None = None
 
     def same_code(self, other: "Kernel") -> bool:
         """Return whether the two kernels run the same instructions on the same constants."""
@@ -133,6 +142,27 @@ class Traits:
 
 
 @dataclass
+class Symbols:
+    """What a library or a program takes from others, and offers to them. Each list is sorted."""
+
+    imports: list[str] = field(default_factory=list)  # without which it does not load
+    versioned_imports: list[str] = field(default_factory=list)  # the same, but each is bound to one library
+    exports: list[str] = field(default_factory=list)
+    weak_exports: list[str] = field(default_factory=list)  # templates and inline functions
+    parallel_regions: list[str] | None = None  # the functions that OpenMP has split off; None if it is stripped
+    is_library: bool = False
+    page_size: int = 0  # the largest with which its segments can be loaded
+
+
+@dataclass
+class TorchFit:
+    """What a file lacks on one release of torch."""
+
+    missing: list[str]  # symbols, and libraries
+    from_the_machine: list[str] = field(default_factory=list)  # CUDA's libraries that this torch does not bring
+
+
+@dataclass
 class Weights:
     """What a file's parts would weigh if it were built otherwise. In a wheel these are bytes of the zip."""
 
@@ -168,6 +198,12 @@ class Binary:
     platform_tags: list[str] = field(default_factory=list)  # wheels only
     named_in_python: list[str] = field(default_factory=list)  # wheels only: its libraries that its Python may load
     weights: Weights | None = None  # only where advice may be asked for
+    unread: list[str] = field(default_factory=list)  # the kinds of device code that it has and that cannot be read
+    symbols: Symbols | None = None  # None in the records of a release that did not read them
+    torch: dict[str, TorchFit] = field(default_factory=dict)  # by version, for those that it was held against
+    python_tags: list[str] = field(default_factory=list)  # wheels only, here and below: like "cp310-abi3"
+    requirements: list[str] = field(default_factory=list)
+    duplicates: list[list[str]] = field(default_factory=list)  # large members with the same content
 
     @property
     def has_line_info(self) -> bool:
@@ -181,8 +217,14 @@ class Binary:
 
     @property
     def follows_the_build(self) -> bool:
-        """Return whether the project's own flags shape it. They don't a loose file, or NVIDIA's that was copied in."""
-        return not (self.is_loose or _COPIED_FROM_NVIDIA.match(PurePosixPath(self.name).name))
+        """Return whether the project's flags for nvcc shape it: not if it is loose, for AMD, or NVIDIA's own."""
+        is_for_amd = bool(self.targets) and all(name.startswith("gfx") for name in self.targets)
+        return not (self.is_loose or is_for_amd or _COPIED_FROM_NVIDIA.match(PurePosixPath(self.name).name))
+
+    @property
+    def spare_copies(self) -> list[str]:
+        """Return the members of a wheel that repeat another."""
+        return [name for copies in self.duplicates for name in copies[1:]]
 
     @property
     def is_program(self) -> bool:
@@ -216,14 +258,14 @@ def combined(binaries: list[Binary]) -> Binary:
 
 def absorb_all(whole: Binary, members: list[Binary]) -> None:
     """Add files' kernels, needs and origins to the whole."""
-    loose_targets: dict[str, set[str]] = defaultdict(set)  # by kernel
+    loose_targets: dict[tuple[str, bool], set[str]] = defaultdict(set)  # by kernel and vendor
     for member in members:
         absorb(whole, replace(member, kernels_by_targets={}) if member.is_loose else member)
         for target, code in member.targets.items() if member.is_loose else ():
             for name in code.kernels:
-                loose_targets[name].add(target)
+                loose_targets[name, target.startswith("gfx")].add(target)
     # A program picks among its loose files as the driver does within a fatbin.
-    for name, targets in sorted(loose_targets.items()):
+    for (name, _), targets in sorted(loose_targets.items()):
         whole.kernels_by_targets.setdefault(" ".join(in_order(targets)), []).append(name)
 
 
@@ -282,6 +324,7 @@ def absorb(whole: Binary, member: Binary) -> None:
     whole.compilers = sorted({*whole.compilers, *member.compilers})
     whole.stdlibs = sorted({*whole.stdlibs, *member.stdlibs})
     whole.processors = sorted({*whole.processors, *member.processors})
+    whole.unread = sorted({*whole.unread, *member.unread})
     whole.notes = list(dict.fromkeys([*whole.notes, *member.notes]))
 
 

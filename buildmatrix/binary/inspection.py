@@ -1,6 +1,6 @@
 """Gathers what `inspect` was asked about one file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from buildmatrix.binary.facts import Binary, Depth
@@ -20,6 +20,7 @@ class Inspection:
     has_read_kernels: bool
     keep: str | None = None  # an architecture list, as it was typed
     predicted_size: int | None = None  # with only the targets of `keep`
+    torch_versions: list[str] = field(default_factory=list)  # that its files were held against
 
 
 def inspect_file(path: Path, gpus: list[str], lists_kernels: bool, keep: str | None) -> Inspection:

@@ -1,18 +1,22 @@
-"""Reads one file of code: a library, a program, an object, an archive, a fatbin, a cubin or PTX."""
+"""Reads one file of code: a library, a program, an object, an archive, or device code on its own."""
 
 import io
 from collections.abc import Iterator
 from typing import IO
 
 from buildmatrix.binary import elf
-from buildmatrix.binary.facts import Binary, Depth, Traits, UnreadableError, absorb, add_part
+from buildmatrix.binary.amd import bundles
+from buildmatrix.binary.amd.code_objects import is_code_object
+from buildmatrix.binary.amd.device_code import read_hip_sections, read_loose_object
+from buildmatrix.binary.facts import UNREAD, Binary, Depth, Traits, UnreadableError, absorb, add_part
 from buildmatrix.binary.nvidia import fatbin, loose
 from buildmatrix.binary.nvidia.device_code import read_device_code
 from buildmatrix.binary.nvidia.spans import Span, tiled
 
 _ARCHIVE = b"!<arch>\n"
 THIN_ARCHIVE = b"!<thin>\n"
-MAGICS = (elf.MAGIC, _ARCHIVE, fatbin.MAGIC)
+_SPIR_V = b"\x03\x02\x23\x07"
+MAGICS = (elf.MAGIC, _ARCHIVE, fatbin.MAGIC, bundles.PLAIN, bundles.COMPRESSED, _SPIR_V)
 
 # Each member of an archive follows a header of text, which gives its size in decimal.
 _MEMBER_HEADER = 60
@@ -26,6 +30,14 @@ def read_code(file: IO[bytes], binary: Binary, depth: Depth) -> list[Span]:
     start = file.read(loose.START_BYTES)
     if loose.is_loose(start):
         spans = loose.read_loose(start + file.read(), binary, depth)
+    elif is_code_object(start):
+        spans = read_loose_object(start + file.read(), binary)
+    elif start.startswith((bundles.PLAIN, bundles.COMPRESSED)):
+        spans = tiled(read_hip_sections(file, [(0, binary.size)], binary, depth), binary.size)
+        binary.is_loose = True
+        binary.unread = ["HIP"] if any(span.part == UNREAD for span in spans) else []
+    elif start.startswith(_SPIR_V):
+        spans, binary.is_loose, binary.unread = [Span(0, binary.size, UNREAD)], True, ["SPIR-V"]
     elif start.startswith(elf.MAGIC):
         spans = tiled(elf.read_elf(file, binary, depth), binary.size)
     elif start.startswith(fatbin.MAGIC):

@@ -8,7 +8,7 @@ from pathlib import Path
 from buildmatrix.binary.facts import Binary, Depth, device_part, linking_part
 from buildmatrix.binary.wheels import deflated_size, members_of, pieces
 from buildmatrix.errors import InputError
-from buildmatrix.matrix.archs import in_order, parse_archs, target_named
+from buildmatrix.matrix.archs import AMD_TARGET, in_order, parse_archs, target_named
 
 
 def predicted_size(path: Path, binary: Binary, archs: str) -> tuple[int, list[str]]:
@@ -17,7 +17,9 @@ def predicted_size(path: Path, binary: Binary, archs: str) -> tuple[int, list[st
     With it comes a note for each target whose size had to be taken from another.
     """
     try:
-        wanted = parse_archs(archs)
+        for_amd = [target_named(match[0]) for match in AMD_TARGET.finditer(archs)]
+        rest = AMD_TARGET.sub("", archs)
+        wanted = [*for_amd, *(parse_archs(rest) if rest.strip(" ,;") or not for_amd else ())]
     except ValueError as error:
         raise InputError(f"--keep: {error}") from None
     present = [target_named(name) for name in binary.targets]
@@ -41,6 +43,8 @@ def predicted_size(path: Path, binary: Binary, archs: str) -> tuple[int, list[st
                 f"--keep takes some of: {', '.join(in_order(binary.targets)) or '(it has no device code)'}."
             )
     dropped = binary.targets.keys() - kept
+    if any(name.startswith("gfx") for name in dropped):
+        notes.append("If AMD's targets are compressed against each other, dropping one saves less than this.")
     if binary.unpacked_size is not None:
         return _wheel_size_without(path, dropped) + added, notes
     for_linking = [binary.parts.get(linking_part(name), 0) for name in dropped if not target_named(name).is_ptx]

@@ -75,7 +75,10 @@ class Repacked:
         unpacked = sum(code.unpacked_bytes for file in binary.each_file for code in file.targets.values())
         self.weights.sampled_share = min(1, budget / max(unpacked, 1))
         totals: dict[str, dict[Packing, float]] = defaultdict(lambda: defaultdict(float))
-        with _code_in(path) as files, ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads:
+        with (
+            _code_in(path, binary.spare_copies) as files,
+            ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads,
+        ):
             for code in files:
                 self._weigh_host(code)
                 for target, packing, weight in self._weigh_images(code, threads):
@@ -126,10 +129,11 @@ class Repacked:
 
 
 @contextmanager
-def _code_in(path: Path) -> Iterator[Iterator[_Code]]:
+def _code_in(path: Path, left_out: list[str]) -> Iterator[Iterator[_Code]]:
     with unreadable_as_input_error(path), path.open("rb") as file:
         if file.read(len(wheels.MAGIC)) == wheels.MAGIC:
             members = (m for m in wheels.members_of(file, Depth.HEADERS) if m.spans and m.binary.follows_the_build)
+            members = (m for m in members if m.info.filename not in left_out)
             yield (_Code(m.content, m.spans, m.info.compress_type != zipfile.ZIP_STORED) for m in members)
         else:
             spans = native.read_code(file, Binary("", path.stat().st_size, traits=Traits()), Depth.HEADERS)

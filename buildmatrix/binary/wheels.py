@@ -5,8 +5,10 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from email.parser import HeaderParser
+from itertools import product
 from pathlib import PurePosixPath
 from typing import IO, NamedTuple
 
@@ -20,6 +22,9 @@ MAX_WHEEL_BYTES = 16 << 30
 _CHUNK = 1 << 20
 _MOST_IN_MEMORY = 64 << 20  # a larger member is unpacked to the disk
 _MOST_TEXT_BYTES = 1 << 20
+_MOST_TAGS = 16
+# A member is large if it has this size unpacked, and packed either this size or this share of the wheel.
+_LARGE_MEMBER, _LARGE_PACKED, _LARGE_SHARE = 64 << 10, 100_000, 0.05
 _RAW_DEFLATE = -zlib.MAX_WBITS  # without zlib's own header, as in a zip file
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OSError)
 
@@ -84,7 +89,12 @@ def read_wheel(file: IO[bytes], wheel: Binary, depth: Depth) -> None:
     wheel.needs.libraries = [library for library in wheel.needs.libraries if library not in carried]
     try:
         with zipfile.ZipFile(file) as archive:
-            wheel.platform_tags = _platform_tags(archive, wheel.name)
+            tags = _tags(archive, wheel.name)
+            wheel.platform_tags = list(dict.fromkeys(platform for _, _, platform in tags))
+            wheel.python_tags = list(dict.fromkeys(f"{python}-{abi}" for python, abi, _ in tags))
+            metadata = HeaderParser().parsestr(next(_texts(archive, ".dist-info/METADATA"), ""))
+            wheel.requirements = [str(line) for line in metadata.get_all("Requires-Dist", [])]
+            wheel.duplicates = _duplicates(archive, wheel)
             wheel.named_in_python = _named_in_python(archive, needed)
     except _DAMAGE as error:
         raise UnreadableError(f"the wheel is cut or corrupt ({error})") from None
@@ -102,17 +112,29 @@ def _share_out(member: Member, wheel: Binary) -> None:
 
 def _texts(archive: zipfile.ZipFile, ending: str) -> Iterator[str]:
     for name in archive.namelist():
-        if name.endswith(ending):
+        # A package that it has vendored may have metadata too, further down.
+        if name.endswith(ending) and (".dist-info" not in ending or name.count("/") == 1):
             with archive.open(name) as text:
                 yield text.read(_MOST_TEXT_BYTES).decode(errors="replace")
 
 
-def _platform_tags(archive: zipfile.ZipFile, name: str) -> list[str]:
-    """Return the platforms that a wheel claims. pip goes by its name, and its metadata serves if it was renamed."""
-    if named := re.fullmatch(r"(?:[^-]+-){4,5}([^-]+)\.whl", PurePosixPath(name).name):
-        return named[1].split(".")
-    lines = [line for text in _texts(archive, ".dist-info/WHEEL") for line in re.findall(r"(?m)^Tag:\s*(\S+)", text)]
-    return sorted({tag for line in lines for tag in line.rpartition("-")[2].split(".")})
+def _tags(archive: zipfile.ZipFile, name: str) -> list[tuple[str, ...]]:
+    """Return each Python, ABI and platform of a wheel. pip goes by its name; its metadata serves if it was renamed."""
+    named = re.fullmatch(r"(?:[^-]+-){2,3}([^-]+-[^-]+-[^-]+)\.whl", PurePosixPath(name).name)
+    wheel_file = "".join(_texts(archive, ".dist-info/WHEEL"))
+    tags = [named[1]] if named else sorted(re.findall(r"(?m)^Tag:\s*([^-\s]+-[^-\s]+-[^-\s]+)", wheel_file))
+    return [each for tag in tags[:_MOST_TAGS] for each in product(*(p.split(".")[:_MOST_TAGS] for p in tag.split("-")))]
+
+
+def _duplicates(archive: zipfile.ZipFile, wheel: Binary) -> list[list[str]]:
+    """Return the large members that have the same size and checksum. One that another file needs comes first."""
+    alike = defaultdict(list)
+    for info in archive.infolist():
+        if info.file_size >= _LARGE_MEMBER and info.compress_size >= min(_LARGE_PACKED, _LARGE_SHARE * wheel.size):
+            alike[info.file_size, info.CRC].append(info.filename)
+    needed = {name for file in wheel.files for name in file.needs.libraries}
+    groups = (sorted(names, key=lambda name: PurePosixPath(name).name not in needed) for names in alike.values())
+    return [names for names in groups if len(names) > 1]
 
 
 def _named_in_python(archive: zipfile.ZipFile, libraries: set[str]) -> list[str]:

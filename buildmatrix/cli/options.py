@@ -48,6 +48,7 @@ executor = click.option(
     help="slurm: a job array builds, then one GPU job times. The recipe's [slurm] has the settings.",
 )
 gpus = click.option("--gpus", multiple=True, metavar="A,B", help="GPUs by name or capability, such as T4,A100,9.0.")
+torch = click.option("--torch", multiple=True, metavar="A,B", help="Say whether it loads on these versions of torch.")
 
 
 @contextmanager

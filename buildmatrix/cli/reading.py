@@ -1,13 +1,20 @@
 """Commands that read what is already there. None needs a compiler, an engine or a GPU."""
 
 import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from buildmatrix.cli import options
 from buildmatrix.command_line import command_line
 from buildmatrix.errors import Exit
+
+if TYPE_CHECKING:
+    from buildmatrix.binary.facts import Binary
 
 _PATH = click.Path(path_type=Path)
 
@@ -31,13 +38,18 @@ def report(folder: Path, strict: bool, style: str) -> Exit:
 @options.gpus
 @click.option("--kernels", is_flag=True, help="Read each kernel: counts, registers, stack and shared memory.")
 @click.option("--keep", metavar="ARCHS", help="Predict the size with only these targets.")
+@options.torch
 @options.output_format
-def inspect(file: Path, gpus: tuple[str, ...], kernels: bool, keep: str | None, style: str) -> None:
+def inspect(
+    file: Path, gpus: tuple[str, ...], kernels: bool, keep: str | None, torch: tuple[str, ...], style: str
+) -> None:
     """Show a binary's size, kernels, GPU cover and hazards. FILE is a library, program, object, archive or wheel."""
     from buildmatrix.binary.inspection import inspect_file
     from buildmatrix.report.views.inspection import inspection_blocks, inspection_json
 
-    inspection = inspect_file(file, options.gpu_names(gpus), kernels, keep)
+    versions, try_on_torch = _torch_trial(torch)
+    inspection = replace(inspect_file(file, options.gpu_names(gpus), kernels, keep), torch_versions=versions)
+    try_on_torch([inspection.binary])
     options.emit(style, lambda: inspection_blocks(inspection), lambda: inspection_json(inspection))
 
 
@@ -82,11 +94,19 @@ def jobs(folder: Path, memory: str, cores: int, style: str) -> Exit:
 @click.argument("new")
 @click.option("--threshold", metavar="5%", help="The budget. Default: 2% for size, 5% for the rest.")
 @options.gpus
+@options.torch
 @options.accept
 @options.strict
 @options.output_format
 def compare(
-    old: str, new: str, threshold: str | None, gpus: tuple[str, ...], accept: tuple[str, ...], strict: bool, style: str
+    old: str,
+    new: str,
+    threshold: str | None,
+    gpus: tuple[str, ...],
+    torch: tuple[str, ...],
+    accept: tuple[str, ...],
+    strict: bool,
+    style: str,
 ) -> Exit:
     """Compare two binaries, wheels, run folders or result files.
 
@@ -98,7 +118,18 @@ def compare(
 
     with options.parsing("--threshold"):
         limit = None if threshold is None else parse_percent(threshold)
-    command = command_line("compare", old, new, threshold=threshold or (), gpus=gpus, accept=accept)
-    comparison = compare_sides(old, new, limit, options.gpu_names(gpus), list(accept), command)
+    command = command_line("compare", old, new, threshold=threshold or (), gpus=gpus, torch=torch, accept=accept)
+    comparison = compare_sides(old, new, limit, options.gpu_names(gpus), list(accept), command, _torch_trial(torch)[1])
     options.emit_comparison(style, comparison, None)
     return comparison.exit_code(strict)
+
+
+def _torch_trial(given: tuple[str, ...]) -> tuple[list[str], Callable[[list["Binary"]], None]]:
+    """Return the versions that --torch names, and what holds some artifacts against them."""
+    if not given:
+        return [], lambda _artifacts: None
+    from buildmatrix.execute.cache import Cache
+    from buildmatrix.execute.toolchains.torch_releases import TorchReleases, torch_versions
+
+    versions = torch_versions(list(given))
+    return versions, partial(TorchReleases(Cache()).try_on, versions=versions)

@@ -1,7 +1,9 @@
 """The work of the `compare` command: reads two sides, chooses their budgets, and judges them as one run."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
+from buildmatrix.binary.facts import Binary
 from buildmatrix.errors import InputError
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.comparison import Comparison, compare
@@ -13,13 +15,21 @@ from buildmatrix.results.sides import read_side
 
 
 def compare_sides(
-    old: str, new: str, limit: float | None, gpus: list[str], accepted: list[str], command: str
+    old: str,
+    new: str,
+    limit: float | None,
+    gpus: list[str],
+    accepted: list[str],
+    command: str,
+    try_on_torch: Callable[[list[Binary]], None],
 ) -> Comparison:
     """Compare two run folders, binaries or sets of result files, named as on the command line."""
     old_kind, before = read_side(old)
     new_kind, after = read_side(new)
     if old_kind != new_kind:
         raise InputError(f"{old} is {old_kind}, and {new} is {new_kind}. Compare two of one kind.")
+    for build in (build for side in (before, after) for build in side.builds.values()):
+        try_on_torch(build.artifacts)
     budgets = before.manifest.budgets or budgets_of(Gate())
     if limit is not None:
         budgets = [*budgets, *(Budget(metric=metric, limit=limit) for metric in before.origin.threshold_metrics)]

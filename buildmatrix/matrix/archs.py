@@ -29,18 +29,21 @@ _ITEM = re.compile(
     r"(?P<prefix>sm|compute)?[_-]?(?:(?P<major>\d{1,2})\.(?P<minor>\d)|(?P<digits>\d{2,3})|(?P<whole>[3-9]))"
     r"(?P<suffix>[af]?)(?P<kind>\+ptx|-real|-virtual)?"
 )
+FIRST_AMD_NUMBER = 0x10000  # an AMD processor's number is this, plus its name read as hexadecimal
+AMD_TARGET = re.compile(r"gfx(?:(\d{1,2}[0-9a-f]{2})|(\d{1,2})(?:-(\d))?-generic)(?::xnack\+)?")
 _NVCC_WORDS = re.compile(r"(?:--?gencode|--generate-code)[= ]*|\barch=compute_\d+[af]?\s*,\s*code=")
 
 
 class Target(NamedTuple):
-    """Machine code (sm_90a) or PTX (compute_90a) for one compute capability."""
+    """Machine code (sm_90a) or PTX (compute_90a) for one compute capability, or code for AMD (gfx942)."""
 
     is_ptx: bool
     number: int  # 86 for capability 8.6
     suffix: str = ""  # "a": for this capability alone; "f": for its family
+    amd_name: str = ""
 
     def __str__(self) -> str:
-        return f"{'compute' if self.is_ptx else 'sm'}_{self.code}"
+        return self.amd_name or f"{'compute' if self.is_ptx else 'sm'}_{self.code}"
 
     @property
     def code(self) -> str:
@@ -63,7 +66,10 @@ def dotted(number: int) -> str:
 
 @cache
 def target_named(name: str) -> Target:
-    """Return the target that a name such as "sm_90a" or "compute_80" stands for."""
+    """Return the target that a name such as "sm_90a", "compute_80" or "gfx942" stands for."""
+    if amd := AMD_TARGET.fullmatch(name):
+        processor, major, minor = amd.groups()
+        return Target(False, FIRST_AMD_NUMBER + int(processor or f"{major}{minor or 0}0", 16), amd_name=name)
     kind, _, code = name.partition("_")
     return Target(kind == "compute", int(code.rstrip("af")), code.lstrip("0123456789"))
 

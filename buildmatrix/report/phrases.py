@@ -1,17 +1,25 @@
 """How a delta, a test and a variant are worded, the same in every part of a report."""
 
+from __future__ import annotations
+
 from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
-from buildmatrix.judge.comparison import Comparison
+from buildmatrix.binary.coverage import files_without_cover
+from buildmatrix.binary.facts import Binary
 from buildmatrix.judge.delta import Delta, Verdict
-from buildmatrix.judge.flags import FlagChange
-from buildmatrix.judge.pairs import Pair
-from buildmatrix.judge.variants.outcomes import Outcome
+from buildmatrix.matrix.archs import target_named
 from buildmatrix.metrics import METRICS, Unit
 from buildmatrix.report.render.document import code, listing, strong
 from buildmatrix.units import format_bytes, format_ratio, format_seconds
+
+if TYPE_CHECKING:  # `inspect` does not wait for the comparator
+    from buildmatrix.judge.comparison import Comparison
+    from buildmatrix.judge.flags import FlagChange
+    from buildmatrix.judge.pairs import Pair
+    from buildmatrix.judge.variants.outcomes import Outcome
 
 NOT_MEASURED = "not measured"
 _PAST_A_BUDGET = (Verdict.WORSE, Verdict.CHANGED)
@@ -123,6 +131,20 @@ def pair_label(pair: Pair, comparison: Comparison) -> str:
     """Return head's label, or both ids where a variant is compared with its replacement."""
     base, head = pair.base.entry, pair.head.entry
     return f"{base.id} → {head.id}" if comparison.judges and base.id != head.id else head.label
+
+
+def part_order(part: str) -> tuple[object, ...]:
+    """Return a key that sorts a binary's parts by name, with device code last and by target."""
+    target = part.removeprefix("device code ")
+    return (1, target_named(target)) if target.startswith(("sm_", "compute_", "gfx")) else (0, part)
+
+
+def lacking_files(binary: Binary, gpu: str) -> str:
+    """Return the form "any kernel of a.so, or some of b.so", for the files that a GPU cannot run whole."""
+    lacking = files_without_cover(binary, gpu)
+    names = [[code(name) for name in lacking if (lacking[name] == "none") is is_lost] for is_lost in (True, False)]
+    parts = zip(("any kernel", "some kernels"), names, strict=True)
+    return ", or ".join(f"{how_many} of {listing(files)}" for how_many, files in parts if files)
 
 
 def flag_list(changes: list[FlagChange], most: int = 5) -> str:

@@ -95,3 +95,9 @@ def built_stand_in(nvcc, tmp_path_factory):
 def gpu_machine(built_stand_in, tmp_path):
     """Make a machine with the stand-in for CUDA, given the settings in which it is unusual."""
     return lambda **settings: cuda_stand_in.Machine(built_stand_in, tmp_path / "machine", **settings)
+
+
+@pytest.fixture(scope="session")
+def llvm(install):
+    """The bin folder of a clang that can build for AMD GPUs and for Arm, with LLVM's own readers."""
+    return install("clang-20", "clang-tools=20", "lld=20", "llvm-tools=20")

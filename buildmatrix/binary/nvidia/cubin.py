@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from buildmatrix.binary.digests import digest
@@ -31,6 +32,7 @@ _MIN_STACK_SIZE = 0x12
 _REGISTER_COUNT = 0x2F
 # The record of a block's most threads, or of their exact number. A search finds it sooner than a walk through them all.
 _LAUNCH_BOUNDS = re.compile(rb"\x04[\x05\x10]\x0c\0(.{12})", re.DOTALL)
+_CALLED_FROM_OUTSIDE = 0x0F  # the symbols that a kernel needs from the driver
 _THREE_DIMENSIONS = struct.Struct("<III")
 _UNBOUNDED_STACK = 0xFFFFFFFF  # of a recursive kernel
 _REGISTERS_SHIFT = 24  # without a record, the count is the top byte of the code section's info
@@ -91,6 +93,7 @@ class _Cubin:
         self._capability = capability
         self._depth = depth
         self._callable: set[str] = set()  # the functions outside their own sections that its kernels could call
+        self._assert_symbol: int | None = None
         self._view = memoryview(data)
         table, count, names = _SECTION_TABLE.unpack_from(data, _SECTION_TABLE_OFFSET)
         # Numbers that are too large for the header are kept in the first section.
@@ -142,7 +145,9 @@ class _Cubin:
             name, info, other, section, value, size = row
             kind = info & _SYMBOL_TYPE_MASK
             if kind == _FUNCTION and not section:
-                self._callable.add(self._string(strings, name))
+                self._callable.add(called := self._string(strings, name))
+                if called == "__assertfail":
+                    self._assert_symbol = index
             if not section or kind not in (_OBJECT, _FUNCTION):
                 continue
             symbol = self._string(strings, name)
@@ -192,7 +197,13 @@ class _Cubin:
             max_threads=self._launch_bounds(symbol),
             is_stub=reading.is_stub,
             instructions=reading.instructions,
+            asserts=self._assert_symbol is not None and self._calls_assert(symbol),
         )
+
+    def _calls_assert(self, symbol: str) -> bool:
+        records = _records(self._content(f".nv.info.{symbol}"))
+        called = (content for attribute, content in records if attribute == _CALLED_FROM_OUTSIDE)
+        return any(self._assert_symbol in content.cast("I") for content in called if len(content) % 4 == 0)
 
     def _launch_bounds(self, symbol: str) -> int | None:
         record = _LAUNCH_BOUNDS.search(self._content(f".nv.info.{symbol}"))
@@ -200,15 +211,20 @@ class _Cubin:
 
     def _attributes(self) -> dict[int, dict[int, int]]:
         """Return the stack and register attributes of each symbol, by its index in the symbol table."""
-        info = self._content(".nv.info")
-        position = 0
         found: dict[int, dict[int, int]] = {}
-        while position + _RECORD.size <= len(info):
-            form, attribute, length = _RECORD.unpack_from(info, position)
-            position += _RECORD.size
-            if form == _FORM_WITH_LENGTH:
-                if attribute in (_FRAME_SIZE, _MIN_STACK_SIZE, _REGISTER_COUNT):
-                    symbol, value = _SYMBOL_AND_VALUE.unpack_from(info, position)
-                    found.setdefault(symbol, {})[attribute] = value
-                position += length
+        for attribute, content in _records(self._content(".nv.info")):
+            if attribute in (_FRAME_SIZE, _MIN_STACK_SIZE, _REGISTER_COUNT):
+                symbol, value = _SYMBOL_AND_VALUE.unpack_from(content)
+                found.setdefault(symbol, {})[attribute] = value
         return found
+
+
+def _records(info: memoryview) -> Iterator[tuple[int, memoryview]]:
+    """Yield the attribute and the content of each record that has a length."""
+    position = 0
+    while position + _RECORD.size <= len(info):
+        form, attribute, length = _RECORD.unpack_from(info, position)
+        position += _RECORD.size
+        if form == _FORM_WITH_LENGTH:
+            yield attribute, info[position : position + length]
+            position += length

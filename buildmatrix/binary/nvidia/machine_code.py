@@ -41,6 +41,9 @@ class _Kind(IntEnum):
     TRAP = 9
     EXIT = 10
     OWN_CALL = 11  # of a function in the kernel's own section, or through a pointer
+    PADDING = 12
+    FP32 = 13
+    APPROXIMATE = 14
 
 
 _MEMORY_OPCODES = range(0x160, _OPCODES)
@@ -59,7 +62,12 @@ _OPCODES_OF_KINDS = {
     _Kind.OWN_CALL: (0x144,),
     _Kind.TRAP: (0x15C,),
     _Kind.EXIT: (0x14D,),
+    _Kind.PADDING: (0x118,),  # NOP
+    _Kind.FP32: (0x20, 0x21, 0x23),  # FMUL, FADD, FFMA
 }
+_MUFU = 0x108
+_APPROXIMATIONS = (0, 1, 8)  # of its functions, those that exact code does without: COS, SIN and SQRT
+_FLUSH_WORD = 5  # whose lowest bit is .FTZ
 _VOLTAS_HMMA = 0x36
 _READS_OF_THE_CLOCK = (0x05, 0xCB)  # CS2R and CS2UR, unless they read zero
 _WIDE_KINDS = {0x180: _Kind.VECTOR_LOAD, 0x181: _Kind.VECTOR_LOAD, 0x185: _Kind.VECTOR_STORE, 0x186: _Kind.VECTOR_STORE}
@@ -87,7 +95,9 @@ def read_instructions(text: memoryview, capability: int, calls_only_print: bool)
     always_traps = counts[_Kind.TRAP] and not counts[_Kind.EXIT]
     may_call_work = counts[_Kind.OWN_CALL] or (counts[_Kind.CALL] and not calls_only_print)
     is_stub = not any(work) and bool(always_traps or not may_call_work)
-    return Reading(is_stub, Instructions(*counts[_Kind.FP64 : _Kind.LOCAL_MEMORY + 1]))
+    flushing = int(numpy.count_nonzero(words[_FLUSH_WORD::step][kinds == _Kind.FP32] & 1))
+    more = [len(kinds) - counts[_Kind.PADDING], counts[_Kind.FP32], flushing, counts[_Kind.APPROXIMATE]]
+    return Reading(is_stub, Instructions(*counts[_Kind.FP64 : _Kind.LOCAL_MEMORY + 1], *more))
 
 
 @cache
@@ -103,6 +113,7 @@ def _table(is_volta: bool) -> "NDArray[numpy.uint8]":
     is_wide = (numpy.arange(_DETAILS) & 0b111) >= _WIDTH_OF_128_BITS
     for opcode, kind in _WIDE_KINDS.items():
         table[opcode, is_wide] = kind
+    table[_MUFU, numpy.isin(numpy.arange(_DETAILS) >> 1 & 0xF, _APPROXIMATIONS)] = _Kind.APPROXIMATE
     if is_volta:
         table[_VOLTAS_HMMA] = _Kind.TENSOR_CORE
     return table.T.ravel()

@@ -65,7 +65,7 @@ def demand_of(kernel: Kernel, target: Target) -> Demand | None:
     """Return what a kernel's machine code takes. For PTX only the driver knows."""
     if kernel.registers is None or kernel.shared is None:
         return None
-    lists_the_reserve = target.number >= _FIRST_TO_LIST_THE_RESERVE and kernel.shared >= _KIB
+    lists_the_reserve = not target.amd_name and target.number >= _FIRST_TO_LIST_THE_RESERVE and kernel.shared >= _KIB
     return Demand(kernel.registers, kernel.shared - _KIB * lists_the_reserve)
 
 

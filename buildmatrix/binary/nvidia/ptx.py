@@ -29,6 +29,10 @@ _BEFORE_ENTRY = re.compile(r"[ \t]*(?:\.\w+\s+)?")
 _VARIABLE = re.compile(r"^(?:\.\w+ )?\.(?:global|const|shared) [^=;\n]*?([\w$]+)(?:\[\d*\])?(?: = ([^;]*))?;", re.M)
 _BODY_OR_END = re.compile(r"[{;]")
 _LONGEST_STUB = 1 << 16  # in characters, many of which are its own name
+_LONG_KERNEL = 1 << 14
+_SHOWS_LINE_INFO_WITHIN = 1 << 18
+_FIRST_LINE = re.compile(rb"(?:\.\w+ )?\.entry ([\w$]+)")
+_TOUCHES_MEMORY = re.compile(rb"\.(?:global|shared)\.(?:(?<=(?:ld|st)\.global\.)|(?<=(?:ld|st)\.shared\.))")
 _STATEMENT = re.compile(r"[;{}:] ?(?:@\S+ )?([a-z][\w.:]*)")
 _IDLE_STATEMENT = re.compile(
     r"(mov|cvta?|add|sub|mul|mad|sh[lr]|and|x?or|not|se[lt]p|bra|ret|exit|trap|brkpt|call|bar|griddepcontrol)\b"
@@ -38,6 +42,9 @@ _CALL_OR_CLOCK = re.compile(r"\bcall\S* (?!(?:\([^)]*\), ?)?(?:vprintf|__assertf
 _TENSOR_CORE = re.compile(r"mma(?:\.sync|\.sp|_async|\.cta_group|\.ws)")
 _ASYNC_COPY = re.compile(r"cp\.async\.(?:c[ag]|bulk)\.")
 _FP64 = re.compile(r"\.f64 (?:(?<=add\.f64 )|(?<=sub\.f64 )|(?<=mul\.f64 )|(?<=\.rn\.f64 ))")
+_FP32 = re.compile(r"\.f32 (?:(?<=add\.f32 )|(?<=sub\.f32 )|(?<=mul\.f32 )|(?<=fma\.rn\.f32 ))")
+_FLUSHING = re.compile(r"\.ftz\.f32 (?:(?<=(?:add|sub|mul)\.ftz\.f32 )|(?<=fma\.rn\.ftz\.f32 ))")
+_APPROXIMATE = re.compile(r"\.approx\.(?:(?<=(?:sin|cos)\.approx\.)|(?<=[^r]sqrt\.approx\.))")
 _BYTE_MASK = 0xFF
 _CUDA_MAJOR_OF_ISA = {7: 11, 8: 12, 9: 13}
 # The minor numbers agree, but for these: there was no CUDA 12.7.
@@ -46,6 +53,9 @@ _CUDA_MINOR_OF_ISA = {(8, 7): 8, (8, 8): 9}
 
 def read_ptx(data: bytes, depth: Depth = Depth.IDENTITIES) -> Module:
     """Return what an unpacked PTX module holds."""
+    unread: dict[str, Kernel] = {}
+    if depth is Depth.KERNELS and b".loc\t" not in data[:_SHOWS_LINE_INFO_WITHIN]:
+        data, unread = _without_long_kernels(data)
     text = data.rstrip(b"\0").decode("latin-1")
     debug_ranges = [line.span() for line in _LINE_INFO.finditer(text)] if ".file" in text else []
     if section := _DEBUG_SECTION.search(text):
@@ -70,21 +80,42 @@ def read_ptx(data: bytes, depth: Depth = Depth.IDENTITIES) -> Module:
         _stable_variable(name, value) for name, value in _VARIABLE.findall(module) if value and "__cudart_" not in name
     )
     shared_data = digest([_stable_text(_VARIABLE.sub("", module)).encode(), *variables])
-    kernels = {}
-    for name, body in bodies.items():
-        as_it_stands = depth is Depth.KERNELS and len(body) > _LONGEST_STUB
-        kernels[name] = _kernel(body if as_it_stands else _stable_body(name, body, module), shared_data)
+    kernels = unread | {name: _kernel(_stable_body(name, body, module), shared_data) for name, body in bodies.items()}
     return Module(kernels, debug_ranges, bool(_DEBUG_TARGET.search(module, 0, _HEADER_CHARACTERS)))
+
+
+def _without_long_kernels(data: bytes) -> tuple[bytes, dict[str, Kernel]]:
+    """Take out the long kernels that are plainly no stubs, and return those by their sizes alone."""
+    kept, kernels = [], {}
+    position = 0
+    start = data.find(b".entry ")
+    while start >= 0:
+        following = data.find(b".entry ", start + 1)
+        end = data.rfind(b"}", start, following if following >= 0 else len(data)) + 1
+        if end - start >= _LONG_KERNEL and _TOUCHES_MEMORY.search(data, start, end):
+            line = data.rfind(b"\n", 0, start) + 1
+            entry = _FIRST_LINE.match(data, line)
+            if entry and data.find(b".func ", start, end) < 0:  # else that brace may end another function
+                kept.append(data[position:line])
+                kernels[entry[1].decode()] = Kernel(f"unread {end - start}", "", end - start, is_stub=False)
+                position = end
+        start = following
+    return b"".join([*kept, data[position:]]), kernels
 
 
 def _kernel(body: str, shared_data: str) -> Kernel:
     content = body.encode()
+    flushing = len(_FLUSHING.findall(body))
     counts = Instructions(
         fp64=len(_FP64.findall(body)),
         tensor_core=len(_TENSOR_CORE.findall(body)),
         async_copy=len(_ASYNC_COPY.findall(body)),
+        fp32=len(_FP32.findall(body)) + flushing,
+        flushing=flushing,
+        approximate=len(_APPROXIMATE.findall(body)),
     )
-    return Kernel(digest([content]), shared_data, len(content), is_stub=_is_stub(body), instructions=counts)
+    kernel = Kernel(digest([content]), shared_data, len(content), is_stub=_is_stub(body), instructions=counts)
+    return kernel._replace(asserts="__assertfail" in body)
 
 
 def _is_stub(body: str) -> bool:

@@ -81,6 +81,8 @@ class CostStudies:
             yield study
         if study.times or study.failed or study.causes is not None:
             self._keep(study)
+        else:
+            del self._run.studies[base, head]
 
     def _cache_file(self, study: CostStudy) -> Path:
         return self._cache.folder("builds/studies") / f"{key_of(study.build_ids)}.json"

@@ -20,11 +20,13 @@ from buildmatrix.execute.progress import say
 from buildmatrix.execute.timing.required_gpu import require_gpu
 from buildmatrix.execute.timing.scheduler import Scheduler
 from buildmatrix.execute.timing.watched_run import WatchedRun, kept_watched_run, watched_run
+from buildmatrix.execute.toolchains.pip import INDEX_VARIABLES
+from buildmatrix.execute.toolchains.torch_releases import TorchReleases
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.hazards.lost_kernels import lost_kernels
 from buildmatrix.judge.timings.identical import keys_without_timing
 from buildmatrix.results.folder import Run, RunFolder
-from buildmatrix.results.records import Manifest
+from buildmatrix.results.records import Build, Manifest
 from buildmatrix.units import format_bytes, format_seconds
 
 _LONG_BUILDS_SECONDS = 300
@@ -87,6 +89,7 @@ class Runner:
                 built = self._foreseen(key) or self._obtain(key, title)
                 built.record.runs_as = self._builds_that_run_alike(key, built)
                 built.record.kernels_left_out = self._kernels_left_out(key, built)
+                self._try_on_each_torch(key, built.record)
                 weigh_for_advice(built, self.run.manifest, self._entries[key])
                 self._record(key, title, built)
         if shard is None or len(keys) == len(self._jobs):
@@ -211,6 +214,17 @@ class Runner:
             if old and has_same_headers and (lost := lost_kernels(old.binary, built.record.binary)):
                 return kernels_left_out(lost, jobs, (self._home(base), built.home))
         return {}
+
+    def _try_on_each_torch(self, key: str, build: Build) -> None:
+        """Note on which of the matrix's versions of torch a build loads, if it has several."""
+        versions = list(dict.fromkeys(job.variant.torch for job in self._experiment.jobs.values() if job.variant.torch))
+        if len(versions) > 1 and build.status == "ok":
+            environment = self._jobs[key].environment
+            indexes = {name: url for field, name in INDEX_VARIABLES.items() if (url := getattr(environment, field))}
+            try:
+                TorchReleases(self._workspace.cache, indexes).try_on(build.artifacts, versions)
+            except (InputError, UnavailableError) as error:
+                build.notes.append(f"Where it loads is not measured for every torch: {error}")
 
     def _foreseen(self, key: str) -> Built | None:
         """Return a variant's mismatch without building it, if another's shows that it is certain."""

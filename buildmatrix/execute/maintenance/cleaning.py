@@ -18,6 +18,7 @@ _FOLDERS = {
     compile_store.FOLDER: "stored compiles",
     "tools": "toolchains and torch",
     "downloads": "downloaded packages",
+    "torch-exports": "the names that torch exports",
     "locks": "package locks",
     "scratch": "files of interrupted runs",
 }

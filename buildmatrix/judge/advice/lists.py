@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import combinations
 
-from buildmatrix.binary.coverage import cover_of
+from buildmatrix.binary.coverage import cover_of, gpus_to_watch
 from buildmatrix.binary.facts import Binary, Kernel
 from buildmatrix.matrix.archs import Target, Targets, in_order, target_named
 from buildmatrix.matrix.gpus import capability_of, chosen_target, runs_on
@@ -161,6 +161,19 @@ class Lists:
         files = [self._rebuilt(file, targets) if file.follows_the_build else file for file in self._binary.each_file]
         whole = replace(self._binary, files=files)
         return {gpu: cover_of(whole, gpu).level for gpu in self._gpus}
+
+    def needing_dropped_ptx(self, targets: Targets) -> list[str]:
+        """Return the GPUs, listed or not, that compile some kernels from PTX today, and could not with this list."""
+        return [
+            gpu
+            for gpu in gpus_to_watch([self._binary])
+            if any(
+                (today := chosen_target(had, capability_of(gpu)))
+                and today.is_ptx
+                and not chosen_target(self._kept(had, targets), capability_of(gpu))
+                for _, had, _ in self._groups
+            )
+        ]
 
     def _rebuilt(self, file: Binary, targets: Targets) -> Binary:
         groups: dict[str, list[str]] = {}

@@ -31,6 +31,7 @@ class Option:
     drops_forward_ptx: bool
     fits: bool = True
     coverage: dict[str, str] = field(default_factory=dict)
+    left_without_ptx: list[str] = field(default_factory=list)  # unlisted GPUs that run some kernels only from it
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Advice:
     sampled_share: float
     knows_packings: bool
     has_several_lists: bool
+    spare_copies: list[str]  # the members of a wheel that every option leaves out
 
     @property
     def fits(self) -> bool:
@@ -79,10 +81,11 @@ def advise(artifacts: list[Binary], gpus: list[str], max_size: int | None, repac
                 option,
                 fits=max_size is None or option.size <= max_size,
                 coverage=lists.cover_with(option.archs.targets),
+                left_without_ptx=lists.needing_dropped_ptx(option.archs.targets),
             )
             for option in _a_few(ranked, sizing, max_size)
         ]
-    known = sizing.sampled_share, sizing.knows_packings, lists.differ_by_file
+    known = sizing.sampled_share, sizing.knows_packings, lists.differ_by_file, list(sizing.spare_copies)
     return Advice(binary, gpus, max_size, options, lists.current, unserved, *known)
 
 

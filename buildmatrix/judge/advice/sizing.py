@@ -10,7 +10,9 @@ class Sizing:
     """The sizes of some artifacts together. With `repacked`, the one file itself is at hand, for an exact figure."""
 
     def __init__(self, artifacts: list[Binary], repacked: Repacked | None = None) -> None:
-        self._size = sum(artifact.size for artifact in artifacts)
+        # Weights leave a wheel's spare copies out, and so does every option.
+        self.spare_copies = {name: a.packed_sizes[name] for a in artifacts if a.weights for name in a.spare_copies}
+        self._size = sum(artifact.size for artifact in artifacts) - sum(self.spare_copies.values())
         self._weights = [artifact.weights or _from_parts(artifact) for artifact in artifacts]
         self._repacked = repacked
         self.knows_packings = all(artifact.weights for artifact in artifacts)

@@ -1,11 +1,14 @@
 """Where a binary's device code repeats itself: kernels that several source files hold, and large templates."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from buildmatrix.binary.facts import Binary
 from buildmatrix.binary.names import function_of
+
+_MOST_GROWN = 5
+_MINOR_SHARE = 0.05  # of the whole growth
 
 
 class Duplicate(NamedTuple):
@@ -47,10 +50,33 @@ def families_in(binary: Binary) -> list[Family]:
     return sorted(families, key=lambda family: -family.bytes)
 
 
-def _stored(binary: Binary) -> Iterator[tuple[str, int, float]]:
-    """Yield each kernel of each file and target, with its copies and about what one takes in the binary."""
-    for file in (file for file in binary.each_file if file.follows_the_build):
+def families_that_grew(base: Binary, head: Binary) -> list[Family]:
+    """Return the few functions whose kernels gained most, with the instances and the bytes that each gained.
+
+    Only the targets of both sides count: a new one makes every kernel grow.
+    """
+    shared = base.targets.keys() & head.targets.keys()
+    sizes: dict[str, float] = defaultdict(float)
+    instances: Counter[str] = Counter()
+    for binary, sign in ((base, -1), (head, 1)):
+        by_kernel: dict[str, float] = defaultdict(float)
+        for name, copies, size in _stored(binary, shared):
+            by_kernel[name] += copies * size
+        for name, size in by_kernel.items():
+            sizes[function_of(name)] += sign * size
+            instances[function_of(name)] += sign
+    grown = sorted(sizes, key=lambda name: -sizes[name])[:_MOST_GROWN]
+    least = max(_MINOR_SHARE * (head.size - base.size), 1)
+    return [Family(name, instances[name], round(sizes[name])) for name in grown if sizes[name] >= least]
+
+
+def _stored(binary: Binary, targets: Collection[str] | None = None) -> Iterator[tuple[str, int, float]]:
+    """Yield each kernel of each file and target, with its copies and about what one takes in the binary.
+
+    With no `targets`, the files that the project's flags do not shape are left out.
+    """
+    for file in (file for file in binary.each_file if targets is not None or file.follows_the_build):
         zipped = binary.packed_sizes.get(file.name, file.size) / max(file.size, 1)
-        for code in file.targets.values():
+        for code in (code for target, code in file.targets.items() if targets is None or target in targets):
             share = zipped * min(1, code.bytes / code.unpacked_bytes) if code.unpacked_bytes else zipped
             yield from ((name, code.copies.get(name, 1), kernel.size * share) for name, kernel in code.kernels.items())

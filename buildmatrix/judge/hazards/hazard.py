@@ -31,7 +31,9 @@ class Hazard:
     harms: list[Harm] = field(default_factory=list)  # the gravest first
     lost: list[str] = field(default_factory=list)  # the kernels of which head has no copy
     is_left_out: bool = False  # they are lost though nothing that they are made from has changed
-    subjects: list[str] = field(default_factory=list)  # libraries, folders or versions
+    subjects: list[str] = field(default_factory=list)  # libraries, symbols, folders or versions
+    about: str = ""  # which of its tags' promises a wheel breaks: "versions", "suffix", "abi3", "processor" or "pages"
+    versions: list[str] = field(default_factory=list)  # of torch, on which it does not load
     before: str | None = None
     after: str | None = None
     cause: str | None = None  # a path, a tag, or a cause of `DriverNeed`

@@ -48,6 +48,7 @@ def harms_between(base: dict[str, Running], head: dict[str, Running], capability
         elif old.kernel != new.kernel and not old.kernel.is_stub:  # real code takes more than a stub, and is no harm
             yield from _resources(name, old, new, capability)
             yield from _instructions(name, old, new)
+            yield from _checks_and_maths(name, old, new)
 
 
 def _renamed(base: dict[str, Running], head: dict[str, Running]) -> dict[str, Running]:
@@ -104,6 +105,21 @@ def _instructions(name: str, old: Running, new: Running) -> Found:
     for position, kind in enumerate(_WORTH_KEEPING):
         if (had := getattr(before, kind)) and getattr(after, kind) == 0:
             yield HazardKind.INSTRUCTIONS, Harm(name, old, new, had, 0, _gravity(position, had), about=kind)
+
+
+def _checks_and_maths(name: str, old: Running, new: Running) -> Found:
+    before, after = old.kernel.instructions, new.kernel.instructions
+    had, has = (each.total or 0 if each else 0 for each in (before, after))
+    if new.kernel.asserts and old.kernel.asserts is False:
+        yield HazardKind.ASSERTS, Harm(name, old, new, had, has, has - had)
+    if not (before and after) or before.fp32 is None or after.fp32 is None:
+        return
+    # Exact division and the maths library flush in a few places of their own, and a flag does so in all.
+    flushed, flushes = (2 * (each.flushing or 0) > (each.fp32 or 0) for each in (before, after))
+    if flushes and not flushed:
+        yield HazardKind.FAST_MATH, Harm(name, old, new, had, has, 1, about="flushing")
+    elif after.approximate and not before.approximate and after.fp32 <= before.fp32:
+        yield HazardKind.FAST_MATH, Harm(name, old, new, had, has, 0, about="approximate")
 
 
 def _gravity(position: float, count: int) -> float:

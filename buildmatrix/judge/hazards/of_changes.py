@@ -8,13 +8,14 @@ from buildmatrix.binary.alternatives import alternatives_in
 from buildmatrix.binary.coverage import Running, gpus_to_watch, running_on
 from buildmatrix.binary.facts import Binary, version_key
 from buildmatrix.binary.nvidia.drivers import driver_for
-from buildmatrix.hazard_kinds import HazardKind
+from buildmatrix.hazard_kinds import NEEDING_SYMBOLS, HazardKind
 from buildmatrix.judge.artifacts import match_artifacts
 from buildmatrix.judge.flags import FlagChange
 from buildmatrix.judge.hazards.hazard import NEW_FILE, Hazard
 from buildmatrix.judge.hazards.kernels import harms_between
 from buildmatrix.judge.hazards.lost_kernels import lost_kernel_hazards
 from buildmatrix.judge.hazards.of_files import gathered, host_hazards
+from buildmatrix.judge.hazards.symbols import symbol_changes
 from buildmatrix.judge.hazards.wheels import out_of_reach
 from buildmatrix.matrix.gpus import capability_of
 from buildmatrix.results.records import Build
@@ -31,6 +32,13 @@ _FLAGS_THAT_CAUSE = {
     HazardKind.MISSING_LIBRARY: r"rpath",
     HazardKind.EXPORTED_SYMBOLS: r"visibility|version-script|exclude-libs",
     HazardKind.DRIVER: r"compress",
+    HazardKind.PLATFORM_TAG: r"Py_LIMITED_API|page-size",
+    HazardKind.TORCH_VERSION: r"TORCH_TARGET_VERSION|TORCH_STABLE_ONLY|GLIBCXX_USE_CXX11_ABI",
+    HazardKind.CXX_RUNTIME: r"static|libstdc\+\+|exclude-libs|version-script",
+    HazardKind.LOST_EXPORTS: r"visibility|version-script|exclude-libs|whole-archive",
+    HazardKind.OPENMP: r"openmp",
+    HazardKind.ASSERTS: r"NDEBUG",
+    HazardKind.FAST_MATH: r"use_fast_math|-ftz|prec-(div|sqrt)",
 }
 
 FilePair = tuple[Binary | None, Binary]
@@ -41,13 +49,23 @@ def can_show_hazards(build: Build) -> bool:
     return all(file.traits for file in build.artifacts if file.processors or file.targets)
 
 
+def has_symbols(build: Build) -> bool:
+    """Return whether a build's record has its files' symbols. Those of earlier releases have not."""
+    return all(file.symbols for file in build.binary.each_file if file.exports is not None)
+
+
 def new_hazards(base: Build, head: Build, gpus: list[str], flags: list[FlagChange]) -> list[Hazard]:
     """Return the hazards that head brings, each with the changes of flags that may have caused it."""
     if not (can_show_hazards(base) and can_show_hazards(head)):
         return []
     files = paired_files(base.binary.each_file, head.binary.each_file)
     found = [*_on_the_host(base, head, files), *_new_libraries(base, head, files), *_stray_exports(files, flags)]
-    found += lost_kernel_hazards(base, head, files)
+    found += [*lost_kernel_hazards(base, head, files), *symbol_changes(files, flags)]
+    if not has_symbols(base):  # so it cannot be said what is new
+        found = [h for h in found if h.kind not in NEEDING_SYMBOLS and h.about in ("", "versions")]
+    # A runtime that is linked in brings thousands of exports with it.
+    with_a_runtime = {hazard.file for hazard in found if hazard.kind is HazardKind.CXX_RUNTIME}
+    found = [h for h in found if not (h.kind is HazardKind.EXPORTED_SYMBOLS and h.file in with_a_runtime)]
     told = {hazard.file for hazard in found if hazard.kind is HazardKind.MISSING_LIBRARY}
     found += [hazard for hazard in _newly_out_of_reach(base, head, files) if hazard.file not in told]
     for gpu in gpus or gpus_to_watch([base.binary, head.binary]):
@@ -91,12 +109,15 @@ def _on_a_gpu(base: Binary, head: Binary, gpu: str) -> Iterator[Hazard]:
 
 
 def _on_the_host(base: Build, head: Build, files: list[FilePair]) -> Iterator[Hazard]:
-    known = {(hazard.kind, hazard.file): hazard for hazard in host_hazards(base)}
+    known = {(hazard.kind, hazard.file, hazard.about): hazard for hazard in host_hazards(base)}
     old_names = {file.name: partner.name for partner, file in files if partner}
     for hazard in host_hazards(head):
-        old = known.get((hazard.kind, old_names.get(hazard.file, "")))
+        old = known.get((hazard.kind, old_names.get(hazard.file, ""), hazard.about))
         if hazard.kind is HazardKind.NATIVE_CPU:
             old = next((each for each in known.values() if each.kind is hazard.kind), None)
+        if hazard.kind is HazardKind.DUPLICATE_FILES:  # they need not hold code, and their names have versions
+            had = [each for each in known.values() if each.kind is hazard.kind]
+            old = next((each for each in had if _stem(each.file) == _stem(hazard.file)), None)
         if old is None or _has_grown(old, hazard):
             yield hazard
 
@@ -117,7 +138,13 @@ def _newly_out_of_reach(base: Build, head: Build, files: list[FilePair]) -> Iter
 def _has_grown(old: Hazard, new: Hazard) -> bool:
     if new.kind is HazardKind.MISSING_LIBRARY:
         return bool(set(map(_stem, new.subjects)) - set(map(_stem, old.subjects)))
-    if new.kind is HazardKind.PLATFORM_TAG:
+    if new.kind is HazardKind.TORCH_VERSION:
+        return bool(set(new.versions) - set(old.versions))
+    if new.kind is HazardKind.DUPLICATE_FILES:
+        return len(new.subjects) > len(old.subjects)
+    if new.about == "abi3":
+        return bool(set(new.subjects) - set(old.subjects))
+    if new.about == "versions":
         had, has = (dict(subject.split("_") for subject in hazard.subjects) for hazard in (old, new))
         return any(version_key(version) > version_key(had.get(family, "0")) for family, version in has.items())
     return False  # a search path names its build's folder, so two of them always differ
@@ -156,7 +183,7 @@ def _stray_exports(files: list[FilePair], flags: list[FlagChange]) -> Iterator[H
 def _may_cause(change: FlagChange, hazard: Hazard) -> bool:
     if hazard.is_left_out:
         return hazard.cause in change.files and change.flag.startswith(("-D", "-U"))
-    if hazard.harms:
+    if hazard.harms and hazard.kind not in _FLAGS_THAT_CAUSE:
         return any(file.endswith(".cu") for file in change.files) and not change.flag.startswith(("-Xcompiler", "-W"))
     if hazard.kind is HazardKind.NEW_LIBRARY:
         return change.is_gained and change.flag in [f"-l{_stem(name).removeprefix('lib')}" for name in hazard.subjects]

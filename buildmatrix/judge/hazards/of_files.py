@@ -9,6 +9,8 @@ from buildmatrix.binary.facts import Binary
 from buildmatrix.hazard_kinds import ALWAYS_FAILING, HazardKind
 from buildmatrix.judge.hazards.hazard import Harm, Hazard
 from buildmatrix.judge.hazards.kernels import harms_in
+from buildmatrix.judge.hazards.symbols import symbol_hazards
+from buildmatrix.judge.hazards.tags import broken_promises
 from buildmatrix.judge.hazards.wheels import outside_paths, wheel_hazards
 from buildmatrix.matrix.gpus import capability_of
 from buildmatrix.results.records import Build
@@ -41,6 +43,8 @@ def host_hazards(build: Build) -> Iterator[Hazard]:
     """Yield the hazards of a build that are the same on every GPU."""
     for artifact in build.artifacts:
         yield from wheel_hazards(artifact, build.found_only_here)
+        yield from broken_promises(artifact)
+        yield from symbol_hazards(artifact)
         for file in artifact.each_file:
             yield from _of_file(file)
     if sources := _built_for_this_processor(build):

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from buildmatrix.binary.names import function_of
-from buildmatrix.hazard_kinds import ALWAYS_FAILING, NEEDING_MACHINE_CODE, HazardKind
+from buildmatrix.hazard_kinds import ALWAYS_FAILING, NEEDING_MACHINE_CODE, NEEDING_SYMBOLS, HazardKind
 from buildmatrix.judge.budgets import name_matches
 from buildmatrix.judge.delta import Basis, Delta, Reason, Verdict
 from buildmatrix.judge.hazards.hazard import Hazard
-from buildmatrix.judge.hazards.of_changes import can_show_hazards, what_runs
+from buildmatrix.judge.hazards.of_changes import can_show_hazards, has_symbols, what_runs
 from buildmatrix.results.records import Build, Manifest
 
 
@@ -41,8 +41,10 @@ def searches(base: Build | None, head: Build | None, manifest: Manifest, variant
         search = Delta(variant, "hazard", kind, None, None, Verdict.NOT_MEASURED)
         if not (base and head):
             yield search._replace(reason=Reason.NO_BUILD)
-        elif not (can_show_hazards(base) and can_show_hazards(head)) or (
-            kind == HazardKind.NATIVE_CPU and not head.commands
+        elif (
+            not (can_show_hazards(base) and can_show_hazards(head))
+            or (kind == HazardKind.NATIVE_CPU and not head.commands)
+            or (kind in NEEDING_SYMBOLS and not (has_symbols(base) and has_symbols(head)))
         ):
             yield search._replace(reason=Reason.NOT_RECORDED)
         elif kind in NEEDING_MACHINE_CODE and _has_changes_only_in_ptx(base, head, manifest.gpus):
@@ -58,7 +60,7 @@ def _has_changes_only_in_ptx(base: Build, head: Build, gpus: list[str]) -> bool:
         has_changed = any(
             name not in old or old[name].fingerprint() != code.fingerprint() for name, code in new.items()
         )
-        return has_changed and not any(name.startswith("sm_") and code.kernels for name, code in new.items())
+        return has_changed and not any(not name.startswith("compute_") and code.kernels for name, code in new.items())
     return any(
         code.target.is_ptx and not (name in before and before[name].kernel.same_code(code.kernel))
         for gpu in gpus

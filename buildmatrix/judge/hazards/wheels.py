@@ -12,13 +12,15 @@ from typing import Any
 from buildmatrix.binary.facts import Binary, version_key
 from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.judge.hazards.hazard import Hazard
+from buildmatrix.units import format_bytes
 
 _MANYLINUX = re.compile(r"(manylinux(?:_(\d+)_(\d+)|\d+))_(\w+)")
 # What is loaded before any extension of torch's, or comes with Python, the driver or a CUDA runtime.
 _FROM_ELSEWHERE = re.compile(
     r"ld-linux|lib(c10(_cuda|_hip|_xpu)?|torch(_(cpu|cuda|hip|xpu|python|nvshmem|global_deps))?|shm|caffe2_nvrtc"
     r"|python3[.\dt]*|gomp|iomp5|cuda|cudart|cublas(Lt)?|cudnn\w*|cufftw?|cufile|cupti|curand|cusolver(Mg)?"
-    r"|cusparse(Lt)?|cutensor(Mg)?|nccl|npp[a-z]+|nvrtc|nvJitLink|nvToolsExt|nvjpeg|nvshmem_host|nvidia-ml|nvcuvid)\.so"
+    r"|cusparse(Lt)?|cutensor(Mg)?|nccl|npp[a-z]+|nvrtc|nvJitLink|nvToolsExt|nvjpeg|nvshmem_host|nvidia-ml|nvcuvid"
+    r"|amdhip64|hip[a-z]+|roc[a-z]+(64)?|rccl|MIOpen|hsa-runtime64)\.so"
 )
 _SYSTEM_FOLDER = re.compile(r"/(usr/)?lib(64)?(/[\w-]+-linux-gnu)?/?$")
 # A folder of another package's, which is imported first, or one where a vendor's toolkit is installed on any machine.
@@ -58,8 +60,11 @@ def wheel_hazards(wheel: Binary, found_only_here: dict[str, list[str]]) -> Itera
             yield Hazard(HazardKind.MISSING_LIBRARY, file.name, subjects=lacking, cause=next(iter(paths), None))
         for tag in wheel.platform_tags:
             if excess := _beyond_the_tag(wheel, file, tag):
-                yield Hazard(HazardKind.PLATFORM_TAG, file.name, subjects=excess, cause=tag)
+                yield Hazard(HazardKind.PLATFORM_TAG, file.name, subjects=excess, about="versions", cause=tag)
                 break
+    for first, *copies in wheel.duplicates:
+        wasted = format_bytes(sum(wheel.packed_sizes[name] for name in copies))
+        yield Hazard(HazardKind.DUPLICATE_FILES, first, subjects=copies, after=wasted)
 
 
 def _lacks(wheel: Binary, file: Binary, library: str) -> bool:

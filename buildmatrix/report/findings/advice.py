@@ -50,7 +50,11 @@ def _nvcc_flags(advice: Advice, option: Option) -> list[str]:
 
 def _changes(advice: Advice, option: Option) -> str:
     """Return what to do, in words."""
-    steps = []
+    steps = (
+        [f"keep one copy of {listing([code(c[0]) for c in advice.binary.duplicates] or ['each file'])}"]
+        if advice.spare_copies
+        else []
+    )
     if tuple(sorted(option.archs.targets)) != advice.current:
         steps.append(f"build for {code(_spelled(option.archs.targets))}")
     if flags := _nvcc_flags(advice, option):
@@ -70,6 +74,8 @@ def _given_up(option: Option) -> list[str]:
     items += [f"{gpu}'s own code, for {target}" for gpu, target in archs.sharing.items()]
     items += ["older drivers"] if option.needs_newer_driver else []
     items += ["some build time"] if option.packing.compress else []
+    if option.left_without_ptx:
+        items.append(f"PTX, without which {listing(option.left_without_ptx, 8)} cannot run some or all kernels")
     items += ["PTX for future GPUs"] if option.drops_forward_ptx else []
     items += ["symbols for debugging"] if option.packing.strip else []
     return items
@@ -87,6 +93,23 @@ def advice_sentence(advice: Advice) -> str:
         return f"Nothing fits: the closest is to {_changes(advice, first)}, which makes {size} and {cost}."
     start = "To fit, " if advice.max_size is not None and advice.binary.size > advice.max_size else "The advice: "
     return f"{start}{_changes(advice, first)}, which makes {size} and {cost}."
+
+
+def _by_hand(advice: Advice, option: Option) -> list[str]:
+    """Return what must be removed for an option's size, since no added line can undo it."""
+    steps = []
+    if tuple(sorted(option.archs.targets)) != advice.current:
+        steps.append(
+            f"Remove any {code('-gencode')} or {code('-arch')} that the project gives all its files, and any list of "
+            f"its own: those win over these lines, or add to them. "
+            f"In a recipe, {code('impose_archs = true')} does that."
+        )
+    if option.packing.strip and advice.binary.has_line_info:
+        steps.append(f"Remove {code('-lineinfo')} or {code('--generate-line-info')} from the project's flags for nvcc.")
+    if advice.spare_copies:
+        copies = listing(list(map(code, advice.spare_copies)), 8)
+        steps.append(f"Leave {copies} out of the wheel, which stores a link as a copy. Keep the name that is loaded.")
+    return steps
 
 
 def _lines(advice: Advice, option: Option) -> dict[str, str]:
@@ -124,6 +147,8 @@ def _notes(answer: Answer) -> Iterator[str]:
     advice = answer.advice
     if not advice.binary.kernels_by_targets:
         yield "It has no kernels, so no GPU runs any of it, and there are no targets to choose among."
+    if any(target.startswith("gfx") for target in advice.binary.targets):
+        yield f"Its code for AMD stays in every option. {code('inspect --keep')} weighs a shorter list of that."
     if answer.variant:
         yield f"It starts from the variant {code(answer.variant)}, which has the most targets."
     if advice.has_several_lists:
@@ -161,6 +186,7 @@ def advice_json(answer: Answer) -> dict[str, Any]:
                 "gives_up": _given_up(option),
                 "compiler_seconds": _compiler_seconds(answer, option),
                 "lines": _lines(advice, option),
+                "by_hand": list(map(plain, _by_hand(advice, option))),
             }
             for option in advice.options
         ],
@@ -184,8 +210,12 @@ def advice_blocks(answer: Answer) -> list[Block]:
     if advice.options:
         blocks.append(_options_table(answer))
     for number, option in enumerate(advice.options, start=1):
-        if lines := _lines(advice, option):
+        lines, by_hand = _lines(advice, option), _by_hand(advice, option)
+        if lines or by_hand:
             blocks.append(Heading(f"Option {number}: {_changes(advice, option)}", 4))
+        if by_hand:
+            blocks.append(Bullets(by_hand))
+        if lines:
             blocks.append(Verbatim("\n".join(f"# {name}\n{text}" for name, text in lines.items())))
     return [*blocks, *_waste(advice.binary)]
 

@@ -3,6 +3,7 @@
 from buildmatrix.binary.facts import device_part
 from buildmatrix.binary.names import brief
 from buildmatrix.judge import causes
+from buildmatrix.judge.advice.waste import families_that_grew
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Verdict
 from buildmatrix.judge.pairs import Pair
@@ -95,6 +96,12 @@ def _why_size(pair: Pair, delta: Delta) -> str:
         text += f" In the wheel, {listing(named, 3)}."
     if moves := causes.parts_that_moved(base, head):
         text += f" Mostly {listing([f'{part} {_signed_bytes(growth)}' for part, growth in moves])}."
+    if families := families_that_grew(base.binary, head.binary) if leans_worse(delta) and pair.kernels else []:
+        named = [
+            f"{code(brief(name))} (about {_signed_bytes(gain)}" + (f", {count:+,} instances)" if count > 1 else ")")
+            for name, count, gain in families[:3]
+        ]
+        text += f" Of the kernels, {listing(named)} gained most."
     if seconds := causes.device_compile_seconds(pair):
         before, after = map(format_seconds, seconds)
         text += f" Compiling device code takes {after} in place of {before}."

@@ -1,18 +1,22 @@
 """Words each hazard in one sentence: what, where, why it matters, and the flag that did it. None claims a speed."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from buildmatrix.binary.names import demangle, function_of, told_apart
+from buildmatrix.binary.names import brief, demangle, function_of, told_apart
 from buildmatrix.binary.nvidia.occupancy import demand_of
 from buildmatrix.hazard_kinds import HazardKind
-from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.hazards.hazard import NEW_FILE, Harm, Hazard
 from buildmatrix.matrix.gpus import capability_of, describe
 from buildmatrix.report import phrases
 from buildmatrix.report.phrases import Finding, Weight
 from buildmatrix.report.render.document import code, counted, listing, plain, strong
+
+if TYPE_CHECKING:  # `inspect` does not wait for the comparator
+    from buildmatrix.judge.comparison import Comparison
 
 _MOST_OF_A_KIND = 3
 _MOST_KERNELS_IN_JSON = 200
@@ -25,12 +29,23 @@ INSTRUCTION_NAMES = {
     "vector_load": "vector-load",
     "vector_store": "vector-store",
     "local_memory": "local-memory",
+    "total": "all",
+    "fp32": "FP32",
+    "flushing": "flush-to-zero",
+    "approximate": "approximate",
 }
 _DRIVER_CAUSES = {
     "toolkit": "it is built with a newer CUDA",
     "compression": "its device code is compressed with Zstandard",
     "ptx": "the driver must compile its PTX",
     "gpu": "the GPU is that new",
+}
+_BROKEN_PROMISES = {  # each with the subjects and the tag
+    "versions": "needs {0}, more than the tag {1} allows, so pip installs it where it cannot load",
+    "processor": "is built for {0}, though the tag is {1}, so pip installs it where it cannot load",
+    "suffix": "is named for one version of Python, so others that the tag {1} admits cannot import it",
+    "abi3": "needs {0}, which the tag {1} rules out, so other versions of Python may not load it",
+    "pages": "is linked for pages of {0}, so it does not load where they have 64 KiB, as on Grace",
 }
 _OF_A_FILE = {
     HazardKind.DEVICE_DEBUG: f"is built with {code('-G')}, so its kernels are not optimised",
@@ -53,6 +68,7 @@ def hazard_json(hazard: Hazard) -> dict[str, Any]:
         "gpu": hazard.gpu,
         "kernels": list(map(demangle, names[:_MOST_KERNELS_IN_JSON])),
         "kernel_count": len(names),
+        "subjects": list(map(demangle, hazard.subjects[:_MOST_KERNELS_IN_JSON])),
         "message": plain(sentence([hazard])),
     }
 
@@ -93,7 +109,11 @@ def told(hazards: Iterable[Hazard]) -> Iterator[tuple[list[Hazard], str]]:
     alike: dict[tuple[object, ...], list[Hazard]] = defaultdict(list)
     for hazard in hazards:
         # A kernel's figures differ from GPU to GPU. The worst stands for the others, which are named.
-        detail = () if hazard.harms else (hazard.after, hazard.cause, *hazard.subjects, *hazard.lost)
+        detail = (
+            ()
+            if hazard.harms
+            else (hazard.about, hazard.after, hazard.cause, *hazard.versions, *hazard.subjects, *hazard.lost)
+        )
         place = hazard.file if hazard.harms else None
         alike[hazard.kind, hazard.fails, hazard.accepted, place, *detail, *hazard.flags].append(hazard)
     by_kind = defaultdict(list)
@@ -161,6 +181,12 @@ def _what_it_does(kind: HazardKind, harm: Harm, gpus: str) -> str:
         case HazardKind.SPILL:
             stack = f"{harm.before:,} → {harm.after:,}" if harm.base else f"{harm.after:,}"
             return f"spills registers or keeps arrays in local memory on {gpus}: {stack} bytes of stack"
+        case HazardKind.ASSERTS:
+            count = f": {harm.before:,} → {harm.after:,} instructions" if harm.before and harm.after else ""
+            return f"now checks assertions on {gpus}{count}"
+        case HazardKind.FAST_MATH:
+            how = "flushes subnormals to zero" if harm.about == "flushing" else "approximates"
+            return f"now uses fast maths on {gpus}: it {how}, and its answers may change or become NaN"
         case _:
             change = "gained" if harm.after else "lost all"
             count = f"{harm.before:,} → {harm.after:,}"
@@ -181,7 +207,7 @@ def _demands(harm: Harm) -> str:
 def _about_files(group: list[Hazard]) -> str:
     first = group[0]
     files = _files(group) if _has(group) == "has" else f"each of {_files(group)}"
-    subjects = listing([code(subject) for subject in first.subjects])
+    subjects = listing([code(brief(name, _NAME_WIDTH) if name.startswith("_Z") else name) for name in first.subjects])
     match first.kind:
         case HazardKind.LOST_KERNEL:
             functions = [code(name) for name in dict.fromkeys(map(function_of, first.lost))]
@@ -198,8 +224,20 @@ def _about_files(group: list[Hazard]) -> str:
             path = code(first.cause) if first.cause else "a path outside the wheel"
             return f"{files} finds {subjects} only through {path}, so the wheel loads only where it was built"
         case HazardKind.PLATFORM_TAG:
-            tag = f"more than the tag {code(first.cause)} allows"
-            return f"{files} needs {subjects}, {tag}, so pip installs it where it cannot load"
+            return f"{files} {_BROKEN_PROMISES[first.about].format(subjects, code(first.cause))}"
+        case HazardKind.TORCH_VERSION:
+            admitted = f"torch {listing(first.versions)}, which {code(first.cause)} admits"
+            return f"{files} does not load on {admitted}: it needs {subjects}"
+        case HazardKind.CXX_RUNTIME:
+            clash = "which can crash a process that has another, as torch's does"
+            return f"{files} exports its own copy of the C++ runtime, among {first.after} symbols, {clash}"
+        case HazardKind.LOST_EXPORTS:
+            return f"{files} exports {first.after} symbols in place of {first.before}, and no longer {subjects}"
+        case HazardKind.OPENMP:
+            where = f" in {subjects}" if first.subjects else " for some of its loops" * (first.about == "some")
+            return f"{files} no longer uses OpenMP{where}, so that runs on one thread"
+        case HazardKind.DUPLICATE_FILES:
+            return f"{files} is in the wheel again as {subjects}, which takes {first.after}; keep one"
         case HazardKind.RPATH:
             return f"{files} looks for libraries in {subjects}, so what it loads depends on what a machine has there"
         case HazardKind.NATIVE_CPU:

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-from buildmatrix.binary.alternatives import alternatives_in
-from buildmatrix.binary.coverage import cover_of, unused_targets
+from buildmatrix.binary.coverage import files_without_cover, unused_targets
 from buildmatrix.binary.names import told_apart
 from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.judge.advice.question import advice_past_the_limit
@@ -26,6 +25,7 @@ from buildmatrix.report.findings.build_time import baseline_time
 from buildmatrix.report.findings.changes import change_findings
 from buildmatrix.report.findings.gpu_findings import gpu_findings
 from buildmatrix.report.findings.hazards import hazard_findings
+from buildmatrix.report.findings.loading import torch_findings, unread_findings
 from buildmatrix.report.findings.own_settings import own_settings_findings
 from buildmatrix.report.findings.result_files import result_findings
 from buildmatrix.report.findings.unchecked import unchecked_findings
@@ -57,10 +57,8 @@ def _why_missing(delta: Delta) -> str:
 
 def _files_without_cover(pair: Pair, gpu: str) -> str:
     """Return the words that name the files whose kernels a GPU cannot all run, if head has more than one."""
-    groups = alternatives_in(pair.head.good_build.binary) if pair.head.good_build else []
-    if sum(map(len, groups)) <= 1:
-        return ""
-    lacking = [file.name for group in groups if all(cover_of(f, gpu).uncovered for f in group) for file in group]
+    build = pair.head.good_build
+    lacking = files_without_cover(build.binary, gpu) if build and len(build.binary.files) > 1 else {}
     return f", in {listing(list(map(code, lacking)), 3)}" if lacking else ""
 
 
@@ -90,6 +88,8 @@ class _Findings:
         yield from gpu_findings(self._comparison, self._test_name)
         yield from self._per_pair(self._device_code)
         yield from self._per_pair(self._needs_and_flags)
+        yield from torch_findings(self._comparison)
+        yield from unread_findings(self._comparison)
         yield from baseline_time(self._comparison)
         yield from self._idle_patterns()
         yield from self._skipped()

@@ -6,6 +6,7 @@ from buildmatrix import metrics
 from buildmatrix.binary.facts import Binary, Kernel
 from buildmatrix.binary.names import demangle
 from buildmatrix.judge.account import Account
+from buildmatrix.judge.advice.waste import Family, families_that_grew
 from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.costs.build_cost import arch_seconds, job_count_that_fits
@@ -18,6 +19,7 @@ from buildmatrix.judge.summaries.time_spent import time_spent
 from buildmatrix.judge.variants.conditions import machine_of
 from buildmatrix.judge.variants.outcomes import Outcome
 from buildmatrix.report.findings.hazards import hazard_json
+from buildmatrix.report.findings.loading import torch_json, versions_tried
 from buildmatrix.report.findings.ranking import findings
 from buildmatrix.report.render.document import plain
 
@@ -113,6 +115,7 @@ def _variant(comparison: Comparison, outcome: Outcome) -> Json:
             "arch_seconds": arch_seconds(build),
             "sources": [c.model_dump(include={"sources", "seconds", "peak_memory", "reused"}) for c in build.commands],
             "size": build.binary.size if build.artifacts else None,
+            **torch_json(build.binary, versions_tried(build.binary)),
             "artifacts": {artifact.name: _artifact(artifact) for artifact in build.artifacts},
         }
     if not comparison.judges and entry.key == comparison.run.manifest.baseline:
@@ -142,6 +145,11 @@ def _instructions(kernel: Kernel) -> Json:
     return {"instructions": kernel.instructions and kernel.instructions._asdict()}
 
 
+def _grown_families(pair: Pair) -> list[Family]:
+    base, head = pair.base.good_build, pair.head.good_build
+    return families_that_grew(base.binary, head.binary) if base and head and pair.kernels else []
+
+
 def _changes(pair: Pair) -> Json:
     resources = ("size", "registers", "stack", "shared")
     return {
@@ -151,6 +159,7 @@ def _changes(pair: Pair) -> Json:
             {"flag": c.flag, "change": "gained" if c.is_gained else "lost", "files": c.files} for c in pair.flags
         ],
         "needs": pair.needs,
+        "families": [family._asdict() for family in _grown_families(pair)],
         "kernels": [
             {"target": change.target, "name": demangle(change.name), "change": change.kind}
             | {

@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Iterator
 
 from buildmatrix.binary.coverage import cover_of, gpus_to_watch
-from buildmatrix.binary.facts import Kernel
+from buildmatrix.binary.facts import Binary, Kernel
 from buildmatrix.binary.names import told_apart
 from buildmatrix.judge.binaries import KernelChange
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.costs.build_cost import arch_seconds
 from buildmatrix.judge.flags import LINK
-from buildmatrix.matrix.archs import in_order, target_named
+from buildmatrix.matrix.archs import in_order
 from buildmatrix.matrix.gpus import describe
 from buildmatrix.report import phrases
 from buildmatrix.report.findings.hazards import INSTRUCTION_NAMES
-from buildmatrix.report.phrases import side_label
+from buildmatrix.report.phrases import part_order, side_label
 from buildmatrix.report.render.document import Block, Heading, Paragraph, Table, capped, code, folded, listing
 from buildmatrix.results.records import Build
 from buildmatrix.units import format_bytes, format_seconds
@@ -38,12 +38,6 @@ def build_sections(comparison: Comparison) -> list[Block]:
         *folded("Build cost", _costs([(label, build) for label, build in builds if build.seconds is not None])),
         *folded("Flags that really changed", _flags(comparison)),
     ]
-
-
-def part_order(part: str) -> tuple[object, ...]:
-    """Return a key that sorts a binary's parts by name, with device code last and by target."""
-    target = part.removeprefix("device code ")
-    return (1, target_named(target)) if target.startswith(("sm_", "compute_")) else (0, part)
 
 
 def _across(title: str, columns: list[str], values: list[dict[str, str]]) -> Table:
@@ -76,8 +70,12 @@ def _instruction_changes(change: KernelChange) -> str:
     if not (old and new):
         return "n/a"
     counts = zip(new._fields, old, new, strict=True)
-    moved = [f"{INSTRUCTION_NAMES[kind]} {had:,} → {has:,}" for kind, had, has in counts if had != has]
-    return ", ".join(moved) or "same counts"
+    moved = [
+        f"{INSTRUCTION_NAMES[kind]} {had:,} → {has:,}"
+        for kind, had, has in counts
+        if had != has and None not in (had, has)
+    ]
+    return ", ".join(moved) or ("same counts" if new.total and old.total else "n/a")
 
 
 def _kernels(comparison: Comparison) -> Iterator[Block]:
@@ -117,11 +115,20 @@ def _kernels(comparison: Comparison) -> Iterator[Block]:
         yield Table(header, capped(rows, _MOST_ROWS, len(pair.kernels)))
 
 
+def _cover(binary: Binary, gpu: str) -> str:
+    level = cover_of(binary, gpu).level
+    return (
+        f"partial: cannot run {phrases.lacking_files(binary, gpu)}"
+        if level == "partial" and len(binary.files) > 1
+        else level
+    )
+
+
 def _coverage(builds: list[tuple[str, Build]], gpus: list[str]) -> Iterator[Block]:
     if not any(build.binary.kernels_by_targets for _, build in builds):
         return
     binaries = [build.binary for _, build in builds]
-    levels = {gpu: [cover_of(binary, gpu).level for binary in binaries] for gpu in gpus or gpus_to_watch(binaries)}
+    levels = {gpu: [_cover(binary, gpu) for binary in binaries] for gpu in gpus or gpus_to_watch(binaries)}
     rows = [[describe(gpu), *found] for gpu, found in levels.items() if gpus or set(found) != {"none"}]
     yield Table(["GPU", *(label for label, _ in builds)], rows)
     yield Paragraph("jit: the driver compiles PTX at first use. partial: some kernels cannot run.")

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from buildmatrix.binary.coverage import cover_of, unused_targets
+from buildmatrix.binary.coverage import cover_of, files_without_cover, unused_targets
 from buildmatrix.binary.facts import FOR_LINKING, Binary, device_part, linking_part
 from buildmatrix.binary.inspection import Inspection
 from buildmatrix.binary.names import demangle, told_apart
@@ -12,9 +12,9 @@ from buildmatrix.judge.hazards.of_files import hazards_of
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.matrix.gpus import describe
 from buildmatrix.report.findings.hazards import hazard_json, told
-from buildmatrix.report.phrases import capitalised
+from buildmatrix.report.findings.loading import loading_sentences, torch_json
+from buildmatrix.report.phrases import capitalised, lacking_files, part_order
 from buildmatrix.report.render.document import Block, Bullets, Heading, Table, capped, code, listing
-from buildmatrix.report.views.build_detail import part_order
 from buildmatrix.units import format_bytes, format_ratio
 
 _MOST_KERNELS = 30
@@ -23,6 +23,7 @@ _MOST_TARGETS = 20
 _MOST_NEEDS = 12
 _NAME_WIDTH = 60
 _MOST_FILES = 20
+_AMD_FIELDS = ("spills", "scalar_registers", "scalar_spills")
 _KERNELS_NOT_READ = "Its kernels were not read, so their hazards and debug information are not shown. Add --kernels."
 
 
@@ -44,6 +45,9 @@ def inspection_json(inspection: Inspection) -> dict[str, Any]:
         "uncovered_kernels": {
             gpu: list(map(demangle, cover.uncovered)) for gpu, cover in covers.items() if cover.level == "partial"
         },
+        "uncovered_files": {gpu: files_without_cover(binary, gpu) for gpu in gpus if binary.files},
+        "unread": binary.unread,
+        **torch_json(binary, inspection.torch_versions),
         "unused_targets": unused_targets(binary, gpus) if gpus else None,
         "needs": asdict(binary.needs),
         "notes": _notes(inspection),
@@ -82,6 +86,7 @@ def _file_json(wheel: Binary, file: Binary, gpus: list[str]) -> dict[str, Any]:
         "coverage": {gpu: cover_of(file, gpu).level for gpu in gpus},
         "driver": {gpu: need and need.cuda for gpu, need in drivers.items()},
         "needs": asdict(file.needs),
+        "torch": torch_json(file, list(file.torch))["torch"],
     }
 
 
@@ -99,6 +104,8 @@ def _kernels_json(binary: Binary) -> list[dict[str, Any]]:
                 "max_threads": kernel.max_threads,
                 "is_stub": kernel.is_stub,
             }
+            if kernel.spills is not None:
+                kernels[name]["targets"][target] |= {field: getattr(kernel, field) for field in _AMD_FIELDS}
     return list(kernels.values())
 
 
@@ -169,7 +176,9 @@ def _kernels_table(binary: Binary) -> Table:
 def _cover_row(binary: Binary, gpu: str) -> list[str]:
     cover = cover_of(binary, gpu)
     missing = ""
-    if cover.level == "partial":
+    if cover.level == "partial" and len(binary.files) > 1:
+        missing = lacking_files(binary, gpu)
+    elif cover.level == "partial":
         names = list(map(code, told_apart(cover.uncovered[:_MOST_UNCOVERED], _NAME_WIDTH).values()))
         if len(cover.uncovered) > _MOST_UNCOVERED:
             names.append(f"{len(cover.uncovered) - _MOST_UNCOVERED} more")
@@ -183,7 +192,8 @@ def _sentences(inspection: Inspection) -> list[str]:
     device = sum(binary.parts.get(device_part(target), 0) for target in binary.targets)
     is_for_linking = any(part.startswith(FOR_LINKING) for part in binary.parts)
     none = "It has no device code that a GPU can load." if is_for_linking else "It has no device code."
-    lines = [f"Device code is {device / binary.size:.0%} of it." if binary.targets else none]
+    lines = [f"Device code is {device / binary.size:.0%} of it."] if binary.targets else [] if binary.unread else [none]
+    lines += loading_sentences(binary, inspection.torch_versions)
     if binary.unpacked_size is not None:
         lines.append(
             f"It unpacks to {format_bytes(binary.unpacked_size)}. The parts are shares of the compressed size."

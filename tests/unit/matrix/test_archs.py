@@ -34,7 +34,10 @@ def test_bad_lists_say_what_to_write(text, advice):
 
 
 @given(
-    st.sets(st.builds(archs.Target, st.booleans(), st.integers(30, 130), st.sampled_from(["", "a", "f"])), min_size=1)
+    st.sets(
+        st.builds(archs.Target, st.booleans(), st.integers(30, 130), st.sampled_from(["", "a", "f"]), st.just("")),
+        min_size=1,
+    )
 )
 def test_what_we_write_reads_back(targets):
     ordered = tuple(sorted(targets))

@@ -1,0 +1,1 @@
+"""Reads device code for AMD GPUs."""
