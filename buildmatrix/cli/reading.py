@@ -83,6 +83,8 @@ def jobs(folder: Path, memory: str, cores: int, style: str) -> Exit:
     from buildmatrix.units import parse_bytes
 
     with options.parsing("--memory"):
+        if memory.strip().isdigit() and int(memory) < 10**6:
+            raise ValueError(f"give a unit, as in {memory}GB.")
         size = parse_bytes(memory)
     plans, unbuilt = job_plans(folder, size, cores)
     options.emit(style, lambda: jobs_blocks(plans, unbuilt, size, cores), lambda: jobs_json(plans, unbuilt))

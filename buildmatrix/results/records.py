@@ -148,8 +148,8 @@ class Command(BaseModel):
 
     @property
     def name(self) -> str:
-        """Return its source files, or "link"."""
-        return " ".join(self.sources) or "link"
+        """Return its source files, or what it does without any."""
+        return " ".join(self.sources) or ("standard input" if "-" in self.arguments else "link")
 
 
 class Outside(BaseModel):
@@ -158,6 +158,7 @@ class Outside(BaseModel):
     cpu: float = 0
     idle: float = 0  # while it compiled nothing, and all its processes slept
     memory: int = 0  # the most that its other processes held while a compiler ran
+    compiler_memory: int = 0  # the peak of the largest compile that no wrapper stood in front of
 
     @property
     def seconds(self) -> float:
@@ -186,7 +187,7 @@ class Build(Record):
     outside: Outside | None = None  # None if it was not built here, or by a release that recorded wall times
     spent: float | None = None  # the wall time that it really took
     most_at_once: int = 0  # compiler commands
-    drivers: list[str] = []  # those of setuptools, cmake and ninja that it was seen to use
+    drivers: list[str] = []  # those of setuptools, cmake, ninja and make that it was seen to use
     runs_as: list[str] = []  # the ids of the builds that a suite cannot tell from this one
     # The kernels of its base that it lacks though nothing that they are made from has changed, each with its source.
     kernels_left_out: dict[str, str] = {}

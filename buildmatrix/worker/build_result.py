@@ -60,6 +60,7 @@ class Ending:
     peak_memory: int  # of its largest process
     idle: float = 0.0  # while it compiled nothing, and all its processes slept
     other_memory: int = 0  # the most that its other processes held while a compiler ran
+    compiler_memory: int = 0  # the peak of the largest compile that no wrapper stood in front of
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,9 @@ class Attempt:
     ran_a_stub: bool = False  # in a probe: it ran a program of its own, which did nothing
     trials: list[CompilerCall] = field(default_factory=list)  # with which CMake tried the compilers out
     cmake: CMakeSettings | None = None
-    drivers: list[str] = field(default_factory=list)  # those of setuptools, cmake and ninja that it was seen to use
+    drivers: list[str] = field(
+        default_factory=list
+    )  # those of setuptools, cmake, ninja and make that it was seen to use
 
 
 @dataclass(frozen=True)

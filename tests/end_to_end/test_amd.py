@@ -26,7 +26,7 @@ __attribute__((global)) void table(float* x, int n) {
 
 @pytest.fixture(scope="module")
 def hip(llvm, tmp_path_factory):
-    def make(*targets, size=1, options=()):
+    def make(*targets, size=2, options=()):
         folder = tmp_path_factory.mktemp("hip")
         (folder / "a.hip").write_text(SOURCE)
         archs = [f"--offload-arch={target}" for target in targets]

@@ -1,5 +1,7 @@
 """Build time, its causes and its memory, with real compilers."""
 
+import shutil
+
 import pytest
 from projects import KERNEL, in_process
 
@@ -102,3 +104,12 @@ def test_timing_again_writes_nothing_into_a_build_and_stores_no_secret(project, 
     assert first.delta("build_time")["samples"] and "Building" not in second.err
     replays = [path.read_text() for path in cache.root.glob("builds/*/tools/replays.json")]
     assert any("-DT=" in text for text in replays) and not any("very_secret_word" in text for text in replays)
+
+
+def test_a_compiler_that_is_called_by_its_path_counts_in_memory(project):
+    rest = SYSTEM + '[gate]\nbuild_memory = "30%"\nbuild_time = "90000%"\nsize = "90000%"\n'
+    command = f"{shutil.which('g++')} -O2 -fPIC -c a.cpp && $CXX -shared a.o -o libwork.so"
+    project.write({"a.cpp": "#include <vector>\nint a;"}).recipe(command, rest).commit()
+    result = project.write({"a.cpp": '#include <regex>\nstd::regex a("b");'})("gate", "--base", "main")
+    assert (result.code, result.delta("build_memory")["over_budget"]) == (1, True)
+    assert in_process("jobs", project.out, "--memory", "100MB", "--cores", "2").code == 1

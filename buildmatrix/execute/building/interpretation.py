@@ -74,7 +74,8 @@ def interpret(job: Job, result: BuildResult, log: str, artifacts: Path) -> Build
     build.ran_a_stub = attempt.ran_a_stub
     build.tools = dict(attempt.tools)
     # The largest compiler, not the whole build: importing torch's build helper alone takes 600 MB.
-    build.peak_memory = max((command.peak_memory for command in build.commands), default=attempt.ending.peak_memory)
+    peaks = [attempt.ending.compiler_memory, *(command.peak_memory for command in build.commands)]
+    build.peak_memory = max(peaks) or attempt.ending.peak_memory
     if attempt.cmake:
         build.build_type, build.packages_by_target = attempt.cmake.build_type, attempt.cmake.packages_by_target
     adviser = Adviser(job, build)
@@ -112,7 +113,12 @@ def _add_times(build: Build, attempt: Attempt) -> None:
     calls = [*attempt.commands, *attempt.trials]
     accounted_for = sum(call.wrapper_cpu + (0 if call.reused else call.seconds) for call in calls)
     cpu = max(0, attempt.ending.cpu - accounted_for) + sum(call.seconds for call in attempt.trials)
-    build.outside = Outside(cpu=cpu, idle=attempt.ending.idle, memory=attempt.ending.other_memory)
+    build.outside = Outside(
+        cpu=cpu,
+        idle=attempt.ending.idle,
+        memory=attempt.ending.other_memory,
+        compiler_memory=attempt.ending.compiler_memory,
+    )
     build.cpu = cpu + sum(call.seconds for call in attempt.commands)
     build.seconds = build.cpu + attempt.ending.idle
     build.spent, build.drivers = attempt.ending.wall, attempt.drivers

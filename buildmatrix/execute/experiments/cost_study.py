@@ -13,8 +13,14 @@ from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.progress import step
 from buildmatrix.judge.costs.build_cost import BuildCosts
 from buildmatrix.judge.costs.next_pairs import next_pairs
-from buildmatrix.judge.costs.time_causes import Grown, causes_inside, grown_commands, has_the_same_text
-from buildmatrix.judge.flags import flag_changes
+from buildmatrix.judge.costs.time_causes import (
+    Grown,
+    causes_inside,
+    flag_causes,
+    grown_commands,
+    has_the_same_text,
+    under_heads_name,
+)
 from buildmatrix.metrics import METRICS
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Cause, Command, CostStudy, PairedTime
@@ -139,16 +145,14 @@ class CostStudies:
             is_same_text = is_matrix
             is_same_compiler = costs.base.tools == costs.head.tools
             if is_same_compiler and self._is_traceable(each):
-                old = None if each.twin is None else self._trace(base, each.twin)
+                old = None if each.twin is None else under_heads_name(self._trace(base, each.twin), each)
                 new = self._trace(head, each.number)
                 if new.headers and (old is None or old.headers):
                     is_same_text = old is not None and has_the_same_text(old, new)
                     if old is None or _targets(each.before) == _targets(each.command):
                         yield from causes_inside(each, old, new)
-            changes = flag_changes([each.before], [each.command]) if each.before else []
-            if changes and is_same_text and is_same_compiler and _targets(each.before) == _targets(each.command):
-                flags = [change.flag if change.is_gained else f"no {change.flag}" for change in changes]
-                yield Cause(kind="flag", name=", ".join(flags), seconds=each.seconds)
+            if each.before and is_same_text and is_same_compiler and _targets(each.before) == _targets(each.command):
+                yield from flag_causes(each)
 
     def _is_traceable(self, grown: Grown) -> bool:
         commands = [command for command in (grown.before, grown.command) if command]

@@ -102,9 +102,8 @@ class BuildCosts:
             return self.head
         work = self.work()
         commands = [_taking(c, seconds) for c, seconds in zip(self._heads_commands(), work.commands, strict=True)]
-        peak = max((command.peak_memory for command in commands), default=self.head.peak_memory)
         times = {"seconds": work.head, "cpu": work.head - work.outside.idle, "outside": work.outside}
-        return self.head.model_copy(update={"commands": commands, "peak_memory": peak, **times})
+        return self.head.model_copy(update={"commands": commands, "peak_memory": self._heads_peak(), **times})
 
     def _heads_commands(self) -> list[Command]:
         """Return head's commands, in which those that the base has too take the base's memory."""
@@ -112,6 +111,10 @@ class BuildCosts:
         for number, twin in self.matching.shared.items():
             commands[number] = commands[number].model_copy(update={"peak_memory": self.base.commands[twin].peak_memory})
         return commands
+
+    def _heads_peak(self) -> int | None:
+        unwrapped = self.head.outside.compiler_memory if self.head.outside else 0
+        return max([unwrapped, *(command.peak_memory for command in self._heads_commands())]) or self.head.peak_memory
 
     def _delta(self, metric: str, base: float, head: float, low: float, high: float) -> Delta:
         verdict = self.verdict_on(metric, base, head / base, low, high)
@@ -139,12 +142,14 @@ class BuildCosts:
 
     def _memory(self) -> Iterator[Delta]:
         commands = self._heads_commands()
-        old, new = self.base.peak_memory, max((c.peak_memory for c in commands), default=self.head.peak_memory)
+        old, new = self.base.peak_memory, self._heads_peak()
         if not (old and new):
             return
-        # How far a compile's parallel steps overlap differs from run to run.
+        # How far a compile's parallel steps overlap differs from run to run, and an unwrapped one is only sampled.
         largest = [c for c in [*self.base.commands, *commands] if c.peak_memory in (old, new)]
-        is_threaded = any(command.peak_memory > 1.5 * command.largest_process for command in largest)
+        is_threaded = len(largest) < 2 or any(
+            command.peak_memory > 1.5 * command.largest_process for command in largest
+        )
         doubt = 1 if old == new else _THREADED_MEMORY_DOUBT if is_threaded else _MEMORY_DOUBT
         yield self._delta(MEMORY, old, new, new / old / doubt, new / old * doubt)._replace(samples=1)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy
 
 from buildmatrix.errors import InputError
+from buildmatrix.judge.costs.build_cost import BuildCosts
 from buildmatrix.results.folder import RunFolder
 from buildmatrix.results.records import Build, Command
 from buildmatrix.worker.compiler_command import Tool, read, value_of
@@ -50,8 +51,7 @@ class JobPlan:
             return []
         names = {"setuptools": "MAX_JOBS", "cmake": "CMAKE_BUILD_PARALLEL_LEVEL"}
         lines = [f"export {name}={self.best.jobs}" for driver, name in names.items() if driver in self.build.drivers]
-        if not lines:
-            lines = [f"{'ninja' if 'ninja' in self.build.drivers else 'make'} -j{self.best.jobs}"]
+        lines = lines or [f"{tool} -j{self.best.jobs}" for tool in ("ninja", "make") if tool in self.build.drivers][:1]
         threads = [f'export NVCC_APPEND_FLAGS="--threads={self.best.threads}"'] if self.best.threads else []
         return threads + lines
 
@@ -60,6 +60,10 @@ def job_plans(folder: Path, memory: int, cores: int) -> tuple[list[JobPlan], lis
     """Return the plan of each variant in a run folder, and the ids of those that have no good build."""
     run = RunFolder(folder).read()
     builds = {entry.id: run.good_build(entry.key) for entry in run.manifest.entries if entry.side == "head"}
+    for base, head in run.manifest.pairs:
+        if run.good_build(base) and run.good_build(head):
+            costs = BuildCosts(run, base, head)
+            builds[costs.variant] = costs.head_by_the_bases_clock()
     good = {variant: build for variant, build in builds.items() if build and build.commands}
     if not good:
         raise InputError(f"{folder}: holds no good build with compiler commands. Name the --out of a run that built.")
@@ -71,7 +75,8 @@ def job_plans(folder: Path, memory: int, cores: int) -> tuple[list[JobPlan], lis
 def plan_for(variant: str, build: Build, memory: int, cores: int) -> JobPlan:
     """Return the quickest way to build that fits. The project's own threads stay unless others are clearly better."""
     compiles = sum(1 for command in build.commands if command.sources)
-    is_serial = build.is_cold and (build.jobs or 1) > 1 and compiles > 1 and build.most_at_once == 1
+    could_have_overlapped = not build.drivers or (build.is_cold and (build.jobs or 1) > 1)
+    is_serial = could_have_overlapped and compiles > 1 and build.most_at_once == 1
     most_jobs = 1 if is_serial else max(min(cores, compiles), 1)
     most_threads = min(max(len(_device_seconds(command)) for command in build.commands), _MOST_THREADS)
     own = _most_jobs(build, None, most_jobs, memory, cores)
@@ -120,7 +125,8 @@ def play_back(build: Build, jobs: int, threads: int | None, cores: int) -> Playb
             stretch = held[lane, max(int(first - _SLACK * _MOMENTS), 0) : int(last + _SLACK * _MOMENTS) + 1]
             numpy.maximum(stretch, size, out=stretch)
     compiling = max(latest, sum(command.seconds for command in build.commands) / cores)
-    peak = int(held.sum(axis=0).max()) + build.outside.memory
+    # Nothing is known of an unwrapped compile but the largest, so every job may be one such.
+    peak = max(int(held.sum(axis=0).max()), jobs * build.outside.compiler_memory) + build.outside.memory
     return Playback(jobs, threads, peak, compiling + build.outside.seconds)
 
 

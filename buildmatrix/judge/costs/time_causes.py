@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from buildmatrix.binary.names import demangle, function_of
 from buildmatrix.judge.costs.build_cost import arch_seconds
 from buildmatrix.judge.costs.matching import match
+from buildmatrix.judge.flags import flag_changes
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Build, Cause, Command
 from buildmatrix.units import format_bytes, format_seconds
@@ -16,6 +18,7 @@ _MOST_OF_A_KIND = 5
 _MINOR_SHARE = 0.05  # of the whole growth
 _NOISE_SHARE = 0.1  # of a file's own time
 _MOST_SECONDS_PER_BYTE = 3e-6  # that reading preprocessed code takes, over all of a compile's passes
+_EXPLAINED_SHARE = 0.25
 _MANY_INSTANCES = 4
 _NOTHING = Trace()
 
@@ -53,7 +56,8 @@ def causes_of(base: Build | None, head: Build, traced: list[Cause]) -> list[Caus
         return []
     # Among many files, each is minor. The largest are named all the same, unless noise can explain them.
     clear = [each for each in grown if each.seconds >= min(_NOISE_SHARE * each.command.seconds, total / 2)]
-    least = _MINOR_SHARE * min(total, clear[0].seconds * 2 if clear else total)
+    is_in_the_files = sum(each.seconds for each in clear) >= total / 2
+    least = _MINOR_SHARE * min(total, 2 * clear[0].seconds if is_in_the_files else total)
     causes = [Cause(kind="file", name=g.command.name, seconds=g.seconds, evidence=_phase_of(g)) for g in clear]
     causes += _targets(base, head, _MINOR_SHARE * total)
     causes += _merged(traced)
@@ -107,11 +111,31 @@ def _gains(old: Mapping[str, float], new: Mapping[str, float]) -> dict[str, floa
     return {name: value - old.get(name, 0) for name, value in new.items() if value > old.get(name, 0)}
 
 
+def under_heads_name(old: Trace, grown: Grown) -> Trace:
+    """Return the base's trace as if its source file had the name that head's has."""
+    names = {grown.before.name: grown.command.name} if grown.before else {}
+    parts = {key: key.partition(">") for key in old.headers}
+    return replace(
+        old,
+        headers={names.get(file, file) + mark + rest: old.headers[key] for key, (file, mark, rest) in parts.items()},
+    )
+
+
 def has_the_same_text(old: Trace, new: Trace) -> bool:
     """Return whether a compile reads as much of each of the project's files on both sides."""
     return all(
         old.headers.get(name) == new.headers.get(name) for name in {*old.headers, *new.headers} if ">" not in name
     )
+
+
+def flag_causes(grown: Grown) -> Iterator[Cause]:
+    """Yield the flags that changed for a file, as the cause of all its growth."""
+    assert grown.before
+    changes = flag_changes([grown.before.model_copy(update={"sources": grown.command.sources})], [grown.command])
+    gained, lost = (" ".join(each.flag for each in changes if each.is_gained is side) for side in (True, False))
+    if changes:
+        evidence = "lost" if not gained else f"in place of {lost}" if lost else "gained"
+        yield Cause(kind="flag", name=gained or lost, seconds=grown.seconds, evidence=evidence)
 
 
 def causes_inside(grown: Grown, old: Trace | None, new: Trace) -> list[Cause]:
@@ -144,7 +168,9 @@ def causes_inside(grown: Grown, old: Trace | None, new: Trace) -> list[Cause]:
     for name, seconds in _shared_out(instantiating, templates):
         evidence = _change("instances", old.instances.get(name, 0), new.instances[name])
         causes.append(Cause(kind="template", name=name, seconds=seconds, evidence=evidence))
-    return causes + list(_code_causes(grown.seconds - front, old, new))
+    causes += _code_causes(grown.seconds - front, old, new)
+    # A small part alone would be taken for the cause of the rest, such as a constant that is slow to work out.
+    return causes if sum(cause.seconds for cause in causes) >= _EXPLAINED_SHARE * grown.seconds else []
 
 
 def _templates_share(old: Trace, new: Trace, templates: dict[str, float]) -> float:

@@ -22,7 +22,7 @@ _UNEQUAL_ERROR = 0.05  # of the part of a pair's longer command that ran alone
 _LONE_ERROR = 0.05  # of a CPU time that nothing shared a core with
 _OCCASION_ERROR = 0.15  # of all the times that one command of buildmatrix took
 _UNSEEN_DRIFT = 0.03  # of the machine's speed during a build, which no sample shows
-_PAIR_ERROR_SECONDS, _LONE_ERROR_SECONDS = 0.002, 0.01
+_PAIR_ERROR_SECONDS, _LONE_ERROR_SECONDS = 0.002, 0.004
 # The factors by which the time outside the compilers may move: in one run, and between two.
 _OUTSIDE_STEADY, _OUTSIDE_PROVED = (1.1, 1.3), (1.5, 2.0)
 _LEAST_OUTSIDE_SECONDS = 0.5

@@ -32,17 +32,22 @@ def jobs_blocks(plans: list[JobPlan], unbuilt: list[str], memory: int, cores: in
 def _advice(plans: list[JobPlan], memory: int) -> Iterator[Block]:
     by_lines: dict[str, list[str]] = {}
     for plan in plans:
-        if plan.fits:
+        unwrapped = plan.build.outside.compiler_memory if plan.build.outside else 0
+        is_unseen = unwrapped >= max(command.peak_memory for command in plan.build.commands)
+        if is_unseen:
+            yield Paragraph(f"The largest compile of {code(plan.variant)} ran outside the wrappers, so this is rough.")
+        if plan.lines:
             by_lines.setdefault("\n".join(plan.lines), []).append(code(plan.variant))
-        else:
+        elif not plan.fits:
             largest = max(plan.build.commands, key=lambda command: command.largest_process)
+            name = "that" if is_unseen else code(largest.name)
             yield Paragraph(
-                f"{strong('Does not fit:')} in {code(plan.variant)}, {code(largest.name)} needs "
+                f"{strong('Does not fit:')} in {code(plan.variant)}, {name} needs "
                 f"{format_bytes(plan.best.peak_memory)} with one job and one thread, and there is "
                 f"{format_bytes(memory)}. Split that file, or add memory."
             )
     if serial := [code(plan.variant) for plan in plans if plan.is_serial]:
-        yield Paragraph(f"{listing(serial)} ran one compile at a time though more were allowed, so more will not help.")
+        yield Paragraph(f"{listing(serial)} ran one compile at a time, so more jobs will not help.")
     for lines, variants in by_lines.items():
         yield Paragraph(f"For {listing(variants)}:")
         yield Verbatim(lines)

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 SAMPLE_SECONDS = 0.05
 _BYTES_PER_KIB = 1024
+# Where a compiler's work is done. One of these that is not below a wrapper was called by its path, or asked a question.
+_COMPILER = re.compile(rb"Name:\t(nvcc|cicc|ptxas|cc1|cc1plus|lto1|clang(\+\+)?(-\d+)?|rustc|f951|ld(\.\w+)?)\n")
 _AT_WORK = re.compile(rb"^State:\s+[RD]", re.MULTILINE)  # on a core, or waiting for one or for a disk
 
 
@@ -38,6 +40,7 @@ class Surroundings:
     """What a build takes besides its compilers and its CPU time."""
 
     memory: int = 0  # the most that its other processes held while a compiler ran
+    compiler_memory: int = 0  # the peak of the largest compile that no wrapper stood in front of
     idle: float = 0  # the seconds in which it compiled nothing, and all its processes slept
 
 
@@ -49,6 +52,9 @@ def observing(pid: int, wrapper: str, seen: Surroundings) -> Iterator[None]:
     def look(process: int) -> tuple[int, bool, bool]:
         status = _read(f"/proc/{process}/status")
         if status.startswith(f"Name:\t{wrapper}\n".encode()):
+            return 0, True, True
+        if _COMPILER.match(status):
+            seen.compiler_memory = max(seen.compiler_memory, _size(status, b"VmHWM") + memory_below(process))
             return 0, True, True
         threads = glob.glob(f"/proc/{process}/task/*/status")
         own = _size(status, b"VmRSS"), False, not status or any(_AT_WORK.search(_read(path)) for path in threads)

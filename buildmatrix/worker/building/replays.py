@@ -39,6 +39,8 @@ def can_be_replayed(arguments: list[Argument], written: list[str]) -> bool:
 def replay_of(role: str, real: str, arguments: list[Argument], files_read: list[str], started_ns: int) -> Replay:
     """Return the replay of a command that has just run in this process's folder, with its variables."""
     kept = [argument for argument in arguments if all(leaf.kind is not Kind.OUTPUT for leaf in argument.leaves())]
+    # Threads that are made to share one core push each other out of its cache, and so seem to do more work.
+    kept = [argument for argument in kept if argument.option.name != "-t"]
     return Replay(
         folder=os.getcwd(),
         role=role,

@@ -51,5 +51,5 @@ def setuptools_command(source: Path) -> list[str]:
 
 def drivers_among(paths: list[str]) -> list[str]:
     """Return the build tools that show in the paths which a build looked at."""
-    marks = {"setuptools": "/setuptools/dist.py", "cmake": "/CMakeCache.txt", "ninja": "/.ninja_log"}
+    marks = {"setuptools": "/setuptools/dist.py", "cmake": "/CMakeCache.txt", "ninja": "/build.ninja", "make": "/make"}
     return [driver for driver, mark in marks.items() if any(path.endswith(mark) for path in paths)]

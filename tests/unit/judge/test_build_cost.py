@@ -158,3 +158,14 @@ def test_no_time_goes_to_a_target_that_the_build_lacks():
     commands = [command("a.cu", 6, arch_seconds={"80": 2, "86": 3, "host": 1}), command("", 1, arch_seconds={"75": 1})]
     made = build("v", commands=commands, artifacts=[Binary("a.so", 1, {}, targets={"sm_86": 1})])
     assert arch_seconds(made) == {"sm_86": 5, "host": 2}
+
+
+def test_a_tiny_file_that_grows_large_is_timed_beside_a_large_one():
+    assert cost(studied([1.6, 0.018], [1.6, 0.75], same=[0])).over_budget
+
+
+def test_a_renamed_file_is_blamed_only_for_what_it_gained():
+    run = studied([2], [3])
+    run.builds["v"].commands[0].sources = ["renamed.cu"]
+    (cause,) = cost(run).causes
+    assert (cause.name, cause.seconds) == ("renamed.cu", pytest.approx(1, rel=0.15))

@@ -45,7 +45,9 @@ def test_threads_that_do_not_fit_are_lowered():
 
 def test_threads_are_raised_only_where_cores_would_be_idle():
     assert plan_for("v", build("v", seconds=0, commands=[threaded(1, GB)]), 100 * GB, 8).threads == 4
-    assert plan_for("v", build("v", seconds=0, commands=[threaded(1, GB)] * 8), 100 * GB, 8).lines == ["make -j8"]
+    assert plan_for(
+        "v", build("v", seconds=0, commands=[threaded(1, GB)] * 8, drivers=["make"]), 100 * GB, 8
+    ).lines == ["make -j8"]
 
 
 def test_a_build_that_ignores_its_jobs_gets_one():
@@ -55,7 +57,7 @@ def test_a_build_that_ignores_its_jobs_gets_one():
 def test_a_compile_that_cannot_fit_is_named(tmp_path):
     folder = RunFolder(tmp_path)
     folder.write_manifest(made_run().manifest)
-    folder.add_build(build("v", commands=files(2, 3 * GB)))
+    folder.add_build(build("v", commands=files(2, 3 * GB), drivers=["make"]))
     result = in_process("jobs", tmp_path, "--memory", "2GB", "--cores", "4")
     assert result.code == 1 and "0.cpp needs 3" in " ".join(result.out.split())
     (variant,) = in_process("jobs", tmp_path, "--memory", "8GB", "--cores", "4", "--format", "json").json["variants"]
@@ -65,3 +67,8 @@ def test_a_compile_that_cannot_fit_is_named(tmp_path):
 def test_a_run_that_measured_single_processes_is_refused():
     result = in_process("jobs", RELEASE / "run", "--memory", "8GB", "--cores", "4")
     assert result.code == 2 and "Run it again" in result.err
+
+
+def test_a_script_that_compiles_in_turn_gets_one_job_and_no_line():
+    plan = plan_for("v", build("v", commands=files(4), most_at_once=1), 100 * GB, 8)
+    assert (plan.best.jobs, plan.lines) == (1, [])
