@@ -20,10 +20,9 @@ from timed import BUILDMATRIX, timed
 
 from buildmatrix.binary.names import stable_name
 
-# As Python does it: every symbol is bound at once. The driver's stub stands in for a GPU machine's library.
+# As Python does it: every symbol is bound at once.
 LOAD = """
 import ctypes, json, os, sys, torch
-ctypes.CDLL("/usr/local/cuda/lib64/stubs/libcuda.so")
 def loads(files):
     if os.fork() == 0:
         try:
@@ -79,7 +78,9 @@ def amd(arguments, scratch):
         whole, theirs = (scratch / "all").read_bytes(), {}
         starts = [match.start() for match in re.finditer(rb"CCOB[\x02\x03]\0|__CLANG_OFFLOAD_BUNDLE__", whole)]
         for start, end in pairwise([*starts, len(whole)]):
-            (scratch / "bundle").write_bytes(whole[start:end])
+            # The bundler takes a compressed one only without the padding after it. Its header has its size.
+            size = int.from_bytes(whole[start + 8 : start + 12], "little") if whole[start] == ord("C") else end - start
+            (scratch / "bundle").write_bytes(whole[start : start + size])
             for entry in (name for name in timed(*bundler, "--list").output.split() if "gfx" in name):
                 timed(*bundler, "--unbundle", f"--targets={entry}", f"--output={scratch}/code")
                 notes = timed(arguments.llvm / "llvm-readobj", "--notes", scratch / "code").output
