@@ -4,6 +4,9 @@ inputs:
   recipe:
     description: The recipe's path.
     default: buildmatrix.toml
+  recorded:
+    description: A folder that `buildmatrix record` wrote in this job. It is compared with the default branch's, and nothing is built.
+    default: ""
   base:
     description: The commit to compare with. Default is the pull request's base, the commit before a push, or the parent.
     default: ""
@@ -67,14 +70,14 @@ runs:
         BEFORE: ${{ github.event.before }}
         PULL_REQUEST_BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha }}
         BACKEND: ${{ inputs.backend }}
+        RECORDED: ${{ inputs.recorded }}
         DEFAULT_BRANCH: ${{ github.event.repository.default_branch }}
       run: bash "$GITHUB_ACTION_PATH/action/plan.sh"
     # Toolchains would fill the repository's quota. The locks install the same ones again.
-    - uses: actions/cache/restore@v5
+    - id: restore
+      uses: actions/cache/restore@v5
       with:
-        path: |
-          ${{ runner.temp }}/buildmatrix-cache/*/compiles
-          ${{ runner.temp }}/buildmatrix-cache/*/locks
+        path: ${{ steps.plan.outputs.paths }}
         key: ${{ steps.plan.outputs.key }}
         restore-keys: ${{ steps.plan.outputs.restore-keys }}
     - id: gate
@@ -93,10 +96,15 @@ runs:
         ACCEPT: ${{ inputs.accept }}
         HEAD_SUITE: ${{ inputs.head-suite }}
         STRICT: ${{ inputs.strict }}
-      run: BUILDMATRIX="$GITHUB_ACTION_PATH/action/buildmatrix.sh" bash "$GITHUB_ACTION_PATH/action/gate.sh"
+        RECORDED: ${{ inputs.recorded }}
+        KEPT: ${{ steps.plan.outputs.paths }}
+        RESTORED_KEY: ${{ steps.restore.outputs.cache-matched-key }}
+      run: |
+        [ -z "$RECORDED" ] && script=gate.sh || script=recorded.sh
+        BUILDMATRIX="$GITHUB_ACTION_PATH/action/buildmatrix.sh" bash "$GITHUB_ACTION_PATH/action/$script"
     # The gate's step succeeds whatever the verdict, so a commit that is over budget is saved too.
     - name: Make room to save the cache
-      if: steps.plan.outputs.save == 'true'
+      if: steps.plan.outputs.save == 'true' && inputs.recorded == ''
       shell: bash
       env:
         BUILDMATRIX_CACHE: ${{ runner.temp }}/buildmatrix-cache
@@ -104,9 +112,7 @@ runs:
     - if: steps.plan.outputs.save == 'true'
       uses: actions/cache/save@v5
       with:
-        path: |
-          ${{ runner.temp }}/buildmatrix-cache/*/compiles
-          ${{ runner.temp }}/buildmatrix-cache/*/locks
+        path: ${{ steps.plan.outputs.paths }}
         key: ${{ steps.plan.outputs.key }}
     - if: always() && steps.gate.outcome != 'skipped'
       uses: actions/upload-artifact@v6

@@ -7,7 +7,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 cd -- "$(dirname -- "$RECIPE")" 2>/dev/null || true
 
 # As a digest, a name holds nothing that a key forbids, and cannot be the start of another gate's.
-gate=$(printf '%s\n' "$NAME" "$BACKEND" | sha256sum)
+gate=$(printf '%s\n' "$NAME" "$BACKEND${RECORDED:+ recorded}" | sha256sum)
 prefix=buildmatrix-compiles-$RUNNER_OS-$RUNNER_ARCH-${gate:0:16}-
 base=$(git rev-parse --verify --quiet --end-of-options "$(bash "$here/base.sh")^{commit}")
 
@@ -25,8 +25,15 @@ esac
     # A key is written once, so each attempt has its own, and can complete a store that an earlier one left half full.
     echo "key=$prefix$GITHUB_SHA-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT"
     echo "restore-keys<<END"
-    echo "$prefix$GITHUB_SHA-"
+    [ -n "${RECORDED:-}" ] || echo "$prefix$GITHUB_SHA-"
     [ -z "$base" ] || echo "$prefix$base-"
     echo "$prefix"
+    echo END
+    echo "paths<<END"
+    if [ -n "${RECORDED:-}" ]; then
+        echo "${RUNNER_TEMP:-}/buildmatrix-recorded/${gate:0:16}"
+    else
+        printf '%s\n' "${RUNNER_TEMP:-}"/buildmatrix-cache/'*'/{compiles,locks}
+    fi
     echo END
 } >>"$GITHUB_OUTPUT"

@@ -54,6 +54,8 @@ def imports(arguments, scratch):
             for file in answer["files"]
             if any("torch" in name or "c10" in name for name in file["needs"]["libraries"])
         ]
+        needed = {name for file in files for name in file["needs"]["libraries"]}
+        files.sort(key=lambda file: Path(file["name"]).name not in needed)  # as the package's Python loads them
         modules.append([str(scratch / wheel.stem / file["name"]) for file in files])
     tally = Counter()
     for folder in arguments.torch:

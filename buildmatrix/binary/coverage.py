@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from buildmatrix.binary.alternatives import alternatives_in
-from buildmatrix.binary.facts import Binary, Kernel
+from buildmatrix.binary.facts import OF_ANY_KIND, Binary, Kernel
 from buildmatrix.matrix.archs import Target, in_order, target_named
 from buildmatrix.matrix.gpus import ONLY_BESIDE_ARM, USUAL_GPUS, amd_gpus_for, capability_of, chosen_target, is_amd
 
@@ -119,6 +119,12 @@ def gpus_to_watch(binaries: list[Binary]) -> list[str]:
     is_x86 = all(binary.processors == ["EM_X86_64"] for binary in binaries)
     out_of_reach = ONLY_BESIDE_ARM - {target_named(name).number for name in names} if is_x86 else set()
     return [*(gpu for gpu in USUAL_GPUS if capability_of(gpu) not in out_of_reach), *amd_gpus_for(names)]
+
+
+def is_cover_unknown(binary: Binary, gpu: str) -> bool:
+    """Return whether a GPU lacks kernels that it may yet find in device code which was not read."""
+    kinds = {"OpenMP", OF_ANY_KIND, *(["HIP"] if is_amd(capability_of(gpu)) else [])}
+    return not kinds.isdisjoint(binary.unread) and RANK[cover_of(binary, gpu).level] < RANK["jit"]
 
 
 def files_without_cover(binary: Binary, gpu: str) -> dict[str, str]:

@@ -10,7 +10,7 @@ from elftools.construct.core import ConstructError
 from elftools.elf.elffile import ELFFile
 
 from buildmatrix.binary.amd.device_code import read_hip_sections
-from buildmatrix.binary.facts import DEBUG_INFO, UNREAD, Binary, Depth, UnreadableError, version_key
+from buildmatrix.binary.facts import DEBUG_INFO, OF_ANY_KIND, UNREAD, Binary, Depth, UnreadableError, version_key
 from buildmatrix.binary.loading import flushes_to_zero, has_executable_stack
 from buildmatrix.binary.nvidia.device_code import read_device_code
 from buildmatrix.binary.nvidia.fatbin import embedded, read_exactly
@@ -32,6 +32,7 @@ _FATBINS = (".nv_fatbin", "__nv_relfatbin")
 _HIP_FATBIN = ".hip_fatbin"
 # Device code for SYCL, for OpenMP, and for HIP before its link.
 _UNREAD_SECTIONS = ("__CLANG_OFFLOAD_BUNDLE__", ".llvm.offloading", ".omp_offloading", ".gnu.offload_lto")
+_UNREAD_KINDS = {"__hip": "HIP", "__sycl": "SYCL", "openmp": "OpenMP", "omp_": "OpenMP"}  # by a part of the name
 # A file that calls one of these has device code, wherever that lies.
 _REGISTERS_CODE_FOR = {"__hipRegisterFatBinary": "HIP", "__sycl_register_lib": "SYCL", "__tgt_register_lib": "OpenMP",
                        "GOMP_offload_register_ver": "OpenMP"}  # fmt: skip
@@ -85,8 +86,11 @@ def read_elf(file: IO[bytes], binary: Binary, depth: Depth) -> list[Span]:
     spans += read_hip_sections(file, for_amd, binary, depth)
     imports = {*binary.symbols.imports, *binary.symbols.versioned_imports}
     kinds = {kind for name, kind in _REGISTERS_CODE_FOR.items() if name in imports} - ({"HIP"} if for_amd else set())
-    if kinds or any(span.part == UNREAD for span in spans):
-        binary.unread = sorted(kinds) or ["another kind"]
+    names = [section.name for section in sections if _part_of(section) == UNREAD]
+    kinds |= {kind for mark, kind in _UNREAD_KINDS.items() if any(mark in name for name in names)}
+    if not names and any(span.part == UNREAD for span in spans):
+        kinds.add("HIP")
+    binary.unread = sorted(kinds or ({OF_ANY_KIND} if names else ()))
     return spans
 
 

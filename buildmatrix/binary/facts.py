@@ -19,6 +19,7 @@ _identity = attrgetter(*IDENTITY_FIELDS)
 _own_identity = attrgetter(*(name for name in IDENTITY_FIELDS if name != "data"))
 
 FOR_LINKING = "device code for linking"
+OF_ANY_KIND = "of an unknown kind"
 UNREAD = "unread device code"
 DEBUG_INFO = "debug info"
 _COPIED_FROM_NVIDIA = re.compile(r"lib(cu|nv|nccl|npp)\w*[-.][0-9a-f]{8}\.so")  # as auditwheel renames them

@@ -17,9 +17,9 @@ from buildmatrix.binary.facts import Binary, TorchFit, newest
 TORCH_LIBRARY = re.compile(r"lib(c10\w*|torch(_(?:cpu|cuda\w*|hip|xpu|python|nvshmem|global_deps))?|shm|caffe2\w*)\.so")
 _STABLE = ("aoti_torch_", "torch_")  # how the functions of the stable ABI start
 _IN_TORCHS_NAMESPACE = re.compile(
-    r"_Z(?:T[VISHW]|GV|Thn\d+_)?NK?(?:3c10|4c10d|2at|5torch|6caffe2)\d|(_Z\d+)?THP|_ZN8pybind11.*N(2at|3c10)"
+    r"_Z(?:T[VISHW]|GV|Thn\d+_)?N[KRO]*(?:3c10|4c10d|2at|5torch|6caffe2)\d|(_Z\d+)?THP|_ZN8pybind11.*N(2at|3c10)"
 )
-_OF_THE_CXX_RUNTIME = re.compile(r"_Z(?:T[VIST])?(?:N?K?S[tabsiod]|N10__cxxabi|N9__gnu_cxx|[nd][wal]|[a-z]$|P)")
+_OF_THE_CXX_RUNTIME = re.compile(r"_Z(?:T[VIST])?(?:N?[KRO]*S[tabsiod]|N10__cxxabi|N9__gnu_cxx|[nd][wal]|[a-z]$|P)")
 _OF_ANY_SYSTEM = re.compile(r"ld-linux|lib(c|m|dl|rt|pthread|util|gcc_s|stdc\+\+|gomp|z|cuda|nvidia-ml)\.so")
 _OF_CUDA = re.compile(
     r"lib(cudart|cublas(Lt)?|cudnn|cufft|cufile|cupti|curand|cusolver|cusparse|nvrtc|nvJitLink)\.so\.\d+$"
@@ -87,6 +87,14 @@ def hold_against(
             strays = sorted(name for name in strays if name.partition(".so")[0] in stems)
             missing += [name for name in strays if name not in on_this_machine]
             file.torch[version] = TorchFit(missing, [name for name in strays if name in on_this_machine])
+    # A file does not load if one that it needs does not.
+    own = {
+        PurePosixPath(file.name).name: list(file.torch[version].missing) for file in every_file if version in file.torch
+    }
+    for file in every_file:
+        if inherited := [name for needed in sorted(_needed(file, every_file, {})) for name in own.get(needed, [])]:
+            fit = file.torch.setdefault(version, TorchFit([]))
+            fit.missing = list(dict.fromkeys([*fit.missing, *inherited]))
 
 
 def _needed(file: Binary, beside: list[Binary], release: TorchRelease) -> set[str]:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import click
 
 from buildmatrix import __version__
-from buildmatrix.cli import building, machine, reading, sharding, tracking
+from buildmatrix.cli import building, machine, reading, recording, sharding, tracking
 from buildmatrix.errors import OUT_OF_SPACE_ERRNOS, BuildmatrixError, Exit, OutOfSpaceError
 
 
@@ -24,7 +24,7 @@ class _InOrderOfUse(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     commands=[
         machine.init, building.plan, building.probe, building.run, building.gate, building.bisect, tracking.track,
-        reading.inspect, reading.advise, reading.jobs, reading.compare, reading.report,
+        recording.record, reading.inspect, reading.advise, reading.jobs, reading.compare, reading.report,
         sharding.build, sharding.merge, sharding.bench,
         building.render, machine.doctor, machine.check_gpu, machine.clean,
     ],

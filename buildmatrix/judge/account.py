@@ -146,7 +146,7 @@ class _Plan:
         yield from (("size", delta.name) for delta in pair.of("size") if delta.name != TOTAL)
         for metric in metrics.build_costs():
             # Two files that were built elsewhere have no costs.
-            has_cost = self._manifest.kind == "gate" or any(build.seconds is not None for build in builds)
+            has_cost = self._manifest.kind == "gate" or any(build.seconds or build.spent for build in builds)
             if has_cost and budget_for(self._manifest.budgets, metric, TOTAL, pair.head.entry.id) is not None:
                 yield metric, TOTAL
         judged = [delta.name for delta in pair.of("coverage")]

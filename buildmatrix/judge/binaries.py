@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from buildmatrix.binary.alternatives import alternatives_in
-from buildmatrix.binary.coverage import RANK, cover_of, gpus_to_watch
+from buildmatrix.binary.coverage import RANK, cover_of, gpus_to_watch, is_cover_unknown
 from buildmatrix.binary.facts import Binary, Kernel, TargetCode, version_key
 from buildmatrix.binary.names import demangle
 from buildmatrix.judge.artifacts import match_artifacts
-from buildmatrix.judge.delta import Basis, Delta, Verdict, verdict_beyond
+from buildmatrix.judge.delta import Basis, Delta, Reason, Verdict, verdict_beyond
 from buildmatrix.judge.hazards.lost_kernels import kernels_in
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.results.records import Build
@@ -99,11 +99,18 @@ def _kernels_of(file: Binary | None) -> set[str]:
 
 def coverage_deltas(base: Binary, head: Binary, gpus: list[str], variant: str) -> Iterator[Delta]:
     """Yield a delta for each watched GPU, which says how well it can run each side."""
-    if not (base.kernels_by_targets or head.kernels_by_targets):
+    if not (base.kernels_by_targets or head.kernels_by_targets or base.unread or head.unread):
         return
     for gpu in gpus or gpus_to_watch([base, head]):
         old, new = cover_of(base, gpu), cover_of(head, gpu)
         if not gpus and old.level == new.level == "none":
+            continue
+        is_unknown = is_cover_unknown(head, gpu) or (
+            is_cover_unknown(base, gpu) and bool(new.uncovered or new.level == "none")
+        )
+        # What was read may show a loss all the same, if what was not has stayed as it is.
+        if is_unknown and not (RANK[new.level] < RANK[old.level] and base.unread == head.unread):
+            yield Delta(variant, "coverage", gpu, None, None, Verdict.NOT_MEASURED, reason=Reason.UNREAD)
             continue
         verdict = verdict_beyond(RANK[old.level] - RANK[new.level], margin=0)
         lost = sorted(set(new.uncovered) - set(old.uncovered))

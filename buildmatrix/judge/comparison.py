@@ -147,7 +147,7 @@ def _of_builds(run: Run, index: CellIndex) -> Comparison:
     ]
     comparison = Comparison(run, index, outcomes, pairs, failures=failures, warnings=condition_warnings(run))
     comparison.own_hazards = _hazards_without_a_base(run, outcomes)
-    if apart := [pair for pair in pairs if pair.was_built_apart]:
+    if apart := [pair for pair in pairs if any(d.reason is Reason.DIFFERENT_MACHINES for d in pair.of("build_time"))]:
         comparison.warnings.append(
             f"{len(apart)} of {len(pairs)} pairs were built on different machines, "
             "so no verdict on their build time is given."

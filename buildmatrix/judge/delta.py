@@ -58,6 +58,7 @@ class Reason(StrEnum):
     WITHIN_BUDGET = auto()
     DEVICE_TIME_LOST = auto()
     ONLY_PTX = auto()
+    UNREAD = auto()
     ANSWER_VARIES = auto()
     ANSWER_UNREADABLE = auto()
     NO_ANSWER = auto()
@@ -90,6 +91,7 @@ _NOTES = {
     Reason.NOTHING_IN_COMMON: "the two sides have nothing in common",
     Reason.UNDER_FLOOR: "too few bytes to count",
     Reason.WITHIN_BUDGET: "within budget",
+    Reason.UNREAD: "some of its device code cannot be read",
     Reason.ONLY_PTX: "a changed kernel has only PTX for a GPU",
     Reason.DEVICE_TIME_LOST: "the base has a device time, and head has none",
     Reason.ANSWER_VARIES: "the answer differs between processes of one build",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from buildmatrix.binary.torch_fit import required_torch
 from buildmatrix.judge import binaries
 from buildmatrix.judge.costs.build_cost import TIME, BuildCosts
 from buildmatrix.judge.costs.sizes import size_deltas
@@ -9,7 +10,8 @@ from buildmatrix.judge.costs.time_causes import causes_of
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.flags import FlagChange, flag_changes
 from buildmatrix.judge.hazards.hazard import Hazard
-from buildmatrix.judge.hazards.of_changes import new_hazards
+from buildmatrix.judge.hazards.of_changes import new_hazards, paired_files
+from buildmatrix.judge.hazards.symbols import lost_torches
 from buildmatrix.judge.own_settings import lost_cover_without_a_build
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
 from buildmatrix.judge.timings.identical import identical_deltas, is_identical_pair
@@ -73,6 +75,9 @@ def compare_builds(run: Run, benchmarks: BenchmarkJudge, base: Outcome, head: Ou
         runs_alike=manifest.has_suite and is_identical_pair(run, base.entry.key, head.entry.key),
     )
     pair.hazards = new_hazards(old, new, manifest.gpus, pair.flags)
+    if manifest.kind == "compare" and all(required_torch(artifact) is None for artifact in new.artifacts):
+        # Nothing says which versions it is for, so those that were asked about stand for that.
+        pair.hazards += lost_torches(paired_files(old.binary.each_file, new.binary.each_file))
     pair.alternatives_without_cover = binaries.alternatives_without_cover(old.binary, new.binary, manifest.gpus)
     pair.deltas = [
         *sizes,
@@ -107,7 +112,9 @@ def _withdraw_unfounded_verdicts(run: Run, pair: Pair) -> None:
     for position, delta in enumerate(pair.deltas):
         metric = METRICS[delta.metric]
         is_call_time = metric.scope is Scope.BENCHMARK and metric.unit is Unit.SECONDS
-        needs_one_machine = metric.depends_on_machine and delta.basis is not Basis.IDENTICAL
+        # Commands that both sides have count the same on any machine, and may leave too little to pass a budget.
+        is_bounded = delta.metric == TIME and delta.verdict is Verdict.SAME and delta.high is not None
+        needs_one_machine = metric.depends_on_machine and delta.basis is not Basis.IDENTICAL and not is_bounded
         clears_head = (is_call_time or delta.metric == "answer") and delta.verdict in (Verdict.SAME, Verdict.BETTER)
         if run.manifest.edited_shared_code and (
             clears_head or (is_call_time and delta.verdict is Verdict.INCONCLUSIVE)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from buildmatrix.binary.facts import Binary, combined
 from buildmatrix.worker.protocol import SkipKind
 
+RECORDED = "recorded"  # the backend, and the one variant, of a folder that `record` wrote
 Status = Literal["ok", "unsupported", "failed", "timeout", "oom", "mismatch", "unloadable", "incorrect"]
 CellStatus = Literal["ok", "skipped", "incorrect", "error", "crashed", "oom", "timeout"]
 
@@ -141,6 +142,9 @@ class Command(BaseModel):
     identity: str | None = None  # the same in two builds if its words and all that it read are; None if not known
     timed_by: str = ""  # the id of the command of buildmatrix that measured its costs
     is_replayable: bool = False  # the worker can run it again beside the finished build
+    # In a recording: why it has no time, and how much it read.
+    unmeasured: Literal["cache", "unseen", "unfinished"] | None = None
+    bytes_read: int | None = None
     replaced_targets: list[str] = []  # the project's own, if the variant's took their place
     stubbed_targets: list[str] = []  # in a probe or a dry run: those that it would have compiled for
     stopped_the_build: bool = False  # it made a mismatch certain, and was not run
@@ -188,6 +192,7 @@ class Build(Record):
     spent: float | None = None  # the wall time that it really took
     most_at_once: int = 0  # compiler commands
     drivers: list[str] = []  # those of setuptools, cmake, ninja and make that it was seen to use
+    variables: dict[str, str] = {}  # in a recording: those that choose targets, as its compilers saw them
     runs_as: list[str] = []  # the ids of the builds that a suite cannot tell from this one
     # The kernels of its base that it lacks though nothing that they are made from has changed, each with its source.
     kernels_left_out: dict[str, str] = {}
@@ -222,7 +227,8 @@ class Build(Record):
         """Return how many commands with a source file ran for this record, and how many were reused."""
         compiles = [command for command in self.commands if command.sources]
         reused = sum(1 for command in compiles if command.reused or self.reused)
-        return {"ran": len(compiles) - reused, "reused": reused}
+        unknown = sum(1 for command in compiles if command.unmeasured in ("cache", "unseen") and not command.reused)
+        return {"ran": len(compiles) - reused - unknown, "reused": reused} | ({"unknown": unknown} if unknown else {})
 
     @cached_property
     def binary(self) -> Binary:

@@ -15,6 +15,9 @@ def test_the_example_workflows_pass_actionlint(install, project):
         {".github/workflows/matrix.yml": matrix, ".github/actionlint.yaml": "self-hosted-runner: {labels: [gpu]}"}
     )
     project.write({".github/workflows/nightly.yml": (ROOT / "docs/examples/nightly-workflow.yml").read_text()})
+    for name in ("record", "cibuildwheel"):
+        text = (ROOT / f"docs/examples/{name}-workflow.yml").read_text()
+        project.write({f".github/workflows/{name}.yml": text.replace("uses: OWNER/buildmatrix@COMMIT", "uses: ./")})
     tools = install("actionlint", "shellcheck")
     subprocess.run([tools / "actionlint", "-shellcheck", tools / "shellcheck"], cwd=project.path, check=True)
     subprocess.run([tools / "shellcheck", *ROOT.glob("action/*.sh"), *(ROOT / ".ci").iterdir()], check=True)

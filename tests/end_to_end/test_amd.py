@@ -86,6 +86,8 @@ def test_a_generic_target_serves_its_family(hip):
 def test_code_that_is_not_linked_yet_is_unread_and_not_absent(hip):
     text = in_process("inspect", hip("gfx942", options=["-fgpu-rdc"])).out
     assert "unread device code" in text and "no device code" not in text
+    result = in_process("compare", hip("gfx942"), hip("gfx942", options=["-fgpu-rdc"]), "--format", "json")
+    assert result.delta("coverage", "MI300X")["verdict"] == "not_measured" and not result.json["hazards"]
 
 
 @pytest.mark.parametrize("options", [(), ("--offload-compress",)])

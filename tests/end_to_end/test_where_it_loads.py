@@ -223,3 +223,22 @@ def test_growth_is_put_down_to_a_family_and_cover_to_a_library(nvcc, wheel, fold
     old, new = (wheel({"plain.so": plain, "hopper.so": tiles(count, "90a")}) for count in (2, 12))
     assert "Of the kernels, tile (about +" in in_process("compare", old, new, "--format", "json").findings
     assert "any kernel of pkg/hopper.so" in in_process("inspect", new, "--gpus", "A100").out
+
+
+def test_an_rpath_serves_a_library_far_down_and_a_lost_torch_passes_up(library, wheel, torches):
+    def needing(name, other, *options, source="int f() { return 1; }"):
+        return library(
+            source, f"-Wl,-soname={name}", "-Wl,--no-as-needed", *([other] if other else []), *options, name=name
+        )
+
+    uses = "namespace torch::autograd { void deleteNode(); }\nvoid f() { torch::autograd::deleteNode(); }"
+    last = needing("libc3.so", torches[1], source=uses)
+    middle = needing("libb.so", last)
+    first = needing("liba.so", middle)
+    module = needing("m.so", first, "-Wl,--disable-new-dtags,-rpath=$ORIGIN/libs")
+    libraries = {f"libs/{file.name}": file for file in (first, middle, last)}
+    old, new = wheel({"m.so": needing("m.so", None)}), wheel({"m.so": module} | libraries)
+    assert "missing_library" not in kinds(compared(old, new))
+    files = in_process("inspect", new, "--torch", "1.2.0", "--format", "json").json["files"]
+    assert [file["torch"]["1.2.0"]["loads"] for file in files] == [False] * 4
+    assert kinds(compared(needing("libc3.so", torches[1]), last, "--torch", "1.1.0,1.2.0")) == ["torch_version"]

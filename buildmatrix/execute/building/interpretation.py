@@ -131,7 +131,7 @@ def _verify(job: Job, build: Build, products: Products, code: DeviceCode, advise
     if products.loading.torch:
         build.tools["torch"] = products.loading.torch
     try:
-        build.artifacts = [_read_artifact(code.folder / name, name) for name in products.artifacts]
+        build.artifacts = [read_artifact(code.folder / name, name) for name in products.artifacts]
     except InputError as error:
         build.reason = str(error).replace(f"{code.folder}/", "")
         return
@@ -162,7 +162,8 @@ def _verify(job: Job, build: Build, products: Products, code: DeviceCode, advise
             build.notes.append("Loading was not checked: it needs the NVIDIA driver.")
 
 
-def _read_artifact(path: Path, name: str) -> Binary:
+def read_artifact(path: Path, name: str) -> Binary:
+    """Return the facts of a built file. One that holds no code has only its size."""
     size = path.stat().st_size
     return read_binary(path, name=name) if is_binary(path) else Binary(name, size, {"other files": size})
 
@@ -172,5 +173,5 @@ def _readable(folder: Path, names: list[str]) -> list[Binary]:
     files = []
     for name in names:
         with suppress(InputError):
-            files.append(_read_artifact(folder / name, name))
+            files.append(read_artifact(folder / name, name))
     return files

@@ -129,7 +129,7 @@ class BuildCosts:
         delta = self._delta(TIME, work.base, work.head, work.low, work.high)
         if delta.verdict is not Verdict.INCONCLUSIVE:
             return delta
-        if self.kind == "compare":
+        if self.kind == "compare" and not self.were_built_apart:
             low = max(work.low, work.ratio / _DOUBT_IF_TRUSTED)
             high = max(min(work.high, work.ratio * _DOUBT_IF_TRUSTED), work.best_high)
             if (cleared := self._delta(TIME, work.base, work.head, low, high)).verdict is Verdict.SAME:
@@ -194,7 +194,7 @@ def arch_seconds(build: Build) -> dict[str, float]:
     """Return the compilers' seconds for each architecture that the build has, as sm_NN, and for "host"."""
     shipped = sorted({target.partition("_")[2] for target in build.binary.targets}, key=_number_of)
     seconds: dict[str, float] = {}
-    for command in build.commands:
+    for command in (command for command in build.commands if not command.unmeasured):
         # A link's own device code is for nvcc's default target, and is not shipped.
         for arch, spent in ((command.sources and command.arch_seconds) or {"host": command.seconds}).items():
             # PTX that is not shipped was a step on the way to a later target's code.

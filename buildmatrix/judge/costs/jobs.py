@@ -9,7 +9,7 @@ import numpy
 from buildmatrix.errors import InputError
 from buildmatrix.judge.costs.build_cost import BuildCosts
 from buildmatrix.results.folder import RunFolder
-from buildmatrix.results.records import Build, Command
+from buildmatrix.results.records import RECORDED, Build, Command
 from buildmatrix.worker.compiler_command import Tool, read, value_of
 
 _USABLE_MEMORY = 0.9  # with more than one job
@@ -67,6 +67,9 @@ def job_plans(folder: Path, memory: int, cores: int) -> tuple[list[JobPlan], lis
     good = {variant: build for variant, build in builds.items() if build and build.commands}
     if not good:
         raise InputError(f"{folder}: holds no good build with compiler commands. Name the --out of a run that built.")
+    if run.manifest.backend == RECORDED and not all(build.outside for build in good.values()):
+        cause = " ".join(note for build in good.values() for note in build.notes)
+        raise InputError(f"{folder}: {cause} Record a clean build, with CCACHE_RECACHE=1 or without sccache.")
     if not all(build.outside for build in good.values()):
         raise InputError(f"{folder}: was written by a release that measured one process of each compile. Run it again.")
     return [plan_for(variant, build, memory, cores) for variant, build in good.items()], [*builds.keys() - good.keys()]

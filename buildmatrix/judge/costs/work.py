@@ -72,7 +72,10 @@ def weigh(base: Build, head: Build, matching: Matching, times: list[PairedTime],
     new |= _unpaired(base, head, matching, new, doubt)
     around = _Time(base.outside.seconds, {("occasion", base.timed_by): _OCCASION_ERROR})
     is_one_run = base.timed_by is not None and base.timed_by == head.timed_by
-    cpu = _growth(base.outside.cpu, head.outside.cpu, is_one_run, _COLD_START_SECONDS)
+    twins = [(base.commands[twin], head.commands[number]) for number, twin in matching.shared.items()]
+    samples = [(new, old.seconds) for old, new in twins if _is_run_twice(old, new)]
+    slowness = max(_drift(samples)[0], 1) if samples else 1
+    cpu = _growth(base.outside.cpu, head.outside.cpu / slowness, is_one_run, _COLD_START_SECONDS)
     idle = _growth(base.outside.idle, head.outside.idle, True, 0)
 
     before, after = ([*side, around] for side in (old, new.values()))
@@ -130,6 +133,13 @@ def _unpaired(base: Build, head: Build, matching: Matching, known: dict[int, _Ti
     times = {}
     for (ours, theirs), numbers in by_occasions.items():
         samples = [(head.commands[n], known[n].seconds) for n in numbers if n in known and head.commands[n].sources]
+        # A command that both sides ran tells as much as a pair.
+        twins = ((head.commands[n], base.commands[twin]) for n, twin in matching.shared.items())
+        samples += [
+            (new, old.seconds)
+            for new, old in twins
+            if _is_run_twice(old, new) and (new.timed_by, old.timed_by) == (ours, theirs)
+        ]
         slowness, error, scatter = _drift(samples) if samples else (1, math.log(doubt) / _DEVIATIONS, 1)
         shared: dict[Hashable, float] = {("occasion", theirs): _OCCASION_ERROR, (DRIFT, ours, theirs): error}
         if samples:
@@ -138,6 +148,10 @@ def _unpaired(base: Build, head: Build, matching: Matching, known: dict[int, _Ti
             command = head.commands[number]
             times[number] = _Time(command.seconds / slowness, shared | {number: _lone_error(command) * scatter})
     return times
+
+
+def _is_run_twice(old: Command, new: Command) -> bool:
+    return bool(new.sources and old.seconds) and not new.reused and old.seconds != new.seconds
 
 
 def _drift(samples: list[tuple[Command, float]]) -> tuple[float, float, float]:

@@ -20,7 +20,8 @@ def harms_in(head: dict[str, Running], capability: int, hollow: set[str]) -> Fou
     """Yield what is amiss in the kernels of one file. `hollow` are stubs that a newer target has real code for."""
     for name, new in head.items():
         # Libraries have kernels that are empty on purpose, such as CUB's. Those take no parameters.
-        if new.kernel.is_stub and (name in hollow or not name.endswith("v")):
+        # AMD's have them with parameters too, one for each processor.
+        if new.kernel.is_stub and (name in hollow or not (name.endswith("v") or new.target.amd_name)):
             yield HazardKind.STUB, Harm(name, None, new, 0, 0, name in hollow)
         elif stack := new.kernel.stack:
             yield HazardKind.SPILL, Harm(name, None, new, 0, stack, stack)

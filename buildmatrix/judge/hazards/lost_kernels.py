@@ -17,6 +17,8 @@ def kernels_in(binary: Binary) -> set[str]:
 
 def lost_kernels(base: Binary, head: Binary) -> set[str]:
     """Return the lost kernels, less those that live on under another name or with other template arguments."""
+    if set(head.unread) - set(base.unread):
+        return set()  # they may be in there
     before, after = kernels_in(base), kernels_in(head)
     gone, added = before - after, after - before
     if not (gone and added):

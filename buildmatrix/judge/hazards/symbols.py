@@ -19,6 +19,7 @@ from buildmatrix.judge.hazards.hazard import Hazard
 # Only a whole runtime has these. A sanitizer or an allocator stands in for a few others.
 _OF_A_CXX_RUNTIME = ("__gxx_personality_v0", "_ZNSt6locale7classicEv", "_ZNSt3__16locale7classicEv")
 _A_CXX_RUNTIME = re.compile(r"lib(stdc\+\+|c\+\+(abi)?|supc\+\+)[-.]")
+_NO_API = re.compile(r"__device_stub__|^_(init|fini)$|^_ZGTt")  # the compiler's and the linker's own
 _STARTS_THREADS = ("GOMP_parallel", "GOMP_teams", "__kmpc_fork_")
 _PATCH_RELEASES = 10  # that a minor version of torch may have had
 
@@ -37,7 +38,7 @@ class SymbolChange:
 def _lost_exports(change: SymbolChange) -> Hazard | None:
     """Fewer exports. A renamed one is not lost, and neither is one that another file has taken over."""
     kept = {*map(stable_name, [*change.new.exports, *change.new.weak_exports]), *change.elsewhere}
-    old, new = ([name for name in side.exports if "__device_stub__" not in name] for side in (change.old, change.new))
+    old, new = ([name for name in side.exports if not _NO_API.search(name)] for side in (change.old, change.new))
     lost = [name for name in old if stable_name(name) not in kept]
     if not (lost and len(new) < len(old) and change.new.is_library) or _exports_a_runtime(change.old):
         return None
@@ -74,6 +75,15 @@ def symbol_changes(files: list[tuple[Binary | None, Binary]], flags: list[FlagCh
         if old and old.symbols and new.symbols and (old.symbols != new.symbols or len(files) == 1):
             change = SymbolChange(new.name, old.symbols, new.symbols, exported, flags)
             yield from filter(None, (rule(change) for rule in _RULES))
+
+
+def lost_torches(files: list[tuple[Binary | None, Binary]]) -> Iterator[Hazard]:
+    """Yield each file that has ceased to load on a version of torch that both sides were held against."""
+    for old, new in files:
+        good = [version for version, fit in old.torch.items() if not fit.missing] if old else []
+        if versions := [version for version in good if version in new.torch and new.torch[version].missing]:
+            subjects = list(dict.fromkeys(name for version in versions for name in new.torch[version].missing))
+            yield Hazard(HazardKind.TORCH_VERSION, new.name, subjects=subjects, versions=versions)
 
 
 def _exports_a_runtime(symbols: Symbols) -> bool:

@@ -50,9 +50,13 @@ def _is_a_module(file: Binary) -> bool:
 def _foreign_platform(wheel: Binary, file: Binary) -> str | None:
     """Return a platform of the wheel on which a file cannot load. A wheel may carry one for each, and choose."""
     for tag in wheel.platform_tags:
-        if tag == "any" and _is_a_module(file) and len(wheel.processors) == 1:
+        if tag == "any" and len(wheel.processors) == 1:
             return tag
-        if tag.startswith("musllinux") and "GLIBC" in file.needs.versions and _is_a_module(file):
+        if (
+            tag.startswith("musllinux")
+            and "GLIBC" in file.needs.versions
+            and (_is_a_module(file) or len(wheel.files) == 1)
+        ):
             return tag
         wanted = next((processor for name, processor in _PROCESSORS.items() if tag.endswith(f"_{name}")), None)
         if wanted and wanted not in file.processors:

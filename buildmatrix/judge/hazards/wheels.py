@@ -73,7 +73,14 @@ def _lacks(wheel: Binary, file: Binary, library: str) -> bool:
         return False
     # A library that another has loaded already is found by its name alone.
     loaders = [other for other in wheel.files if PurePosixPath(file.name).name in other.needs.libraries]
-    finders = [file, *(f for f in loaders if f.needs.are_paths_inherited or library in f.needs.libraries)]
+    finders = [file, *(f for f in loaders if library in f.needs.libraries)]
+    # An RPATH serves all that its file loads, however far down.
+    for loader in loaders:
+        name = PurePosixPath(loader.name).name
+        loaders += [
+            other for other in wheel.files if name in other.needs.libraries and all(other is not f for f in loaders)
+        ]
+    finders += [f for f in loaders if f.needs.are_paths_inherited]
     return library not in wheel.named_in_python and not any(_finds(wheel, finder, library) for finder in finders)
 
 

@@ -145,7 +145,9 @@ def _compiler_seconds(answer: Answer, option: Option) -> float | None:
 
 def _notes(answer: Answer) -> Iterator[str]:
     advice = answer.advice
-    if not advice.binary.kernels_by_targets:
+    if advice.binary.unread:
+        yield "Some of its device code cannot be read. That stays in every option, and its cover is not measured."
+    elif not advice.binary.kernels_by_targets:
         yield "It has no kernels, so no GPU runs any of it, and there are no targets to choose among."
     if any(target.startswith("gfx") for target in advice.binary.targets):
         yield f"Its code for AMD stays in every option. {code('inspect --keep')} weighs a shorter list of that."

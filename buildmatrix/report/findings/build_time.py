@@ -7,7 +7,7 @@ from buildmatrix.judge.costs.time_causes import baseline_causes
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.report.phrases import Finding, Weight
 from buildmatrix.report.render.document import code, listing
-from buildmatrix.results.records import Cause
+from buildmatrix.results.records import RECORDED, Cause
 from buildmatrix.units import format_seconds
 
 _MOST_NAMED = 3
@@ -28,8 +28,10 @@ def baseline_time(comparison: Comparison) -> Iterator[Finding]:
     """Yield what takes the time of a matrix's baseline."""
     causes = [] if comparison.judges else baseline_causes(comparison.run)
     seconds = comparison.run.builds[comparison.run.manifest.baseline or ""].seconds if causes else None
-    if seconds and seconds >= _WORTH_TELLING_SECONDS:
-        yield Finding(Weight.FACT, f"The baseline builds in {format_seconds(seconds)}.{_sentences(causes, '')}")
+    is_recorded = comparison.run.manifest.backend == RECORDED
+    if seconds and (seconds >= _WORTH_TELLING_SECONDS or is_recorded):
+        subject = "On one core it" if is_recorded else "The baseline"
+        yield Finding(Weight.FACT, f"{subject} builds in {format_seconds(seconds)}.{_sentences(causes, '')}")
 
 
 def _sentences(causes: Sequence[Cause], sign: str) -> str:

@@ -226,16 +226,18 @@ def _about_files(group: list[Hazard]) -> str:
         case HazardKind.PLATFORM_TAG:
             return f"{files} {_BROKEN_PROMISES[first.about].format(subjects, code(first.cause))}"
         case HazardKind.TORCH_VERSION:
-            admitted = f"torch {listing(first.versions)}, which {code(first.cause)} admits"
+            admitted = f"torch {listing(first.versions)}" + (
+                f", which {code(first.cause)} admits" if first.cause else ""
+            )
             return f"{files} does not load on {admitted}: it needs {subjects}"
         case HazardKind.CXX_RUNTIME:
             clash = "which can crash a process that has another, as torch's does"
             return f"{files} exports its own copy of the C++ runtime, among {first.after} symbols, {clash}"
         case HazardKind.LOST_EXPORTS:
-            return f"{files} exports {first.after} symbols in place of {first.before}, and no longer {subjects}"
+            return f"{files} no longer exports {subjects}: {first.before} → {first.after} symbols"
         case HazardKind.OPENMP:
             where = f" in {subjects}" if first.subjects else " for some of its loops" * (first.about == "some")
-            return f"{files} no longer uses OpenMP{where}, so that runs on one thread"
+            return f"{files} no longer uses OpenMP{where}"
         case HazardKind.DUPLICATE_FILES:
             return f"{files} is in the wheel again as {subjects}, which takes {first.after}; keep one"
         case HazardKind.RPATH:

@@ -27,6 +27,7 @@ from buildmatrix.report.findings.gpu_findings import gpu_findings
 from buildmatrix.report.findings.hazards import hazard_findings
 from buildmatrix.report.findings.loading import torch_findings, unread_findings
 from buildmatrix.report.findings.own_settings import own_settings_findings
+from buildmatrix.report.findings.recordings import recording_findings
 from buildmatrix.report.findings.result_files import result_findings
 from buildmatrix.report.findings.unchecked import unchecked_findings
 from buildmatrix.report.phrases import Finding, Weight, marked
@@ -91,6 +92,7 @@ class _Findings:
         yield from torch_findings(self._comparison)
         yield from unread_findings(self._comparison)
         yield from baseline_time(self._comparison)
+        yield from recording_findings(self._comparison)
         yield from self._idle_patterns()
         yield from self._skipped()
         yield from self._build_notes() if self._comparison.run.origin.has_builds else result_findings(self._comparison)
@@ -180,7 +182,7 @@ class _Findings:
 
     def _coverage(self, pair: Pair) -> Iterator[tuple[Delta | None, str, Weight]]:
         alike = defaultdict(list)
-        for delta in pair.of("coverage"):
+        for delta in (delta for delta in pair.of("coverage") if delta.reason is not Reason.UNREAD):
             if delta.verdict is not Verdict.SAME or (self._manifest.gpus and delta.head in ("none", "partial")):
                 alike[delta.verdict, delta.head, delta.accepted, tuple(delta.kernels[:_KERNELS_TO_MATCH])].append(delta)
         for (verdict, level, _, _), deltas in alike.items():

@@ -33,6 +33,7 @@ _CAUSES = {
     Reason.DEVICE_TIME_LOST: "The base has a device time. On head the call has none that can be taken.",
     Reason.NO_ANSWER: "gate.answer has nothing to compare. Return the result from the benchmarked call.",
     Reason.ONLY_PTX: "A GPU would compile a changed kernel from PTX, which shows no registers. Build for that GPU.",
+    Reason.UNREAD: "Some device code cannot be read, and may be what that GPU runs.",
     Reason.NEW_TEST: "The base has no such test.",
     Reason.NOTHING_IN_COMMON: "The two sides have nothing in common, so nothing was compared.",
 }

@@ -22,6 +22,7 @@ from buildmatrix.report.findings.hazards import hazard_json
 from buildmatrix.report.findings.loading import torch_json, versions_tried
 from buildmatrix.report.findings.ranking import findings
 from buildmatrix.report.render.document import plain
+from buildmatrix.results.records import Command
 
 Json = dict[str, Any]
 _MOST_SLOW = 50
@@ -113,7 +114,7 @@ def _variant(comparison: Comparison, outcome: Outcome) -> Json:
             if build.peak_memory and build.machine
             else None,
             "arch_seconds": arch_seconds(build),
-            "sources": [c.model_dump(include={"sources", "seconds", "peak_memory", "reused"}) for c in build.commands],
+            "sources": list(map(_source, build.commands)),
             "size": build.binary.size if build.artifacts else None,
             **torch_json(build.binary, versions_tried(build.binary)),
             "artifacts": {artifact.name: _artifact(artifact) for artifact in build.artifacts},
@@ -121,6 +122,13 @@ def _variant(comparison: Comparison, outcome: Outcome) -> Json:
     if not comparison.judges and entry.key == comparison.run.manifest.baseline:
         facts["build_causes"] = [cause.model_dump() for cause in baseline_causes(comparison.run)]
     facts["tests"] = {test: _test(comparison, entry.key, test) for test in seen.tests(entry.key)}
+    return facts
+
+
+def _source(command: Command) -> Json:
+    facts = command.model_dump(include={"sources", "seconds", "peak_memory", "reused"})
+    if command.unmeasured:
+        facts |= {"seconds": None, "peak_memory": command.peak_memory or None, "unmeasured": command.unmeasured}
     return facts
 
 

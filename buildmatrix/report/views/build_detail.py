@@ -35,7 +35,7 @@ def build_sections(comparison: Comparison) -> list[Block]:
         *folded("Size by part", [*_sizes(builds), *more]),
         *folded("Kernels that changed", _kernels(comparison)),
         *folded("Who can run it", _coverage(builds, comparison.run.manifest.gpus)),
-        *folded("Build cost", _costs([(label, build) for label, build in builds if build.seconds is not None])),
+        *folded("Build cost", _costs([(label, build) for label, build in builds if build.seconds or build.commands])),
         *folded("Flags that really changed", _flags(comparison)),
     ]
 
@@ -155,10 +155,12 @@ def _costs(builds: list[tuple[str, Build]]) -> Iterator[Block]:
     for _, build in builds:
         by_file.append({})
         for command in build.commands:
-            name = code(" ".join(command.sources)) if command.sources else "link"
+            name = code(command.name) if command.sources else command.name
             slowest[name] = max(slowest[name], round(command.seconds * 1000))
             by_file[-1][name] = f"{format_seconds(command.seconds)}, {format_bytes(command.peak_memory)}"
             by_file[-1][name] += ", carried over" if command.reused else ""
+            if command.unmeasured:
+                by_file[-1][name] = f"{phrases.NOT_MEASURED}: {command.unmeasured}"
     rows = [[name, *(cells.get(name, "none") for cells in by_file)] for name, _ in slowest.most_common()]
     yield Table(["Source file: time, peak memory", *labels], capped(rows, _MOST_ROWS))
 

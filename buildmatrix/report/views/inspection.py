@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from buildmatrix.binary.coverage import cover_of, files_without_cover, unused_targets
+from buildmatrix.binary.coverage import cover_of, files_without_cover, is_cover_unknown, unused_targets
 from buildmatrix.binary.facts import FOR_LINKING, Binary, device_part, linking_part
 from buildmatrix.binary.inspection import Inspection
 from buildmatrix.binary.names import demangle, told_apart
@@ -13,7 +13,7 @@ from buildmatrix.matrix.archs import in_order
 from buildmatrix.matrix.gpus import describe
 from buildmatrix.report.findings.hazards import hazard_json, told
 from buildmatrix.report.findings.loading import loading_sentences, torch_json
-from buildmatrix.report.phrases import capitalised, lacking_files, part_order
+from buildmatrix.report.phrases import NOT_MEASURED, capitalised, lacking_files, part_order
 from buildmatrix.report.render.document import Block, Bullets, Heading, Table, capped, code, listing
 from buildmatrix.units import format_bytes, format_ratio
 
@@ -41,7 +41,7 @@ def inspection_json(inspection: Inspection) -> dict[str, Any]:
         "unpacked_size": binary.unpacked_size,
         "parts": binary.parts,
         "targets": targets,
-        "coverage": {gpu: cover.level for gpu, cover in covers.items()},
+        "coverage": {gpu: None if is_cover_unknown(binary, gpu) else cover.level for gpu, cover in covers.items()},
         "uncovered_kernels": {
             gpu: list(map(demangle, cover.uncovered)) for gpu, cover in covers.items() if cover.level == "partial"
         },
@@ -183,7 +183,8 @@ def _cover_row(binary: Binary, gpu: str) -> list[str]:
         if len(cover.uncovered) > _MOST_UNCOVERED:
             names.append(f"{len(cover.uncovered) - _MOST_UNCOVERED} more")
         missing = listing(names)
-    return [describe(gpu), cover.level, " ".join(in_order(cover.used_targets)), missing]
+    level = NOT_MEASURED if is_cover_unknown(binary, gpu) else cover.level
+    return [describe(gpu), level, " ".join(in_order(cover.used_targets)), missing]
 
 
 def _sentences(inspection: Inspection) -> list[str]:

@@ -29,6 +29,7 @@ from buildmatrix.report.render.document import (
 )
 from buildmatrix.report.views.build_detail import build_sections
 from buildmatrix.report.views.runtime_detail import runtime_sections
+from buildmatrix.results.records import RECORDED
 from buildmatrix.units import format_bytes
 
 _USUAL_FINDINGS = 14
@@ -67,7 +68,7 @@ def report_blocks(comparison: Comparison) -> list[Block]:
 def _title(comparison: Comparison) -> str:
     manifest = comparison.run.manifest
     if not comparison.judges:
-        return f"Build matrix of {manifest.project}"
+        return f"{'Recorded build' if manifest.backend == RECORDED else 'Build matrix'} of {manifest.project}"
     kind = "Gate" if manifest.kind == "gate" else "Comparison"
     account = comparison.account
     verdict = _VERDICTS[comparison.verdict]
@@ -92,7 +93,9 @@ def _assurance(comparison: Comparison) -> str:
 def _lead(comparison: Comparison, has_changes: bool) -> str:
     manifest = comparison.run.manifest
     heads = [o for o in comparison.outcomes.values() if o.entry.side == "head"]
-    if manifest.kind == "run":
+    if manifest.kind == "run" and manifest.backend == RECORDED:
+        text = f"Started at {manifest.started}."
+    elif manifest.kind == "run":
         text = f"{counted(len(heads), 'variant')}, against the baseline {code(manifest.baseline)}."
         if comparison.pairs and not has_changes and not comparison.failures:
             text += " None is shown to differ from it beyond the thresholds."
@@ -237,6 +240,6 @@ def _machine(comparison: Comparison) -> Iterator[Block]:
 def _reproduce(comparison: Comparison) -> Iterator[Block]:
     manifest = comparison.run.manifest
     yield Verbatim(manifest.command)
-    if manifest.kind != "compare":
+    if manifest.kind != "compare" and manifest.backend != RECORDED:
         files = "Dockerfile, package locks and log" if manifest.backend == "docker" else "log and package locks"
         yield Paragraph(f"Each variant's {files} are under {code('variants/')} in the run folder.")

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 SAMPLE_SECONDS = 0.05
 _BYTES_PER_KIB = 1024
+_MOST_CURVE_POINTS = 32
 # Where a compiler's work is done. One of these that is not below a wrapper was called by its path, or asked a question.
 _COMPILER = re.compile(rb"Name:\t(nvcc|cicc|ptxas|cc1|cc1plus|lto1|clang(\+\+)?(-\d+)?|rustc|f951|ld(\.\w+)?)\n")
 _AT_WORK = re.compile(rb"^State:\s+[RD]", re.MULTILINE)  # on a core, or waiting for one or for a disk
@@ -45,7 +46,7 @@ class Surroundings:
 
 
 @contextmanager
-def observing(pid: int, wrapper: str, seen: Surroundings) -> Iterator[None]:
+def observing(pid: int, wrapper: str, seen: Surroundings, every: float = SAMPLE_SECONDS) -> Iterator[None]:
     """Add to `seen` what a process and its descendants do, apart from those named `wrapper`, while the block runs."""
     stopped = threading.Event()
 
@@ -54,7 +55,7 @@ def observing(pid: int, wrapper: str, seen: Surroundings) -> Iterator[None]:
         if status.startswith(f"Name:\t{wrapper}\n".encode()):
             return 0, True, True
         if _COMPILER.match(status):
-            seen.compiler_memory = max(seen.compiler_memory, _size(status, b"VmHWM") + memory_below(process))
+            seen.compiler_memory = max(seen.compiler_memory, peak_of(process))
             return 0, True, True
         threads = glob.glob(f"/proc/{process}/task/*/status")
         own = _size(status, b"VmRSS"), False, not status or any(_AT_WORK.search(_read(path)) for path in threads)
@@ -63,7 +64,7 @@ def observing(pid: int, wrapper: str, seen: Surroundings) -> Iterator[None]:
 
     def sample() -> None:
         idle_since = None
-        while not stopped.wait(SAMPLE_SECONDS):
+        while not stopped.wait(every):
             memory, compiles, works = look(pid)
             now = time.monotonic()
             if compiles:
@@ -80,3 +81,14 @@ def observing(pid: int, wrapper: str, seen: Surroundings) -> Iterator[None]:
     finally:
         stopped.set()
         thread.join()
+
+
+def peak_of(pid: int) -> int:
+    """Return the memory of a process with its living descendants, or 0 if it has ended."""
+    return _size(_read(f"/proc/{pid}/status"), b"VmHWM") + memory_below(pid)
+
+
+def thinned(samples: list[int]) -> list[int]:
+    """Return the largest sample of each of a few equal stretches."""
+    count = min(len(samples), _MOST_CURVE_POINTS)
+    return [max(samples[part * len(samples) // count : (part + 1) * len(samples) // count]) for part in range(count)]

@@ -5,6 +5,9 @@
  * allocating, since they are also made after vfork, and before a sanitizer has started.
  *
  * The processes of one compiler command also write to a log of their own, which the variable COMMAND_LOG names.
+ *
+ * For `record`, COMMANDS is defined too. No wrappers stand in front of that build's compilers, so the section on
+ * commands below finds them, and gives each its log in that folder.
  */
 #define _GNU_SOURCE
 #include <dirent.h>
@@ -16,15 +19,18 @@
 #include <link.h>
 #include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { FOUND = 'F', OPENED = 'O', ABSENT = 'A', TRIED = 'T', LISTED = 'L', SEARCHED = 'S', CREATED = 'C' };
-enum { ESCAPED = 'E', VARIABLE = 'V' };
+enum { ESCAPED = 'E', VARIABLE = 'V', ASKED = 'Q', STARTED = 'R', ENDED = 'Z' };
 enum { HEADER_BYTES = 4096, MOST_INTERPRETERS = 4, SEARCH_LIST_BYTES = 16384 };
 
 /* ---- The log ---- */
@@ -60,7 +66,9 @@ static void append_to(const char *path, size_t table, const char *event) {
 static void append(const char *event) {
   const char *command_log = value_of(COMMAND_LOG);
   if (command_log) append_to(command_log, 1, event);
+#ifndef COMMANDS
   if (event[0] != VARIABLE) append_to(LOG, 0, event);
+#endif
 }
 
 static int starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
@@ -88,6 +96,9 @@ static int path_of(int descriptor, char *path) {
 
 static void note(char kind, int folder, const char *name) {
   if (!name || strlen(name) >= PATH_MAX) return;
+#ifdef COMMANDS
+  if ((kind != OPENED && kind != CREATED) || !value_of(COMMAND_LOG)) return;
+#endif
   int saved = errno;
   char event[2 * PATH_MAX + 2], *path = event + 1;
   event[0] = kind == LISTED && value_of(SEARCHING) ? SEARCHED : kind;
@@ -126,9 +137,98 @@ static int flags_of(const char *mode) {
   return mode[0] == 'a' && !strchr(mode, '+') ? O_WRONLY : O_RDONLY;
 }
 
-/* ---- Programs and libraries ---- */
-
 static const char *base_name(const char *path) { return strrchr(path, '/') ? strrchr(path, '/') + 1 : path; }
+
+/* ---- Commands, for `record`. recording/events.py reads these events ---- */
+
+#ifdef COMMANDS
+/* Returns whether a list, with a space around each name, has a program: x86_64-linux-gnu-g++-12 is g++. */
+static int is_among(const char *names, const char *program) {
+  const char *name = base_name(program), *end = name + strlen(name), *start = end;
+  while (start > name && strchr("0123456789.", start[-1])) start--;
+  if (start > name && start[-1] == '-') end = start - 1;
+  for (start = end; start > name && start[-1] != '-';) start--;
+  char word[NAME_MAX + 3] = " ";
+  strncat(word, start, end - start < NAME_MAX ? end - start : NAME_MAX);
+  return end > start && strstr(names, strcat(word, " "));
+}
+
+static long long now(void) {
+  struct timespec time;
+  syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+/* Notes a process, its folder, the variables that choose targets, and its words, with a unit separator between. */
+static void note_command(const char *log, char kind, const char *program, char *const *words, char *const *variables) {
+  size_t size = 3 * PATH_MAX + strlen(program);
+  for (char *const *word = words; *word; word++) size += strlen(*word) + 1;
+  for (char *const *each = variables; each && *each; each++) size += strlen(*each) + 1;
+  char *event = (char *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+  if (event == MAP_FAILED) return;
+  char *end = event + sprintf(event, "%c%ld\x1f%lld\x1f%s\x1f", kind, syscall(SYS_getpid), now(), program);
+  if (path_of(AT_FDCWD, end)) end += strlen(end);
+  *end++ = '\x1f';
+  for (char *const *each = variables; each && *each; each++) {
+    char name[NAME_MAX + 3] = " ";
+    strncat(name, *each, strcspn(*each, "=") < NAME_MAX ? strcspn(*each, "=") : NAME_MAX);
+    if (strstr(NOTED_VARIABLES, strcat(name, " "))) end = stpcpy(stpcpy(end, *each), "\x1e");
+  }
+  for (char *const *word = words; *word; word++) end = stpcpy(stpcpy(end, "\x1f"), *word);
+  append_to(log, 0, event);
+  syscall(SYS_munmap, event, size);
+}
+
+/* Notes that the build asks for a compile. A cache may answer, or a compiler that this library does not get into. */
+static void note_request(const char *program, char *const *words, char *const *variables) {
+  int saved = errno, exists = !strchr(program, '/') || syscall(SYS_faccessat, AT_FDCWD, program, X_OK) == 0;
+  if (exists && words && !value_of(COMMAND_LOG) && (is_among(COMPILERS, program) || is_among(LAUNCHERS, program)))
+    note_command(LOG, ASKED, program, words, variables);
+  errno = saved;
+}
+
+static void note_end(int code, void *unused) {
+  if (!value_of(COMMAND_LOG)) return;
+  struct rusage used[2];
+  long long microseconds[2];
+  for (int whose = 0; whose < 2; whose++) {
+    syscall(SYS_getrusage, whose ? RUSAGE_CHILDREN : RUSAGE_SELF, &used[whose]);
+    microseconds[whose] = (used[whose].ru_utime.tv_sec + used[whose].ru_stime.tv_sec) * 1000000LL;
+    microseconds[whose] += used[whose].ru_utime.tv_usec + used[whose].ru_stime.tv_usec;
+  }
+  char event[160];
+  sprintf(event, "%c%ld %lld %d %lld %lld %ld", ENDED, syscall(SYS_getpid), now(), code & 255, microseconds[0],
+          microseconds[1], used[1].ru_maxrss);
+  append(event);
+}
+
+/* A compiler that is no part of another's command starts a log, which all that it starts will write to. */
+static void note_start(const char *program, char *const *words) {
+  if (!value_of(COMMAND_LOG) && is_among(COMPILERS, program)) {
+    char log[PATH_MAX];
+    snprintf(log, sizeof log, "%s/%lld-%ld", COMMANDS, now(), syscall(SYS_getpid));
+    long file = syscall(SYS_openat, AT_FDCWD, log, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (file < 0) return;
+    syscall(SYS_close, file);
+    /* A copy of the list of variables, which is never freed. setenv may be a program's own, as it is bash's. */
+    size_t count = 0;
+    while (environ && environ[count]) count++;
+    char **variables = calloc(count + 2, sizeof *variables);
+    if (!variables || asprintf(variables, "%s=%s", COMMAND_LOG, log) < 0) return;
+    memcpy(variables + 1, environ, count * sizeof *variables);
+    environ = variables;
+  }
+  if (!value_of(COMMAND_LOG)) return;
+  note_command(value_of(COMMAND_LOG), STARTED, program, words, environ);
+  on_exit(note_end, NULL);
+}
+#else
+#define note_request(program, words, variables)
+#define note_end(code, unused)
+#define note_start(program, words)
+#endif
+
+/* ---- Programs and libraries ---- */
 
 /* Returns whether the loader will put this library into a program, and the program reaches files through libc. */
 static int can_be_watched(const char *program, int interpreters_left) {
@@ -161,6 +261,9 @@ static int keeps_watcher(char *const *variables) {
 
 /* Notes a program that is about to be started, and returns whether there is one. */
 static int note_program(const char *program, char *const *variables) {
+#ifdef COMMANDS
+  return 1;
+#endif
   int saved = errno, exists = syscall(SYS_faccessat, AT_FDCWD, program, X_OK) == 0;
   note_lookup(exists, AT_FDCWD, program);
   /* Python asks ldconfig where libraries are. It reads only the loader's cache, which is always noted. */
@@ -213,7 +316,7 @@ static void note_libraries(void) {
   }
 }
 
-__attribute__((constructor)) static void start(void) {
+__attribute__((constructor)) static void start(int count, char **words) {
   int saved = errno;
   long file = syscall(SYS_openat, AT_FDCWD, SEEN, O_RDWR | O_CLOEXEC);
   if (file >= 0) {
@@ -223,6 +326,7 @@ __attribute__((constructor)) static void start(void) {
   }
   char program[PATH_MAX] = "";
   if (syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, sizeof program - 1) > 0) note(FOUND, AT_FDCWD, program);
+  note_start(program, words);
   Dl_serinfo size;
   if (dlinfo(_r_debug.r_map, RTLD_DI_SERINFOSIZE, &size) == 0 && size.dls_size <= sizeof search) {
     search.list = size;
@@ -259,6 +363,9 @@ typedef const char *Text;
 typedef char *const *Texts;
 
 static char *note_variable(Text name) {
+#ifdef COMMANDS
+  return value_of(name);
+#endif
   if (value_of(COMMAND_LOG)) {
     char event[NAME_MAX + 2];
     size_t length = 0;
@@ -391,17 +498,19 @@ NAMES(renameat, (int from, Text old, int at, Text path), (from, old, at, path), 
 NAMES(renameat2, (int from, Text old, int at, Text path, unsigned flags), (from, old, at, path, flags), from, at)
 
 BEFORE(int, execve, (Text path, Texts words, Texts variables), (path, words, variables),
-       note_libraries(); note_program(path, variables))
+       note_libraries(); note_program(path, variables); note_request(path, words, variables))
 BEFORE(int, execvpe, (Text name, Texts words, Texts variables), (name, words, variables),
-       note_libraries(); note_program_on_path(name, variables))
+       note_libraries(); note_program_on_path(name, variables); note_request(name, words, variables))
 STAND_IN(int, execv, (Text path, Texts words)) { return watch_execve(path, words, environ); }
 STAND_IN(int, execvp, (Text name, Texts words)) { return watch_execvpe(name, words, environ); }
 BEFORE(int, fexecve, (int file, Texts words, Texts variables), (file, words, variables),
        note_escape("it ran a program without naming it", ""))
 BEFORE(int, posix_spawn, (void *pid, Text path, void *actions, void *settings, Texts words, Texts variables),
-       (pid, path, actions, settings, words, variables), note_program(path, variables))
+       (pid, path, actions, settings, words, variables),
+       note_program(path, variables); note_request(path, words, variables))
 BEFORE(int, posix_spawnp, (void *pid, Text name, void *actions, void *settings, Texts words, Texts variables),
-       (pid, name, actions, settings, words, variables), note_program_on_path(name, variables))
+       (pid, name, actions, settings, words, variables),
+       note_program_on_path(name, variables); note_request(name, words, variables))
 BEFORE(int, system, (Text command), (command), note_program("/bin/sh", environ))
 BEFORE(void *, popen, (Text command, Text mode), (command, mode), note_program("/bin/sh", environ))
 
@@ -427,8 +536,10 @@ EXEC_WITH_LIST(execle, watch_execve, va_arg(rest, Texts))
 BEFORE(int, dlclose, (void *library), (library), note_libraries())
 STAND_IN(void, _exit, (int code)) {
   note_libraries();
+  note_end(code, NULL);
   REAL(_exit)(code);
 }
+STAND_IN(void, _Exit, (int code)) { watch__exit(code); }
 
 /* A download that failed shapes a build as much as one that worked. A local server counts only if it answered. */
 static void note_connection(int succeeded, const struct sockaddr *address) {

@@ -77,7 +77,8 @@ class Watch:
         self.folder = folder or home.root / "watch"  # of the library and its notes
 
     @property
-    def _log(self) -> Path:
+    def log(self) -> Path:
+        """Return the file of the whole build's events."""
         return self.folder / "events"
 
     @property
@@ -91,19 +92,11 @@ class Watch:
         """
         if not self.folder.is_dir():
             return {}
-        library = self.folder / "watcher.so"
-        preloaded = str(library)
-        if " " in preloaded or ":" in preloaded:
-            # The loader cuts LD_PRELOAD at both. The descriptor stays open for as long as the worker lives.
-            preloaded = f"/proc/{os.getpid()}/fd/{os.open(self.folder, os.O_RDONLY)}/{library.name}"
         try:
-            self._seen.write_bytes(bytes(_SEEN_SLOTS * _SLOT_BYTES))
-            self._log.touch()
-            self._compile(library, preloaded, env)
+            preloaded = self.compile(self.home.tools / "bin/cc", env)
             # The shell's own notes prove that the library loads and works here.
-            trial = env | {"LD_PRELOAD": preloaded}
-            subprocess.run(["/bin/sh", "-c", ":"], env=trial, check=True, capture_output=True)
-            is_working = self._log.stat().st_size > 0
+            subprocess.run(["/bin/sh", "-c", ":"], env=env | {"LD_PRELOAD": preloaded}, check=True, capture_output=True)
+            is_working = self.log.stat().st_size > 0
         except (OSError, subprocess.CalledProcessError):
             is_working = False
         if not is_working:
@@ -116,7 +109,7 @@ class Watch:
     def read_set(self, command_log: Path | None = None) -> ReadSet:
         """Return what the build did, or one of its commands. A lost or damaged note counts as an escape."""
         try:
-            notes = os.fsdecode((command_log or self._log).read_bytes()).split("\0")[:-1]
+            notes = os.fsdecode((command_log or self.log).read_bytes()).split("\0")[:-1]
             events = [(Event(note[:1]), note[1:]) for note in notes]
             with self._seen.open("rb") as seen:
                 is_whole = bool(events) and not any(seen.read(_SLOT_BYTES))
@@ -124,16 +117,24 @@ class Watch:
             is_whole = False
         return ReadSet(events if is_whole else [(Event.ESCAPED, "the notes of what it read are incomplete")])
 
-    def _compile(self, library: Path, preloaded: str, env: dict[str, str]) -> None:
-        texts = {"HOME": self.home.root, "LOG": self._log, "SEEN": self._seen, "SELF": preloaded}
-        texts |= {"COMMAND_LOG": COMMAND_LOG_VARIABLE, "SEARCHING": SEARCHING_VARIABLE}
+    def compile(self, compiler: Path | str, env: dict[str, str], **more: str) -> str:
+        """Make the library, with `more` texts defined, and return its name for LD_PRELOAD."""
+        library = self.folder / "watcher.so"
+        preloaded = str(library)
+        if " " in preloaded or ":" in preloaded:
+            # The loader cuts LD_PRELOAD at both. The descriptor stays open for as long as this process lives.
+            preloaded = f"/proc/{os.getpid()}/fd/{os.open(self.folder, os.O_RDONLY)}/{library.name}"
+        self._seen.write_bytes(bytes(_SEEN_SLOTS * _SLOT_BYTES))
+        self.log.touch()
+        texts = {"HOME": self.home.root, "LOG": self.log, "SEEN": self._seen, "SELF": preloaded}
+        texts |= {"COMMAND_LOG": COMMAND_LOG_VARIABLE, "SEARCHING": SEARCHING_VARIABLE, **more}
         defines = [f"#define {name} {_c_string(str(text))}\n" for name, text in texts.items()]
         (self.folder / "settings.h").write_text("".join(defines) + f"#define SEEN_SLOTS {_SEEN_SLOTS}\n")
         (self.folder / "versions").write_text(_VERSION_SCRIPT)
         source = Path(__file__).with_name("watcher.c")
-        options = ["-w", "-shared", "-fPIC", "-include", "settings.h", "-Wl,--version-script=versions"]
+        options = ["-w", "-std=gnu11", "-shared", "-fPIC", "-include", "settings.h", "-Wl,--version-script=versions"]
         subprocess.run(
-            [self.home.tools / "bin/cc", *options, "-x", "c", source, "-o", library.name, "-ldl"],
+            [compiler, *options, "-x", "c", source, "-o", library.name, "-ldl"],
             cwd=self.folder,
             # The wrapper then neither records the command nor adds the variant's flags.
             env=env | {"BUILDMATRIX_IN_COMPILER": "1"},
@@ -141,9 +142,10 @@ class Watch:
             capture_output=True,
             check=True,
         )
+        return preloaded
 
     def _note(self, event: Event, texts: list[str]) -> None:
-        with self._log.open("ab") as log:
+        with self.log.open("ab") as log:
             log.writelines(os.fsencode(f"{event.value}{text}\0") for text in texts)
 
 

@@ -11,10 +11,9 @@ from ..compile_store.command import StoredCommand, can_be_stored
 from ..compile_store.keeping import keep
 from ..compile_store.records import Cost, StoreRequest
 from ..nvcc_times import take_nvcc_times
+from ..process_tree import thinned
 from ..watching import COMMAND_LOG_VARIABLE, Event, Watch
 from .caller import Caller
-
-_MOST_CURVE_POINTS = 32
 
 
 class CompilerRun:
@@ -81,14 +80,8 @@ class CompilerRun:
             seconds=usage.cpu,
             peak_memory=max([usage.largest_process, *usage.memory]),
             largest_process=usage.largest_process,
-            memory_curve=_thinned(usage.memory),
+            memory_curve=thinned(usage.memory),
             arch_seconds=by_arch,
             phase_seconds=by_phase,
             timed_by=command_id,
         )
-
-
-def _thinned(samples: list[int]) -> list[int]:
-    """Return the largest sample of each of a few equal stretches."""
-    count = min(len(samples), _MOST_CURVE_POINTS)
-    return [max(samples[part * len(samples) // count : (part + 1) * len(samples) // count]) for part in range(count)]

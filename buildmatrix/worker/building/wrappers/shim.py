@@ -92,13 +92,13 @@ def with_path_rejoined(words: list[str], path: str) -> list[str]:
     return separator.join(words).replace(path.replace(" ", separator), path).split(separator)
 
 
-def expand_response_files(words: list[str], tool: Tool) -> list[str]:
+def expand_response_files(words: list[str], tool: Tool, folder: str = "") -> list[str]:
     """Return the command with the words of each `@file` or `--options-file` in its place."""
     expanded: list[str] = []
     for argument in read(words, tool):
         value = argument.value or ""
         names_a_file = argument.kind is Kind.RESPONSE_FILE or (argument.kind is Kind.INPUT and value.startswith("@"))
-        path = value.removeprefix("@")
+        path = os.path.join(folder, value.removeprefix("@"))
         if names_a_file and os.path.isfile(path):
             with open(path, errors="replace") as file:
                 expanded += compiler_command.shell_words(file.read())
@@ -107,7 +107,7 @@ def expand_response_files(words: list[str], tool: Tool) -> list[str]:
     return expanded
 
 
-def _handles_code(arguments: list[Argument]) -> bool:
+def handles_code(arguments: list[Argument]) -> bool:
     """Return False for a question to the compiler, such as `-dumpversion`."""
     files = [leaf for leaf in compiler_command.leaves(arguments) if leaf.kind in (Kind.INPUT, Kind.OUTPUT)]
     return any(file.is_source or (file.value or "").endswith((".o", ".a")) for file in files)
@@ -183,7 +183,7 @@ def carry_out(caller: Caller, tools: str, settings: ShimSettings) -> None:
     tool = compiler_command.tool_of(role)
     words = with_path_rejoined(words, settings["python_prefix"])
     words = without_placeholders(words, tool, settings)
-    if not _handles_code(read(expand_response_files(words, tool), tool)):
+    if not handles_code(read(expand_response_files(words, tool), tool)):
         return caller.become([real, *words])
     words, replaced = _as_the_variant_asks(words, role, tools, settings)
     expanded = expand_response_files(words, tool)
