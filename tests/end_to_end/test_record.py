@@ -66,7 +66,9 @@ def test_output_exit_code_variables_and_files_are_the_commands_own(tmp_path):
         (folder / name).unlink()
     result = record(folder, command)
     assert (result.code, result.out, result.err) == (7, plain.stdout, plain.stderr)
-    assert (folder / "lib.so").read_bytes() == built and "finished 3 compiler commands" in variant(folder)["reason"]
+    assert (folder / "lib.so").read_bytes() == built and "finished 3 of its compiler commands" in variant(folder)[
+        "reason"
+    ]
 
 
 @pytest.mark.parametrize("launcher", ["ccache", "sccache"])
@@ -104,6 +106,33 @@ def test_a_build_that_is_incremental_or_out_of_sight_has_files_and_no_time(tmp_p
     assert (variant(folder)["build_time"], variant(folder)["size"] > 0) == (None, True)
 
 
+ARCHIVE = "g++ -fPIC -c a.cpp b.cpp && ar rc libx.a a.o b.o"
+LINK = "g++ -shared -fPIC b.cpp -L. -lx -o lib.so"
+
+
+@pytest.mark.parametrize(
+    ("clean", "again", "artifact"),
+    [
+        (f"{ARCHIVE} && {LINK}", LINK, "lib.so"),
+        (f"{ARCHIVE} && ld -r a.o b.o -o c.o && g++ -shared c.o -o lib.so", "g++ -c a.cpp && ar rc libx.a ?.o", "*.a"),
+        (f"make && cp lib.so old.so && {ARCHIVE}", "make -B && cp old.so packed.so", "lib.so"),
+    ],
+)
+def test_a_clean_build_is_timed_and_one_that_takes_up_its_work_is_not(tmp_path, clean, again, artifact):
+    folder = checkout(tmp_path / "a")
+    assert record(folder, clean, artifact).err == "" and variant(folder)["build_time"] > 0
+    assert all(command["peak_memory"] > 1e6 for command in variant(folder)["sources"])
+    assert "is left from an earlier build" in record(folder, again, artifact).err
+    assert variant(folder)["build_time"] is None
+
+
+def test_the_run_folder_may_lie_in_one_that_the_build_makes(tmp_path):
+    folder = checkout(tmp_path / "a")
+    command = ["sh", "-c", "sleep 0.3; mkdir build && make"]
+    assert buildmatrix("record", "--out", "build/run", "--artifacts", "lib.so", "--", *command, cwd=folder).code == 0
+    assert variant(folder / "build")["build_time"] > 0
+
+
 def test_a_fault_of_ours_never_fails_the_build(tmp_path):
     folder = checkout(tmp_path / "a")
     (tmp_path / "bin").mkdir()
@@ -120,7 +149,9 @@ def test_a_fault_of_ours_never_fails_the_build(tmp_path):
 
 def test_no_source_or_secret_is_kept(tmp_path):
     folder = checkout(tmp_path / "a")
-    record(folder, 'make MORE="-DA=$HF_TOKEN -DAPI_KEY=typed_in_place"', HF_TOKEN="hf_very_secret")
+    typed = " ".join(f"-D{name}=typed_in_place" for name in ("API_KEY", "APIKEY", "apiKey", "DB_PASS"))
+    quoted = """'-DX_TOKEN="Bearer typed_in_place"' -DAUTH='a b typed_in_place'"""
+    record(folder, f'g++ -c a.cpp {quoted}; make MORE="-DA=$HF_TOKEN {typed}"', HF_TOKEN="hf_very_secret")
     kept = "".join(path.read_text() for path in (folder / "run").rglob("*") if path.is_file())
     assert "-DA=" in kept and not any(text in kept for text in ("very_secret", "typed_in_place", "return 1"))
 
@@ -139,7 +170,7 @@ def test_a_killed_build_shows_how_far_it_got_and_what_took_the_memory(tmp_path, 
     finally:
         os.killpg(process.pid, signal.SIGKILL)
     reason = variant(folder)["reason"]
-    assert "finished 1 compiler" in reason and "Not finished: b.cpp" in reason and "most memory" in reason
+    assert "finished 1 of its" in reason and "Not finished: b.cpp" in reason and "most memory" in reason
 
 
 def test_times_from_two_machines_pass_only_where_little_has_changed(tmp_path):

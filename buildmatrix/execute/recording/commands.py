@@ -10,6 +10,7 @@ from buildmatrix.execute.recording.events import (
     TARGET_VARIABLES,
     CommandLog,
     Start,
+    read_built_code,
     read_command_log,
     read_requests,
 )
@@ -31,9 +32,11 @@ class Call:
     files: tuple[str, ...]  # which tell a request and its answer apart from others: its sources, or else its output
     output: str | None
     objects: list[str]
+    folder: str
     launcher: str | None = None
     ended: float | None = None
     memory: list[int] = field(default_factory=list)
+    made_objects: set[str] = field(default_factory=set)
 
 
 class CommandFollower:
@@ -43,6 +46,7 @@ class CommandFollower:
         """`folder` is where the watcher gives each command its log."""
         self.variables: dict[str, str] = {}  # those that chose targets, as the compilers saw them
         self.drivers: set[str] = set()
+        self.built_code: set[str] = set()  # the objects and libraries that were read
         self._build_log = build_log
         self._read_so_far = 0
         self._folder = folder
@@ -60,6 +64,7 @@ class CommandFollower:
             whole, end, _ = log.read().rpartition(b"\0")
         self._read_so_far += len(whole + end)
         self._requests += filter(None, map(self._call, read_requests(whole + end)))
+        self.built_code |= read_built_code(whole + end)
         for path in sorted(self._folder.iterdir(), key=lambda path: int(path.name.partition("-")[0])):
             memory = peak_of(int(path.name.partition("-")[2]))
             if path not in self._running or not memory or is_last:
@@ -124,7 +129,7 @@ class CommandFollower:
             output = Path(sources[0]).with_suffix(".o").name
         made = output and whole(output)
         objects = [name for name in inputs if name.endswith(".o")]
-        return Call(command, start.time, tuple(sources or [made or ""]), made, objects, launcher)
+        return Call(command, start.time, tuple(sources or [made or ""]), made, objects, start.folder, launcher)
 
     def _note_drivers(self, start: Start, output: str) -> None:
         signs = {
@@ -141,8 +146,8 @@ class CommandFollower:
             return
         call.ended = end.time
         command.unmeasured, command.seconds, command.exit_code = None, end.cpu, end.exit_code
-        command.peak_memory = max([end.largest_child, *call.memory])
-        command.largest_process = end.largest_child or command.peak_memory
+        command.peak_memory = max([end.largest_process, *call.memory])
+        command.largest_process = end.largest_process or command.peak_memory
         command.memory_curve = thinned(call.memory)
         if command.role == "nvcc":
             command.arch_seconds, command.phase_seconds = log.nvcc_times()
@@ -151,6 +156,7 @@ class CommandFollower:
         arguments = read(command.arguments, tool_of(command.role))
         settings = [each.spelling for each in arguments if each.kind not in (Kind.PATH, Kind.OUTPUT, Kind.INPUT)]
         created = log.created | ({call.output} if call.output else set())
+        call.made_objects = {path for path in created if path.endswith(".o")}
         command.identity, command.bytes_read = self._identities.of(settings, programs, log.opened, created)
 
     def calls(self) -> list[Call]:

@@ -8,21 +8,8 @@ from typing import NamedTuple
 
 from buildmatrix.worker.building.watching import Event
 
-COMPILERS = (
-    "gcc",
-    "g++",
-    "cc",
-    "c++",
-    "clang",
-    "clang++",
-    "nvcc",
-    "hipcc",
-    "amdclang",
-    "amdclang++",
-    "icx",
-    "icpx",
-    "ld",
-)
+COMPILERS = ("gcc", "g++", "cc", "c++", "clang", "clang++", "nvcc", "hipcc", "amdclang", "amdclang++", "icx", "icpx",
+             "ld", "ld.bfd", "ld.gold", "ld.lld", "lld")  # fmt: skip
 LAUNCHERS = ("ccache", "sccache", "buildcache", "distcc", "icecc")
 TARGET_VARIABLES = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES", "PYTORCH_ROCM_ARCH")
 NOTED_VARIABLES = (*TARGET_VARIABLES, "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "MAKELEVEL", "MAX_JOBS")
@@ -49,7 +36,7 @@ class End(NamedTuple):
     exit_code: int
     own_cpu: float
     cpu: float  # with that of all that it waited for
-    largest_child: int
+    largest_process: int  # of itself and all that it waited for
 
 
 @dataclass
@@ -96,6 +83,11 @@ def _start(text: str) -> Start:
 def read_requests(content: bytes) -> list[Start]:
     """Return the compilers and launchers that the build has asked for, from some whole events of its log."""
     return [_start(event[1:]) for event in _events(content) if event[0] == _ASKED]
+
+
+def read_built_code(content: bytes) -> set[str]:
+    """Return the objects and libraries that any program of the build opened, from some whole events of its log."""
+    return {os.path.normpath(event[1:]) for event in _events(content) if event[0] == Event.OPENED.value}
 
 
 def read_command_log(path: Path) -> CommandLog:

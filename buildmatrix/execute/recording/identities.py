@@ -16,8 +16,12 @@ from buildmatrix.worker.secrets import MASK, masked, secrets_in
 _TEMPORARY = re.compile(
     r"(?<=/)(?:\.?tmp\.?\w{6,10}|(?:pip|build)-[a-z-]+-\w{8}|sccache\w+)(?=[./]|$)|tmpxft_[0-9a-f_]+(?:-\d+)?"
 )
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH(?!OR)|(^|_)(API_?)?KEY|_PAT$", re.IGNORECASE)
-_ASSIGNMENT = re.compile(r"([\w.-]+)=([^\s,]{6,})")
+_SECRET_NAME = re.compile(
+    r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH(?!OR)|(^|^-D|_|API|ACCESS|PRIVATE|LICENSE)KEY|(^|^-D|_)(PAT|PASS)$",
+    re.IGNORECASE,
+)
+# A value is all the rest of a macro's word. Among other words it is in quotes, or ends at a space or a comma.
+_ASSIGNMENT = re.compile(r"""^-D\w+=.{6,}|[\w.-]+=(?:[\\"']+[^"']{6,}[\\"']+|[^\s,]{6,})""", re.DOTALL)
 _LARGEST_READ = 8 << 20  # a larger shared library counts by its size
 _NOT_INPUTS = ("/etc/", "/usr/lib/locale/", "/usr/share/locale/")
 
@@ -37,8 +41,15 @@ class Wording:
 
     def without_secrets(self, text: str) -> str:
         """Return a text without passwords, or the values of variables and macros that are named like secrets."""
-        text = _ASSIGNMENT.sub(lambda pair: f"{pair[1]}={MASK}" if _SECRET_NAME.search(pair[1]) else pair[0], text)
-        return masked(text, self._secrets)
+        return masked(_without_secret_values(text), self._secrets)
+
+
+def _without_secret_values(text: str) -> str:
+    def rewritten(assignment: re.Match[str]) -> str:
+        name, _, value = assignment[0].partition("=")
+        return f"{name}={MASK if _SECRET_NAME.search(name) else _without_secret_values(value)}"
+
+    return _ASSIGNMENT.sub(rewritten, text)
 
 
 class Identities:

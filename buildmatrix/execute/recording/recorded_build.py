@@ -33,7 +33,7 @@ def add_commands(build: Build, calls: list[Call]) -> None:
 def how_far_it_got(build: Build) -> str:
     """Return what a build that did not succeed has finished, where it stopped, and what took the most memory."""
     done = [command for command in build.commands if command.unmeasured != "unfinished" and not command.exit_code]
-    text = f"It had finished {len(done):,} compiler commands in {format_seconds(build.spent or 0)}."
+    text = f"It had finished {len(done):,} of its compiler commands in {format_seconds(build.spent or 0)}."
     for what, stopped in (
         ("Failed", [command for command in build.commands if command.exit_code]),
         ("Not finished", [command for command in build.commands if command.unmeasured == "unfinished"]),
@@ -62,9 +62,9 @@ def add_artifacts(build: Build, patterns: list[str], wording: Wording, started_n
     return [wording.path(str(path)) for path in paths if path in old]
 
 
-def add_times(build: Build, calls: list[Call], cpu: float, around: Surroundings, old_artifacts: list[str]) -> None:
+def add_times(build: Build, calls: list[Call], cpu: float, around: Surroundings, old_files: list[str]) -> None:
     """Fill in the build's time and memory, unless some of its compiles were not measured. A note then says which."""
-    made = {call.output for call in calls}
+    made = {name for call in calls for name in (call.output, *call.made_objects)}
     inherited = {name for call in calls if len(call.command.sources) < 2 for name in call.objects if name not in made}
     counts = Counter(command.unmeasured for command in build.commands if command.unmeasured)
     gaps = [
@@ -73,9 +73,9 @@ def add_times(build: Build, calls: list[Call], cpu: float, around: Surroundings,
     gaps += (
         [f"it linked objects that it was not seen to compile, such as {Path(min(inherited)).name}"] if inherited else []
     )
-    gaps += [f"{old_artifacts[0]} is older than the build"] if old_artifacts else []
+    gaps += [f"{old_files[0]} is left from an earlier build"] if old_files else []
     if not any(command.sources for command in build.commands):
-        gaps.append("no compile was seen, as when one runs in a container or with cleared variables")
+        gaps.append("no compile was seen: all was up to date, or it ran in a container or with cleared variables")
     if gaps:
         build.notes.append(f"Build time and memory are not measured: {'; '.join(gaps)}.")
         build.peak_memory = None

@@ -21,6 +21,7 @@ from buildmatrix.execute.recording import passing_through
 from buildmatrix.execute.recording.commands import Call, CommandFollower
 from buildmatrix.execute.recording.events import COMPILERS, LAUNCHERS, NOTED_VARIABLES
 from buildmatrix.execute.recording.identities import Wording
+from buildmatrix.execute.recording.leftovers import first_leftover
 from buildmatrix.execute.recording.recorded_build import add_artifacts, add_commands, add_times, how_far_it_got
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.matrix.recipe import Gate
@@ -96,7 +97,7 @@ class Recorder:
             gate = load_recipe(recipe, check_paths=False).recipe.gate if recipe.is_file() else gate
         patterns = [word for pattern in self._patterns for word in ("--artifacts", pattern)]
         words = ["buildmatrix", "record", "--out", path.name, *patterns, "--", *self._command]
-        manifest = Manifest(
+        return Manifest(
             kind="run",
             project=Path.cwd().name,
             tool_version=__version__,
@@ -111,10 +112,13 @@ class Recorder:
             gpus=gate.gpus,
             fail_on=gate.fail_on,
         )
-        # A build that asks git for its version must not find the tree dirty.
-        self._folder.write_text(".gitignore", "*\n")
-        self._folder.write_manifest(manifest)
-        return manifest
+
+    def _save(self, build: Build) -> None:
+        """Write the whole run folder, since the build may have cleaned the tree."""
+        assert self._manifest
+        self._folder.write_text(".gitignore", "*\n")  # a build that asks git for its version must not find it dirty
+        self._folder.write_manifest(self._manifest)
+        self._folder.add_build(build)
 
     def _watch(self, scratch: Path) -> None:
         watch, logs = Watch(Home(scratch), scratch), scratch / "commands"
@@ -144,7 +148,8 @@ class Recorder:
             while self._manifest and not is_over.wait(_POLL_SECONDS):
                 if self._follower:
                     self._follower.poll()
-                if (now := time.monotonic()) > next_save:
+                # A folder that is not there yet may be the build's to make.
+                if (now := time.monotonic()) > next_save and self._folder.path.parent.is_dir():
                     self._save_failure(self._build_so_far()[0], "The recording was killed, or still runs.")
                     next_save = now + max(_SAVE_SECONDS, 200 * (time.monotonic() - now))
         except Exception as error:
@@ -169,22 +174,24 @@ class Recorder:
 
     def _save_failure(self, build: Build, cause: str) -> None:
         build.reason = f"{cause} {how_far_it_got(build)}"
-        self._folder.add_build(build)
+        self._save(build)
 
     def _finish(self, code: int, cpu: float, around: Surroundings, started_ns: int) -> None:
         if self._follower:
             self._follower.poll(is_last=True)
         build, calls = self._build_so_far()
-        assert self._manifest
-        self._folder.write_manifest(self._manifest)  # the build may have cleaned the tree
         if code:
             self._save_failure(build, f"The command ended early ({describe_exit(code)}).")
             return
         try:
-            add_times(build, calls, cpu, around, add_artifacts(build, self._patterns, self._wording, started_ns))
+            old_files = add_artifacts(build, self._patterns, self._wording, started_ns)
+            folders = {os.getcwd(), *(call.folder for call in calls)}
+            if self._follower and (leftover := first_leftover(self._follower.built_code, folders, started_ns)):
+                old_files.append(self._wording.path(leftover))
+            add_times(build, calls, cpu, around, old_files)
             build.status = "ok"
         except InputError as error:
             build.reason = str(error)
-        self._folder.add_build(build)
+        self._save(build)
         for text in filter(None, [build.reason, *build.notes[len(self._notes) :]]):
             say(f"buildmatrix record: {text}")

@@ -227,9 +227,10 @@ def _machine(comparison: Comparison) -> Iterator[Block]:
     rows = [
         [
             side_label(comparison, outcome),
-            ", ".join(version if name == "compiler" else f"{name} {version}" for name, version in build.tools.items()),
+            ", ".join(version if name == "compiler" else f"{name} {version}" for name, version in build.tools.items())
+            or "not read",
             listing(list(build.binary.targets), 20) or "none",
-            code(build.image) if build.image else code(build.log),
+            code(place) if (place := build.image or build.log) else "none",
         ]
         for outcome in comparison.outcomes.values()
         if (build := outcome.good_build)

@@ -63,11 +63,21 @@ static void append_to(const char *path, size_t table, const char *event) {
   if (seen && !is_written) seen[0] = 1;
 }
 
+#ifdef COMMANDS
+/* Whoever reads such a file, an archiver or a packer too, may be reusing an earlier build's work. */
+static int is_built_code(const char *path) {
+  const char *end = strrchr(path, '.');
+  return end && (!strcmp(end, ".o") || !strcmp(end, ".a") || !strcmp(end, ".so") || strstr(path, ".so."));
+}
+#endif
+
 static void append(const char *event) {
   const char *command_log = value_of(COMMAND_LOG);
   if (command_log) append_to(command_log, 1, event);
 #ifndef COMMANDS
   if (event[0] != VARIABLE) append_to(LOG, 0, event);
+#else
+  if (event[0] == OPENED && is_built_code(event)) append_to(LOG, 0, event);
 #endif
 }
 
@@ -97,7 +107,7 @@ static int path_of(int descriptor, char *path) {
 static void note(char kind, int folder, const char *name) {
   if (!name || strlen(name) >= PATH_MAX) return;
 #ifdef COMMANDS
-  if ((kind != OPENED && kind != CREATED) || !value_of(COMMAND_LOG)) return;
+  if ((kind != OPENED && kind != CREATED) || !(value_of(COMMAND_LOG) || is_built_code(name))) return;
 #endif
   int saved = errno;
   char event[2 * PATH_MAX + 2], *path = event + 1;
@@ -187,6 +197,19 @@ static void note_request(const char *program, char *const *words, char *const *v
   errno = saved;
 }
 
+/* In KiB. getrusage would count the program that this process ran before, such as the build tool. */
+static long own_peak_memory(void) {
+  char status[4096] = "", *field;
+  long file = syscall(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return 0;
+  syscall(SYS_read, file, status, sizeof status - 1);
+  syscall(SYS_close, file);
+  long size = 0;
+  for (field = strstr(status, "VmHWM:"); field && *field && *field != 'k'; field++)
+    if (*field >= '0' && *field <= '9') size = size * 10 + *field - '0';
+  return size;
+}
+
 static void note_end(int code, void *unused) {
   if (!value_of(COMMAND_LOG)) return;
   struct rusage used[2];
@@ -196,9 +219,10 @@ static void note_end(int code, void *unused) {
     microseconds[whose] = (used[whose].ru_utime.tv_sec + used[whose].ru_stime.tv_sec) * 1000000LL;
     microseconds[whose] += used[whose].ru_utime.tv_usec + used[whose].ru_stime.tv_usec;
   }
+  long own = own_peak_memory();
   char event[160];
   sprintf(event, "%c%ld %lld %d %lld %lld %ld", ENDED, syscall(SYS_getpid), now(), code & 255, microseconds[0],
-          microseconds[1], used[1].ru_maxrss);
+          microseconds[1], own > used[1].ru_maxrss ? own : used[1].ru_maxrss);
   append(event);
 }
 
