@@ -113,7 +113,12 @@ def _withdraw_unfounded_verdicts(run: Run, pair: Pair) -> None:
         metric = METRICS[delta.metric]
         is_call_time = metric.scope is Scope.BENCHMARK and metric.unit is Unit.SECONDS
         # Commands that both sides have count the same on any machine, and may leave too little to pass a budget.
-        is_bounded = delta.metric == TIME and delta.verdict is Verdict.SAME and delta.high is not None
+        is_bounded = (
+            run.manifest.kind == "compare"
+            and delta.metric == TIME
+            and delta.verdict is Verdict.SAME
+            and delta.high is not None
+        )
         needs_one_machine = metric.depends_on_machine and delta.basis is not Basis.IDENTICAL and not is_bounded
         clears_head = (is_call_time or delta.metric == "answer") and delta.verdict in (Verdict.SAME, Verdict.BETTER)
         if run.manifest.edited_shared_code and (

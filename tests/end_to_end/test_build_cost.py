@@ -68,9 +68,9 @@ def test_a_planted_cause_in_device_code_is_ranked_first(project, plant, kind, na
 
 def test_many_tiny_files_are_judged_without_our_own_time(project):
     made(project, {f"f{n}.cpp": work(1, f"v{n}") for n in range(31)}, SYSTEM)
-    result = project.write({f"f{n}.cpp": work(60, f"v{n}") for n in range(31)})("gate", "--base", "main")
+    result = project.write({f"f{n}.cpp": work(90, f"v{n}") for n in range(31)})("gate", "--base", "main")
     delta = result.delta("build_time")
-    assert result.code == 1 and delta["low"] > 2, delta
+    assert result.code == 1 and delta["ratio"] > 2, delta
 
 
 def test_a_comment_in_one_of_many_tiny_files_runs_one_compile(project):

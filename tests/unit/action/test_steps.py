@@ -41,7 +41,7 @@ def plan(project, commits, tmp_path):
         env |= {"RUNNER_OS": "Linux", "RUNNER_ARCH": "X64", "GITHUB_RUN_ID": "9", "GITHUB_RUN_ATTEMPT": "1"}
         env |= {"GITHUB_EVENT_NAME": "push", "GITHUB_REF": "refs/heads/main", "GITHUB_SHA": commits[-1]}
         step("Choose the cache", project.path, GITHUB_OUTPUT=output, **env | changes)
-        save, key, _, *prefixes, _ = output.read_text().splitlines()
+        save, key, _, *prefixes = output.read_text().partition("\nEND")[0].splitlines()
         return save == "save=true", key.removeprefix("key="), prefixes
 
     return run
@@ -93,10 +93,10 @@ def test_keys_are_fresh_and_each_gate_has_its_own(plan, project):
     assert not (project.path / "injected").exists()
 
 
-def test_the_same_folders_are_restored_and_saved():
-    restored, saved = re.findall(r"actions/cache/.*?path: \|(.*?)key:", ACTION, re.DOTALL)
-    assert restored == saved
-    assert re.findall(r"\*/(\w+)", saved) == ["compiles", "locks"]
+def test_the_same_folders_are_restored_and_saved(plan, tmp_path):
+    plan()
+    assert re.findall(r"actions/cache/.*?path: (.*?)\n", ACTION, re.DOTALL) == ["${{ steps.plan.outputs.paths }}"] * 2
+    assert re.findall(r"\*/(\w+)", (tmp_path / "output").read_text()) == ["compiles", "locks"]
     assert "- if: steps.plan.outputs.save == 'true'\n      uses: actions/cache/save" in ACTION
 
 
