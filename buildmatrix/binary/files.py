@@ -41,3 +41,9 @@ def unreadable_as_input_error(path: Path) -> Iterator[None]:
     except UnreadableError as error:
         advice = "Check the file, or build or fetch it again."
         raise InputError(f"{path}: cannot be read: {error}. {advice}") from None
+
+
+def read_artifact(path: Path, name: str) -> Binary:
+    """Return the facts of a built file. One that holds no code has only its size."""
+    size = path.stat().st_size
+    return read_binary(path, name=name) if is_binary(path) else Binary(name, size, {"other files": size})

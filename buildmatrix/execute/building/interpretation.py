@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from buildmatrix.binary.facts import Binary
-from buildmatrix.binary.files import is_binary, read_binary
+from buildmatrix.binary.files import read_artifact
 from buildmatrix.errors import BuildmatrixError, InputError
 from buildmatrix.execute.building.advice import Adviser
 from buildmatrix.execute.building.diagnosis import diagnose_build, diagnose_load, first_error
@@ -160,12 +160,6 @@ def _verify(job: Job, build: Build, products: Products, code: DeviceCode, advise
             build.notes.append(f"{name} does not find {', '.join(libraries)} by itself, as it would with an rpath.")
         if load_error:
             build.notes.append("Loading was not checked: it needs the NVIDIA driver.")
-
-
-def read_artifact(path: Path, name: str) -> Binary:
-    """Return the facts of a built file. One that holds no code has only its size."""
-    size = path.stat().st_size
-    return read_binary(path, name=name) if is_binary(path) else Binary(name, size, {"other files": size})
 
 
 def _readable(folder: Path, names: list[str]) -> list[Binary]:

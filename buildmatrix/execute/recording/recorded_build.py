@@ -6,8 +6,8 @@ from collections import Counter
 from itertools import accumulate
 from pathlib import Path
 
+from buildmatrix.binary.files import read_artifact
 from buildmatrix.errors import InputError
-from buildmatrix.execute.building.interpretation import read_artifact
 from buildmatrix.execute.recording.commands import Call
 from buildmatrix.execute.recording.identities import Wording
 from buildmatrix.results.records import Build, Outside
