@@ -79,7 +79,7 @@ def our_gate(project, base, options):
     started = time.monotonic()
     report = workload.buildmatrix(project, "gate", "--base", base, python=options.python or sys.executable, cache=cache)
     seconds = time.monotonic() - started
-    building = sum(variant["build_time"] for variant in report["variants"] + report["base_variants"])
+    building = sum(variant["build_wall_time"] for variant in report["variants"] + report["base_variants"])
     deltas = [delta for delta in report["deltas"] if delta["metric"] == "runtime" and delta["samples"]]
     if len(deltas) != len(workload.BODIES):
         raise SystemExit(f"The gate did not time every benchmark: {report['findings']}")

@@ -90,9 +90,9 @@ def write_source(folder, comment, repeats=None):
         f'  for (int r = {name}_repeats; r--;) {{ {body} asm volatile("" : "+r"(x) :: "memory"); }} return 1; }}\n'
         for name, body in BODIES.items()
     ]
-    (folder / "work.cpp").write_text(f"// {comment}\n{HEADER}{''.join(functions)}")
-    # A pair that differs in a comment alone is not timed. A changed data file is, so identical code gets timed too.
-    (folder / "note.txt").write_text(f"{comment}\n")
+    # Equal binaries are not timed. The note makes them differ and moves nothing, so identical code gets timed too.
+    note = f'char note[64] = "{comment}";\n'
+    (folder / "work.cpp").write_text(f"{note}{HEADER}{''.join(functions)}")
 
 
 def git(folder, *arguments):

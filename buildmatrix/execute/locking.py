@@ -16,24 +16,43 @@ class Locks:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._is_building = False
 
     def exclusive(self, name: str, waiting_for: str) -> AbstractContextManager[None]:
         """Hold the lock of this name alone. `waiting_for` completes the message "Waiting for ..."."""
         return _flock(self._file(name), fcntl.LOCK_EX, waiting_for)
 
-    def building(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def building(self) -> Iterator[None]:
         """Hold the machine for building or installing. Any number of runs may do that together, but none may time."""
-        return _flock(self._file(_machine_lock_name()), fcntl.LOCK_SH, "another run's benchmarks")
+        if self._is_building:  # to queue again would be to wait for a run that waits for us
+            yield
+            return
+        with self._machine(fcntl.LOCK_SH, "another run's benchmarks"):
+            self._is_building = True
+            try:
+                yield
+            finally:
+                self._is_building = False
 
     @contextmanager
     def timing(self, gpu_uuid: str | None) -> Iterator[None]:
         """Hold the machine, and the GPU if there is one, for timing. Nothing else may build or time meanwhile."""
         with ExitStack() as held:
-            held.enter_context(self.exclusive(_machine_lock_name(), "another run's builds or benchmarks"))
+            held.enter_context(self._machine(fcntl.LOCK_EX, "another run's builds or benchmarks"))
             if gpu_uuid:
                 # Outside the cache and $TMPDIR: other users' runs share the GPU too.
                 path = Path("/tmp", f"buildmatrix-gpu-{key_of(gpu_uuid)}.lock")
                 held.enter_context(_flock(path, fcntl.LOCK_EX, "another run on this GPU"))
+            yield
+
+    @contextmanager
+    def _machine(self, mode: int, waiting_for: str) -> Iterator[None]:
+        """Hold the machine's lock. Whoever waits for it holds the queue's, so that later builds cannot slip past."""
+        name = _machine_lock_name()
+        with ExitStack() as held:
+            with self.exclusive(f"{name}-queue", waiting_for):
+                held.enter_context(_flock(self._file(name), mode, waiting_for))
             yield
 
     def _file(self, name: str) -> Path:

@@ -20,7 +20,7 @@ from buildmatrix.judge.pairs import Pair, compare_builds, compare_results
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
 from buildmatrix.judge.timings.identical import keys_without_timing
 from buildmatrix.judge.variants.cells import CellIndex
-from buildmatrix.judge.variants.conditions import condition_warnings, result_file_warnings
+from buildmatrix.judge.variants.conditions import condition_warnings, result_file_warnings, thread_warnings
 from buildmatrix.judge.variants.outcomes import (
     Outcome,
     fails_beside,
@@ -146,6 +146,7 @@ def _of_builds(run: Run, index: CellIndex) -> Comparison:
         if (fails_beside(outcomes[bases[key]], outcome) if key in bases else outcome.has_failed)
     ]
     comparison = Comparison(run, index, outcomes, pairs, failures=failures, warnings=condition_warnings(run))
+    comparison.warnings += thread_warnings(run, index)
     comparison.own_hazards = _hazards_without_a_base(run, outcomes)
     if apart := [pair for pair in pairs if any(d.reason is Reason.DIFFERENT_MACHINES for d in pair.of("build_time"))]:
         comparison.warnings.append(

@@ -290,6 +290,7 @@ class Cell:
     no_device_time: str | None = None  # why a benchmark that uses the GPU has none
     answer: str | None = None  # a digest of what the first call returned
     skip: SkipKind | None = None
+    threads: int | Literal["several"] | None = None  # that worked in most turns, for a benchmark on the host
 
 
 class GpuState(BaseModel):

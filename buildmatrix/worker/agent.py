@@ -12,6 +12,7 @@ import os
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from . import gpu, machine, protocol
@@ -25,6 +26,7 @@ from .processes import HostGoneError
 from .secrets import masked_in
 from .spec import Home
 from .timing.command import run_command
+from .timing.forking.requesting import Parents
 from .timing.isolation.launch import Launch, prepare
 from .timing.isolation.view import View
 from .timing.sampling.answers import answer_file
@@ -43,7 +45,8 @@ class Agent:
         self._view: View | None = None
         self._suite: protocol.StoreSuite | None = None
         self._prepared: tuple[Launch, dict[str, str]] | None = None
-        self._clear_l2 = False
+        self._start = protocol.StartProcess(clear_l2=False)  # the latest
+        self.parents = Parents()
         self._earlier_log = ""  # of the processes that a test file's import ended
         self._supervisor: ProcessSupervisor | None = None
         self._watch: gpu.GpuWatch | None = None
@@ -86,7 +89,7 @@ class Agent:
             case protocol.TraceCompile():
                 return trace(kept_replay(self._home, request.command), self._home, self._scratch).to_line()
             case protocol.StartProcess():
-                return self._start_process(request.clear_l2).to_line()
+                return self._start_process(request).to_line()
             case protocol.StopProcess():
                 return self.stop_process().to_line()
             case protocol.AwaitCollection():
@@ -110,11 +113,13 @@ class Agent:
         self._prepared = self._prepared or prepare(self._view, self._suite)
         return self._prepared
 
-    def _start_process(self, clear_l2: bool) -> protocol.Done:
+    def _start_process(self, start: protocol.StartProcess) -> protocol.Done:
         self.stop_process()
         launch, variables = self._prepare()
-        self._clear_l2 = clear_l2
-        self._supervisor = ProcessSupervisor(variables, self._scratch, launch, clear_l2)
+        self._start = start
+        address = Path(start.parent) if start.parent else None
+        fork = partial(self.parents.fork, address) if address and address.parent.is_dir() else None
+        self._supervisor = ProcessSupervisor(variables, self._scratch, launch, start.clear_l2, fork)
         return protocol.Done()
 
     def _await_collection(self, timeout: float) -> bytes:
@@ -128,7 +133,7 @@ class Agent:
                 break
             launch.fatal_files[path] = ending
             log = self.stop_process().log
-            self._start_process(self._clear_l2)
+            self._start_process(self._start)
             self._earlier_log = log
             reply = self._running().await_reply(deadline - time.monotonic())
         return reply
@@ -175,3 +180,4 @@ def serve(home: Home) -> None:
             pass
         finally:
             agent.stop_process()
+            agent.parents.close()

@@ -27,6 +27,8 @@ from typing import Any, Generic, Literal, TypeVar, get_args
 
 from .build_result import Footprint, MachineFacts
 
+Threads = int | Literal["several"]  # threads that end within a turn cannot be counted
+
 OutcomeStatus = Literal["ok", "skipped", "incorrect", "error", "oom"]
 PYTEST_SETTINGS = ".buildmatrix-pytest.toml"  # the file of a suite that holds the pytest settings that it runs with
 SkipKind = Literal["expected failure", "refused by CUDA"]  # the skips that are more than the suite's own choice
@@ -200,6 +202,8 @@ class Collected(Message):
     tests: list[str]
     errors: dict[str, Outcome]
     missing_fixtures: dict[str, str] = field(default_factory=dict)  # by test: one that it asks for and nothing defines
+    start_key: str | None = None  # of a fresh process: variants with one key can be forks of one parent
+    came_with_torch: bool = False  # as a fork does
     kind: Literal["Collected"] = "Collected"
 
 
@@ -224,7 +228,9 @@ class Sampled(Message):
     samples: list[float]
     calls_per_sample: int = 1
     may_hold_stalls: bool = False  # time that other programs took could not be left out of the samples
-    waited: float = 0  # if so, the seconds that the process's threads waited for a processor
+    waited: float = 0  # the seconds that the process's threads waited for a processor
+    on_the_clock: list[float] = field(default_factory=list)  # the same samples, if those are of processor time
+    threads: Threads | None = None  # that worked, where the kernel tells
     wants_more: bool = False  # too few calls have been timed for a steady mean
     rounds_left: int | None = None  # where the test fixes their number
     device_samples: list[float] = field(default_factory=list)
@@ -402,6 +408,7 @@ class StartProcess(Request[Done]):
     """Start a benchmark process in place of any that is there, and reply without waiting for it."""
 
     clear_l2: bool
+    parent: str | None = None  # the socket of one to fork from, if its folder can be reached from the agent
 
 
 @dataclass(frozen=True)

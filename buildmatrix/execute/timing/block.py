@@ -1,4 +1,4 @@
-"""Runs one block: a fresh process for each variant, all taking turns at one test after another."""
+"""Runs one block: a new process for each variant, all taking turns at one test after another."""
 
 import random
 from collections.abc import Callable, Collection, Iterable

@@ -1,8 +1,10 @@
 """Measures variants block after block, until every verdict is in or the time budget is spent."""
 
 import random
+import tempfile
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.disk_space import require_room
@@ -11,7 +13,9 @@ from buildmatrix.execute.timing.agenda import OVERTIME_BLOCKS, Agenda, BlockPlan
 from buildmatrix.execute.timing.block import Block, ChooseTests, CollisionError, Failure
 from buildmatrix.execute.timing.gpu_fit import Misfit, misfit_of
 from buildmatrix.execute.timing.processes.driver import Clock, VariantDriver
+from buildmatrix.execute.timing.processes.parents import ParentPlan
 from buildmatrix.execute.timing.processes.pool import Connections, DriverPool
+from buildmatrix.execute.timing.processes.runtime import by_one_clock
 from buildmatrix.execute.timing.required_gpu import unusable_gpu
 from buildmatrix.execute.timing.slowdowns import profile_slowdowns
 from buildmatrix.execute.timing.suites.suite import Suite
@@ -65,11 +69,14 @@ class Scheduler:
     def measure(self, only: set[str] | None = None, profile: bool = True) -> None:
         """Run the blocks that the run still lacks, of all tests or `only` some, and then look into what they found."""
         with ExitStack() as held:
+            sockets = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="buildmatrix-")))
             held.callback(self._pool.close)
             first = self._variants[0]
             gpu = self._drivers_of([first])[first].machine.gpu
             held.enter_context(self._cache.locks.timing(gpu.uuid if gpu else None))
-            self._work_through(Agenda(self._run, self._variants, self._settings.time_budget, only))
+            # `compare` may hold a matrix's times against another run's.
+            parents = ParentPlan(sockets, may_last=self._run.manifest.kind == "gate")
+            self._work_through(Agenda(self._run, self._variants, self._settings.time_budget, only), parents)
             if not self._settings.command:
                 survey(self._folder, self._run, self._pool, self._variants)
             if profile and not self._settings.command:
@@ -106,21 +113,22 @@ class Scheduler:
                 if self._settings.require_gpu and cell.skip == "refused by CUDA" and not is_head:
                     raise unusable_gpu(cell.reason)
 
-    def _work_through(self, agenda: Agenda) -> None:
+    def _work_through(self, agenda: Agenda, parents: ParentPlan) -> None:
         announcements = dict(_ANNOUNCEMENTS)
         while plans := agenda.next_round():
             for plan in plans:
                 if agenda.may_start(plan):  # the blocks before it may have spent what was left
                     if plan.grounds in announcements:
                         say(announcements.pop(plan.grounds))
-                    self._run_block(agenda, plan)
+                    self._run_block(agenda, plan, parents)
         if agenda.has_open_tests():
             say("The time budget is spent. What is undecided is reported as inconclusive.")
 
-    def _run_block(self, agenda: Agenda, plan: BlockPlan) -> None:
+    def _run_block(self, agenda: Agenda, plan: BlockPlan, parents: ParentPlan) -> None:
         """Run a block and record its processes. One that had a failure keeps its log."""
         number = agenda.next_block_number()
         drivers = self._drivers_of(plan.variants)
+        parents.assign(drivers.values(), number)
         meant_to_run: dict[str, list[str]] = {}
 
         def choose_tests(key: str, collected: list[str]) -> list[str]:
@@ -149,8 +157,10 @@ class Scheduler:
             self._own_failures |= suspects
             self._runs_alone = False
         seconds = self._clock() - started
+        _use_one_clock(list(drivers.values()))
         self._check_gpu_cells(drivers)
         for key, driver in drivers.items():
+            driver.parent = None  # what follows the blocks starts afresh
             process = Process(
                 variant=key,
                 block=number,
@@ -177,6 +187,13 @@ class Scheduler:
         if not due or self._settings.command:  # a command's order goes on alternating
             self._orders_due[members] = order[::-1]
         return {key: Block({key: drivers[key]}, self._clock, self._chance).run(choose_tests) for key in order}
+
+
+def _use_one_clock(drivers: list[VariantDriver]) -> None:
+    for test in {test for driver in drivers for test in driver.turns}:
+        timed = [driver for driver in drivers if test in driver.turns]
+        for driver, runtime in zip(timed, by_one_clock([driver.turns[test] for driver in timed]), strict=True):
+            driver.cells[test].runtime = runtime
 
 
 def _title(number: int, plan: BlockPlan) -> str:

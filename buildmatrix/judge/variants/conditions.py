@@ -1,5 +1,8 @@
 """What about the machines makes a run's timings less trustworthy."""
 
+from collections import Counter
+
+from buildmatrix.judge.variants.cells import CellIndex
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Machine
 
@@ -89,3 +92,29 @@ def condition_warnings(run: Run) -> list[str]:
         spread = f"{min(clocks) / 1e6:.0f} to {max(clocks) / 1e6:.0f} MHz"
         warnings.append(f"The GPU's clock moved from {spread}. Lock it with nvidia-smi --lock-gpu-clocks.")
     return warnings
+
+
+def thread_warnings(run: Run, index: CellIndex) -> list[str]:
+    """Return a line for each way in which the sides of a pair differ in the threads that their benchmarks use."""
+    labels = {entry.key: entry.label for entry in run.manifest.entries}
+    warnings = []
+    for base, head in run.manifest.pairs:
+        changes: dict[tuple[int | str, int | str], list[str]] = {}
+        for test in index.tests(head):
+            old, new = _threads_of(index, base, test), _threads_of(index, head, test)
+            # "several" may be any number but 1.
+            if old and new and old != new and (1 in (old, new) or "several" not in (old, new)):
+                changes.setdefault((old, new), []).append(test)
+        for (old, new), (first, *others) in changes.items():
+            more = f" and {len(others)} more" if others else ""
+            warnings.append(
+                f"The threads differ in {first}{more}: {old} in {labels[base]}, and {new} in {labels[head]}. "
+                "The ratio of their times depends on how many cores are free."
+            )
+    return warnings
+
+
+def _threads_of(index: CellIndex, key: str, test: str) -> int | str | None:
+    """Return the threads that a benchmark used in over two thirds of a variant's processes, if they agree so far."""
+    counts = Counter(cell.threads for cell in index.cells(key, test))
+    return next((threads for threads, count in counts.items() if 3 * count > 2 * counts.total()), None)

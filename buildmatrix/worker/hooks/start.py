@@ -26,7 +26,9 @@ def start() -> None:
 
 
 def after_import(name: str, change: Callable[[ModuleType], None]) -> None:
-    """Have `change` called with a module as soon as that has been imported."""
+    """Have `change` called with a module as soon as that has been imported. In a fork, it may already be."""
+    if name in sys.modules:
+        change(sys.modules[name])
     sys.meta_path.insert(0, _AfterImport(name, change))
 
 

@@ -28,6 +28,7 @@ from ..protocol import (
 )
 from .collection import Collection, pytest_arguments
 from .errors import REASON_CHARACTERS, classify, summary
+from .forking.observing import StartWatch
 from .gpu.devices import free_cached_memory, gpus_in_use, unchecked_failure
 from .isolation.launch import LAUNCH_FILE, PROGRESS_FILE, Launch
 from .isolation.origins import Origins
@@ -52,6 +53,7 @@ class Session:
     def __init__(self, requests: int, replies: int, clear_l2: bool, folder: Path) -> None:
         launch = Launch.read(folder / LAUNCH_FILE)
         self._scratch = folder.parent  # the agent's, which outlasts this process
+        self._start_watch = None if "torch" in sys.modules else StartWatch(launch.own_code["own"])
         self._requests = os.fdopen(requests, "rb")
         self._replies = os.fdopen(replies, "wb")
         self._fixture = TimedFixture(self._receive, self._send, clear_l2)
@@ -111,7 +113,8 @@ class Session:
         foreign = self._origins.objection()
         digests = positional_digests(session.items)  # before any test can change the objects
         lacking = {name: fixture for name, item in items.items() if (fixture := _missing_fixture(item))}
-        self._send(Collected(list(items), self._collection_errors, lacking))
+        start_key = self._start_watch.finish(self._scratch) if self._start_watch else None
+        self._send(Collected(list(items), self._collection_errors, lacking, start_key, not self._start_watch))
         while isinstance(request := self._receive(), RunTest | SurveyTest):
             item = items[request.test]
             following = items.get(request.following) if request.following else None

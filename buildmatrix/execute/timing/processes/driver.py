@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
+from statistics import mode
 from typing import TypeVar
 
 from buildmatrix.errors import UnavailableError
@@ -52,6 +53,10 @@ class VariantDriver:
         self.exits_cleanly: bool | None = None  # None if the latest process was not let exit
         self.is_alive = False  # a process is there that has imported the suite
         self._has_tried_exit = False
+        self.start_key: str | None = None  # drivers with one key can share a parent
+        self.parent: str | None = None  # the socket of the one to fork from
+        self.has_refused_a_parent = False
+        self.turns: dict[str, list[protocol.Sampled]] = {}  # of the cells that have a runtime
 
         # About the test that is running.
         self._test = WHOLE_SUITE
@@ -61,8 +66,9 @@ class VariantDriver:
         self._longest_turn = 0.0
 
     def launch(self) -> None:
-        """Start a fresh process. This returns at once, so that a block's processes import side by side."""
+        """Start a new process. This returns at once, so that a block's processes import side by side."""
         self.cells = {}
+        self.turns = {}
         self.log = ""
         self.refused = set()
         self.stalled = set()
@@ -75,9 +81,12 @@ class VariantDriver:
         self.tests = []
         limit = max(START_SECONDS, self._settings.timeout)
         reply = self.channel.call(protocol.AwaitCollection(limit))
+        if self.parent and not (isinstance(reply, protocol.Collected) and reply.came_with_torch):
+            self.has_refused_a_parent = True
         match reply:
             case protocol.Collected():
                 self.tests = reply.tests
+                self.start_key = self.start_key if self.parent else reply.start_key
                 for path, outcome in reply.errors.items():
                     self.cells[path] = self._cell_of(outcome)
                     self._note_refusal(path)
@@ -205,7 +214,7 @@ class VariantDriver:
         self.is_alive = False
 
     def _start_process(self) -> None:
-        self.channel.call(protocol.StartProcess(self._settings.clear_l2))
+        self.channel.call(protocol.StartProcess(self._settings.clear_l2, self.parent))
 
     @property
     def _time_left(self) -> float:
@@ -250,7 +259,9 @@ class VariantDriver:
         cell.extra_info = finished.extra_info
         cell.parameters = finished.parameters
         if cell.status == "ok" and self._ready and self._turns:
+            self.turns[self._test] = self._turns
             cell.runtime = mean_runtime(self._turns)
+            cell.threads = None if self._ready.uses_gpu else mode(turn.threads for turn in self._turns)
             cell.samples = sum(len(turn.samples) for turn in self._turns)
             cell.first_call = self._ready.first_call
             cell.cpu_memory = self._ready.cpu_memory

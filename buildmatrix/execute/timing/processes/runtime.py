@@ -5,7 +5,7 @@ the processor. So time is left out only where there is reason to think that it w
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
 from buildmatrix.worker.protocol import Sampled
@@ -37,6 +37,20 @@ def mean_runtime(turns: Sequence[Sampled]) -> float | None:
     return sum(stretch.seconds for stretch in stretches) / sum(stretch.calls for stretch in stretches)
 
 
+def by_one_clock(processes: Sequence[Sequence[Sampled]]) -> list[float | None]:
+    """Return the runtimes of one block's processes. If one of them must be timed by the clock, all are.
+
+    On a busy machine, processor time is less than the clock's, and a side that had it alone would seem faster.
+    """
+    if any(2 * sum(turn.may_hold_stalls for turn in turns) > len(turns) for turns in processes):
+        return [mean_runtime([_on_the_clock(turn) for turn in turns]) for turns in processes]
+    return [mean_runtime(turns) for turns in processes]
+
+
+def _on_the_clock(turn: Sampled) -> Sampled:
+    return replace(turn, samples=turn.on_the_clock, may_hold_stalls=True) if turn.on_the_clock else turn
+
+
 def mean_device_time(turns: Sequence[Sampled]) -> float | None:
     """Return the GPU's seconds per call, or None if no turn has them. Another program's work on it is a stall."""
     on_device = [turn for turn in turns if turn.device_samples]
@@ -51,7 +65,7 @@ def _stretches(turns: Sequence[Sampled]) -> list[_Stretch]:
         if stretches[-1].calls >= _STRETCH_CALLS and calls_left >= _STRETCH_CALLS:
             stretches.append(_Stretch())
         stretch = stretches[-1]
-        stretch.seconds += _without_waits(turn, typical)
+        stretch.seconds += _without_waits(turn, typical) if turn.may_hold_stalls else turn.seconds
         stretch.calls += turn.calls
         stretch.may_hold_stalls |= turn.may_hold_stalls
         calls_left -= turn.calls

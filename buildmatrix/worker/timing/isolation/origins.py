@@ -31,15 +31,11 @@ class Origins:
         `also` are values that may be modules which were never entered in `sys.modules`.
         """
         for module in [*sys.modules.values(), *also]:
-            if not issubclass(type(module), ModuleType):
-                continue
-            attributes = object.__getattribute__(module, "__dict__")  # getattr would wake a lazy module
-            file = attributes.get("__file__")
-            if isinstance(file, str) and os.path.isabs(file) and file not in self._cleared:
-                if objection := self._own_code.objection(str(attributes.get("__name__")), file):
+            if (file := file_of(module)) and file not in self._cleared:
+                if objection := self._own_code.objection(str(_attributes(module).get("__name__")), file):
                     return objection
                 self._cleared.add(file)
-        for library in sorted(_mapped_libraries() - self._cleared):
+        for library in sorted(mapped_libraries() - self._cleared):
             if self._is_foreign(library):
                 return (
                     f"{os.path.basename(library)} was loaded from {library}, and not from this build. "
@@ -62,7 +58,19 @@ class Origins:
         return is_projects and not is_equal
 
 
-def _mapped_libraries() -> set[str]:
+def file_of(module: object) -> str | None:
+    """Return the absolute path of a module's file, or None if it has none or is no module."""
+    file = _attributes(module).get("__file__") if issubclass(type(module), ModuleType) else None
+    return file if isinstance(file, str) and os.path.isabs(file) else None
+
+
+def _attributes(module: object) -> dict[str, object]:
+    attributes: dict[str, object] = object.__getattribute__(module, "__dict__")  # getattr would wake a lazy module
+    return attributes
+
+
+def mapped_libraries() -> set[str]:
+    """Return the real paths of the programs and libraries in this process."""
     libraries = set()
     for line in Path("/proc/self/maps").read_bytes().splitlines():
         _addresses, permissions, *_, path = line.split(maxsplit=_MAPS_FIELDS_BEFORE_PATH)

@@ -134,9 +134,11 @@ class Stopwatch:
         elapsed = [sample.elapsed / calls for sample in samples]
         if self._own_timer:
             return Sampled(elapsed, calls)
+        waited, threads = contention.waited, contention.threads
         if self.uses_gpu or not contention.worked_alone:
-            return Sampled(elapsed, calls, waited=contention.waited, may_hold_stalls=True)
-        return Sampled([_time_on_the_processor(sample) / calls for sample in samples], calls)
+            return Sampled(elapsed, calls, waited=waited, threads=threads, may_hold_stalls=True)
+        running = [_time_on_the_processor(sample) / calls for sample in samples]
+        return Sampled(running, calls, waited=waited, threads=threads, on_the_clock=elapsed)
 
     def _sample(self, call: Call, calls: int) -> float:
         """Return the seconds that the calls take. `profiling` finds this method in stacks by its name."""
