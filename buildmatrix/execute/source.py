@@ -5,9 +5,9 @@ import hashlib
 import os
 import stat
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
 from pathlib import Path
 
 from buildmatrix.execute.identity import file_digest, key_of
@@ -36,22 +36,18 @@ class Snapshot:
     path: Path
     digest: str
     has_cuda: bool
+    contents: dict[str, str]  # as `contents_of` gives them
     requirements: dict[str, CopiedRequirement] = field(default_factory=dict)  # by their text in the recipe
     git_tag: str | None = None  # the version that git is to give a build that asks
-
-    @cached_property
-    def contents(self) -> dict[str, str]:
-        """Return the kind and the digest of each file, and where each link leads."""
-        return _contents(self.path)
 
 
 def take_snapshot(root: Path, destination: Path, recipe: Path, artifacts: list[str]) -> Snapshot:
     """Copy a source folder, less its recipe, and digest the copy."""
     copy_project(root, destination, without={recipe.resolve(), recipe.parent.resolve() / recipe.name})
-    _level_times(destination)
-    _age_outputs(destination, artifacts)
-    has_cuda = any(name.endswith(".cu") for name in walk(destination))
-    return Snapshot(destination, _digest(destination), has_cuda)
+    contents = contents_of(destination)
+    _level_times(destination, contents)
+    _age_outputs(destination, contents, artifacts)
+    return Snapshot(destination, _digest(contents), any(name.endswith(".cu") for name in contents), contents)
 
 
 def as_edit_of(base: Snapshot, head: Snapshot) -> Snapshot:
@@ -59,7 +55,7 @@ def as_edit_of(base: Snapshot, head: Snapshot) -> Snapshot:
 
     So make generates a tracked file again when, and only when, the change edits what it is made from.
     """
-    edited = [name for name in sorted(walk(head.path)) if _is_edited(base.path / name, head.path / name)]
+    edited = [name for name in differing_files(base, head) if _is_edited(base.path / name, head.path / name)]
     for name in edited:
         moment = (head.path / name).stat().st_mtime + _AGE_SECONDS / 2
         os.utime(head.path / name, (moment, moment))
@@ -75,7 +71,7 @@ def differing_files(base: Snapshot, head: Snapshot) -> list[str]:
 
 
 def _is_edited(old: Path, new: Path) -> bool:
-    return not new.is_symlink() and not (old.is_file() and filecmp.cmp(old, new, shallow=False))
+    return new.is_file() and not new.is_symlink() and not (old.is_file() and filecmp.cmp(old, new, shallow=False))
 
 
 def with_requirements(snapshot: Snapshot, file: RecipeFile, folder: Path) -> Snapshot:
@@ -94,7 +90,7 @@ def with_requirements(snapshot: Snapshot, file: RecipeFile, folder: Path) -> Sna
         if origin.is_dir():
             copy = folder / str(number) / origin.name
             copy_project(origin, copy, without={file.path.resolve()})
-            content = _digest(copy)
+            content = _digest(contents_of(copy))
         elif origin.is_file():
             # pip reads a wheel's version and tags from its name, which a link's target may not have.
             copy = folder / str(number) / Path(requirement.path).name
@@ -107,35 +103,35 @@ def with_requirements(snapshot: Snapshot, file: RecipeFile, folder: Path) -> Sna
     return replace(snapshot, requirements=copies)
 
 
-def _contents(copy: Path) -> dict[str, str]:
+def contents_of(copy: Path) -> dict[str, str]:
+    """Return the kind and the digest of each file in a folder, and where each link leads."""
     contents = {}
     for name in sorted(walk(copy)):
         path = copy / name
-        if path.is_symlink():
+        mode = path.lstat().st_mode
+        if stat.S_ISLNK(mode):
             contents[name] = f"link {path.readlink()}"
-        elif path.stat().st_mode & stat.S_IXUSR:
-            contents[name] = f"program {file_digest(path)}"
         else:
-            contents[name] = f"file {file_digest(path)}"
+            contents[name] = f"{'program' if mode & stat.S_IXUSR else 'file'} {file_digest(path)}"
     return contents
 
 
-def _digest(copy: Path) -> str:
+def _digest(contents: dict[str, str]) -> str:
     """Return a digest of the name and content of every file and link in a folder."""
-    lines = (f"{name}\0{content}\0" for name, content in _contents(copy).items())
+    lines = (f"{name}\0{content}\0" for name, content in contents.items())
     return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
 
 
-def _level_times(copy: Path) -> None:
+def _level_times(copy: Path, names: Iterable[str]) -> None:
     """Give all files one time, or the order in which they were copied would decide what make finds out of date."""
     moment = int(time.time()) - _AGE_SECONDS
-    for name in walk(copy):
-        os.utime(copy / name, (moment, moment), follow_symlinks=False)
+    for name in names:
+        os.utime(os.path.join(copy, name), (moment, moment), follow_symlinks=False)
 
 
-def _age_outputs(copy: Path, artifacts: list[str]) -> None:
+def _age_outputs(copy: Path, names: Iterable[str], artifacts: list[str]) -> None:
     """Make the leftovers of a build by hand look stale, or make would have nothing to do."""
     outputs = {path for pattern in artifacts for path in copy.glob(pattern)}
-    outputs |= {copy / name for name in walk(copy) if any(fnmatchcase(name, p) for p in _BUILT_BY_HAND)}
+    outputs |= {copy / name for name in names if any(fnmatchcase(name, p) for p in _BUILT_BY_HAND)}
     for path in outputs:
         os.utime(path, (_LONG_AGO, _LONG_AGO), follow_symlinks=False)

@@ -20,7 +20,7 @@ from buildmatrix.execute.identity import file_digest, key_of
 from buildmatrix.execute.job import Job, Prebuilt, with_overrides
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.requirements import is_direct
-from buildmatrix.execute.source import Snapshot
+from buildmatrix.execute.source import Snapshot, contents_of
 from buildmatrix.execute.timing.suites.suite import Layout, Suite
 from buildmatrix.execute.toolchains.conda import CondaPackages
 from buildmatrix.execute.toolchains.errors import ToolchainError
@@ -134,7 +134,7 @@ class Handover:
         if (digest := stored.source_digest) not in self._sources:
             tree = Path(tempfile.mkdtemp(dir=self._scratch))
             archives.unpack(self._require(self._root / f"sources/{digest}.tar.gz"), tree)
-            self._sources[digest] = Snapshot(tree, digest, stored.source_has_cuda)
+            self._sources[digest] = Snapshot(tree, digest, stored.source_has_cuda, contents_of(tree))
         for name in set(stored.locks.values()) - set(self._locks):
             self._locks[name] = read_record(self._require(self._root / "locks" / name), StoredLock).packages
         locks = {stage: self._locks[name] for stage, name in stored.locks.items()}

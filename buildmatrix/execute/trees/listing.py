@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def list_files(root: Path) -> list[str]:
         names = list(walk(root))
     else:
         names = _list_checkout(root)
-    return sorted({name for name in names if Path(name).name not in _NEVER})
+    return sorted({name for name in names if os.path.basename(name) not in _NEVER})
 
 
 def belongs_to_project(file: Path) -> bool:
@@ -39,12 +40,17 @@ def belongs_to_project(file: Path) -> bool:
 
 def walk(root: Path, skips: Callable[[Path], bool] = lambda folder: False) -> Iterator[str]:
     """Yield every file and link under a folder, without following links or entering the folders that are skipped."""
-    for folder, subfolders, names in os.walk(root):
-        links = [name for name in subfolders if Path(folder, name).is_symlink()]
-        subfolders[:] = [name for name in subfolders if name not in links and not skips(Path(folder, name))]
-        for path in (Path(folder, name) for name in names + links):
-            if path.is_symlink() or path.is_file():
-                yield str(path.relative_to(root))
+    prefixes = [""]
+    while prefixes:
+        prefix = prefixes.pop()
+        entries: list[os.DirEntry[str]] = []
+        with suppress(OSError):  # as with os.walk, which is slower
+            entries = list(os.scandir(root / prefix))
+        for entry in entries:
+            if entry.is_symlink() or entry.is_file():
+                yield prefix + entry.name
+            elif entry.is_dir() and not skips(Path(entry.path)):
+                prefixes.append(f"{prefix}{entry.name}/")
 
 
 def _list_checkout(root: Path) -> list[str]:

@@ -3,6 +3,7 @@ import threading
 from projects import in_process
 
 from buildmatrix.execute.cache import Cache
+from buildmatrix.execute.locking import Locks
 from buildmatrix.execute.scratch import scratch_folder
 from buildmatrix.execute.source import take_snapshot
 from buildmatrix.execute.trees.listing import list_files
@@ -23,6 +24,28 @@ def test_two_runs_never_time_on_one_gpu_even_with_different_caches(tmp_path, mon
         threading.Thread(target=second_run).start()
         assert not entered.wait(0.3)
     assert entered.wait(30)
+
+
+def test_a_run_that_wants_to_time_waits_for_the_builds_that_were_running_and_no_others(tmp_path):
+    order = []
+
+    def take(name, lock):
+        with lock:
+            order.append(name)
+
+    def waiting(name, lock):
+        thread = threading.Thread(target=take, args=[name, lock])
+        thread.start()
+        thread.join(0.3)
+        return thread
+
+    first = Locks(tmp_path)
+    with first.building():
+        threads = [waiting("timing", Locks(tmp_path).timing(None)), waiting("later build", Locks(tmp_path).building())]
+        take("the same run's", first.building())
+    for thread in threads:
+        thread.join(30)
+    assert order == ["the same run's", "timing", "later build"]
 
 
 def test_clean_shows_then_removes_only_what_is_ours(tmp_path, monkeypatch):

@@ -1,6 +1,10 @@
 """The `benchmark` fixture as a test sees it, and the runtime that comes of it, on a simulated clock."""
 
 import gc
+import hashlib
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from types import SimpleNamespace
 
@@ -9,7 +13,7 @@ from pytest_benchmark.fixture import BenchmarkFixture
 from pytest_benchmark.timers import default_timer
 
 from buildmatrix.execute.timing.block import TURNS
-from buildmatrix.execute.timing.processes.runtime import mean_runtime
+from buildmatrix.execute.timing.processes.runtime import by_one_clock, mean_runtime
 from buildmatrix.worker.protocol import FinishTest, Sampled, TakeTurn
 from buildmatrix.worker.timing.sampling import contention, pedantic, stopwatch, timer
 from buildmatrix.worker.timing.sampling.contention import Contention
@@ -98,6 +102,33 @@ def test_waits_excuse_only_the_time_beyond_a_typical_call():
     assert runtime([1, 1, 1, 5], waited=4) == 1
     assert runtime([1, 1, 1, 5], waited=0) == 2
     assert runtime([3, 3, 3, 3], waited=8) == 3
+
+
+def test_if_one_side_is_timed_by_the_clock_both_are():
+    alone = [Sampled([1.0] * 4, on_the_clock=[2.0] * 4)] * 3
+    threaded = [Sampled([2.0] * 4, may_hold_stalls=True)] * 3
+    assert by_one_clock([threaded, alone]) == [2, 2]
+    assert by_one_clock([alone, alone]) == [1, 1]
+    assert by_one_clock([alone, alone + threaded[:1]]) == [1, 1.25]
+
+
+def test_threads_that_work_are_counted_and_those_that_ended_are_several():
+    def work(_=None):
+        barrier.wait()
+        hashlib.pbkdf2_hmac("sha256", b"", b"", 50_000)
+
+    def threads_in(body):
+        watch = contention.ContentionWatch()
+        body()
+        return watch.stop().threads
+
+    barrier = threading.Barrier(3)
+    with ThreadPoolExecutor(3) as pool:
+        assert threads_in(lambda: list(pool.map(work, range(3)))) == 3
+        barrier = threading.Barrier(1)
+        assert threads_in(work) == 1
+    brief = threading.Thread(target=work)
+    assert threads_in(lambda: (brief.start(), brief.join(), time.sleep(0.05))) == "several"
 
 
 def test_an_unexplained_stall_is_left_out_and_a_recurring_cost_is_not():

@@ -95,8 +95,9 @@ def parents_variables(variables: Mapping[str, str], own: list[str], slots: list[
     slot_of = dict(zip(own_library_folders(variables, own), slots, strict=True))
     shared = {}
     for name, value in variables.items():
-        parts = [slot_of.get(part, part) if name == LIBRARY_PATH else part for part in value.split(os.pathsep)]
-        kept = [part for part in parts if not _is_own(part, own)]
+        stand_ins = slot_of if name == LIBRARY_PATH else {}
+        parts = [part for part in value.split(os.pathsep) if part in stand_ins or not _is_own(part, own)]
+        kept = [stand_ins.get(part, part) for part in parts]
         if kept and not name.startswith(_BOOKKEEPING):
             shared[name] = os.pathsep.join(kept)
     return shared
