@@ -11,11 +11,24 @@ from buildmatrix.units import format_seconds
 
 _FIRST_HEARTBEAT_SECONDS = 10
 _HEARTBEAT_SECONDS = 30
+_UNNOTICED_SECONDS = 2
 
 
 def say(message: str) -> None:
     """Print one line of progress."""
     print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def said_if_slow(title: str) -> Iterator[None]:
+    """Name some work that is usually over at once, if it is not."""
+    timer = threading.Timer(_UNNOTICED_SECONDS, say, [f"{title} ..."])
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.disk_space import naming_full_disks
+from buildmatrix.execute.progress import said_if_slow
 from buildmatrix.execute.removal import remove_tree
 
 
@@ -25,7 +26,8 @@ def scratch_folder(cache: Cache) -> Iterator[Path]:
         with naming_full_disks(cache.root):
             yield path
     finally:
-        remove_tree(path)
+        with said_if_slow("Removing the copies of the source"):
+            remove_tree(path)
         path.with_suffix(".lock").unlink(missing_ok=True)
         lock.release()
 

@@ -9,6 +9,7 @@ from typing import Any
 from buildmatrix.errors import InputError
 from buildmatrix.execute import git
 from buildmatrix.execute.experiments.moves import former_folder, former_recipe, recipes_in
+from buildmatrix.execute.progress import said_if_slow
 from buildmatrix.execute.requirements import local_requirement
 from buildmatrix.execute.trees.copying import copy_file
 from buildmatrix.execute.trees.export import export_commit
@@ -63,7 +64,9 @@ def require_comparable(file: RecipeFile) -> None:
 
 def recipe_at(folder: Path, head: RecipeFile, commit: str, own_recipe: bool = True) -> CommitRecipe:
     """Write a commit's files into a folder, and return the recipe to build them with: its own, or else head's."""
-    return replace(_recipe_in(export_commit(repository_for(head), commit, folder), head, own_recipe), commit=commit)
+    with said_if_slow(f"Writing out the files of {commit[:12]}"):
+        export = export_commit(repository_for(head), commit, folder)
+    return replace(_recipe_in(export, head, own_recipe), commit=commit)
 
 
 def _recipe_in(export: Export, head: RecipeFile, own_recipe: bool) -> CommitRecipe:

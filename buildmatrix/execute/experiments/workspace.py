@@ -14,7 +14,7 @@ from buildmatrix.execute.building.builder import Builder
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.experiments.out_folder import claim
 from buildmatrix.execute.job import resolved_environment, snapshot_of
-from buildmatrix.execute.progress import say
+from buildmatrix.execute.progress import said_if_slow, say
 from buildmatrix.execute.scratch import scratch_folder
 from buildmatrix.execute.source import Snapshot
 from buildmatrix.matrix.recipe import DEFAULT_IMAGE
@@ -37,7 +37,8 @@ class Workspace:
 
     def snapshot(self, file: RecipeFile) -> Snapshot:
         """Copy a recipe's source and local requirements, so that edits during the run cannot reach the builds."""
-        return snapshot_of(file, self.new_folder())
+        with said_if_slow("Copying the source"):
+            return snapshot_of(file, self.new_folder())
 
 
 @contextmanager

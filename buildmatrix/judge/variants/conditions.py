@@ -99,6 +99,9 @@ def thread_warnings(run: Run, index: CellIndex) -> list[str]:
     labels = {entry.key: entry.label for entry in run.manifest.entries}
     warnings = []
     for base, head in run.manifest.pairs:
+        # The two sides of a gate have one label.
+        own = "head" if len(run.manifest.pairs) == 1 else f"head {labels[head]}"
+        theirs, own = ("the base", own) if run.manifest.kind != "run" else (labels[base], labels[head])
         changes: dict[tuple[int | str, int | str], list[str]] = {}
         for test in index.tests(head):
             old, new = _threads_of(index, base, test), _threads_of(index, head, test)
@@ -108,7 +111,7 @@ def thread_warnings(run: Run, index: CellIndex) -> list[str]:
         for (old, new), (first, *others) in changes.items():
             more = f" and {len(others)} more" if others else ""
             warnings.append(
-                f"The threads differ in {first}{more}: {old} in {labels[base]}, and {new} in {labels[head]}. "
+                f"The threads differ in {first}{more}: {old} in {theirs}, and {new} in {own}. "
                 "The ratio of their times depends on how many cores are free."
             )
     return warnings

@@ -1,7 +1,8 @@
 import threading
 
-from projects import in_process
+from projects import eventually, in_process
 
+from buildmatrix.execute import progress
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.locking import Locks
 from buildmatrix.execute.scratch import scratch_folder
@@ -75,3 +76,13 @@ def test_editing_the_recipe_is_no_change_of_source(project, tmp_path):
 
     first = digest("1", {"a.cpp": "1", "r.toml": "1", "suite/test_a.py": "1"})
     assert first == digest("2", {"r.toml": "2"}) != digest("3", {"suite/test_a.py": "2"})
+
+
+def test_only_slow_work_is_announced(monkeypatch, capsys):
+    with progress.said_if_slow("Quick"):
+        pass
+    monkeypatch.setattr(progress, "_UNNOTICED_SECONDS", 0)
+    said = []
+    with progress.said_if_slow("Copying"):
+        eventually(lambda: said.append(capsys.readouterr().err) or "\n" in "".join(said), 30)
+    assert "".join(said) == "Copying ...\n"

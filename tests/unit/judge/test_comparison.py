@@ -91,6 +91,18 @@ def test_a_stored_baseline_from_another_machine_gives_no_verdict_on_time(identit
     assert delta(comparison, "size").verdict == "same"
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "is_said"),
+    [(4, 1, True), (1, "several", True), (2, 2, False), (4, "several", False), (None, 1, False)],
+)
+def test_sides_with_different_threads_are_warned_of(old, new, is_said):
+    run = made_run()
+    for key, threads in (("base/v", old), ("v", new)):
+        measure(run, key, {TEST: Cell("ok", runtime=1e-3, threads=threads)})
+    said = f"The threads differ in {TEST}: {old} in the base, and {new} in head."
+    assert [text.startswith(said) for text in compare(run).warnings] == [True] * is_said
+
+
 def test_a_shared_or_throttled_gpu_is_warned_of():
     run, cells = made_run(), {TEST: Cell(status="ok", runtime=1.0, uses_gpu=True)}
     measure(run, "base/v", cells, gpu_state=GpuState(sm_clock=1900 * 10**6))
