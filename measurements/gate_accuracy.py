@@ -21,6 +21,8 @@ import workload
 
 THRESHOLD = 1.05
 REPEATS = {"identical": 10, "slower": 11, "doubled": 20}  # on head; the base has 10
+# In "extension", the timed code is the project's own library, which is loaded after torch.
+SUITES = {"c++": workload.SUITE, "torch": workload.TORCH_SUITE, "extension": f"import torch\n{workload.SUITE}"}
 NOT_MEASURED = "not measured"
 COLUMNS = ["Suite", "Machine", "Rule", "False alarms", "+10% caught", "2x caught", "Inconclusive"]
 COLUMNS += ["Median blocks: identical, +10%, 2x", "Median time: identical, +10%, 2x"]
@@ -97,13 +99,13 @@ def our_gate(project, base, options):
 
 def uses_managed_torch(options):
     """Return whether torch comes from the shared cache, and not from a given Python."""
-    return options.suite == "torch" and not options.python
+    return options.suite != "c++" and not options.python
 
 
 def one_gate(machine, change, with_peers, options):
     """Run one gate on a new project, and append its outcome to the results file."""
     repeats = dict.fromkeys(workload.BODIES, REPEATS[change])
-    suite = workload.TORCH_SUITE if options.suite == "torch" else workload.SUITE
+    suite = SUITES[options.suite]
     tools = workload.MANAGED_TORCH if uses_managed_torch(options) else workload.SYSTEM_TOOLS
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder, "project")
@@ -188,7 +190,7 @@ def main():
     """Run the gates that the results file lacks, and print the table of all that it has."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
-    parser.add_argument("--suite", choices=["c++", "torch"], default="c++")
+    parser.add_argument("--suite", choices=list(SUITES), default="c++")
     parser.add_argument("--python", help="runs the suite; without it, torch is the managed one in $BUILDMATRIX_CACHE")
     parser.add_argument("--machine", choices=["quiet", "loaded"], action="append")
     parser.add_argument("--identical", type=int, default=50, help="gates of identical code, for each machine")

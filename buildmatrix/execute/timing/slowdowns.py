@@ -1,7 +1,9 @@
 """Profiles both sides of the worst slowdowns, so that a report can name the function that got slower.
 
-This happens after all timing, in processes of its own, since a profiler slows what it watches.
+This happens after all timing, in one more process for each variant, since a profiler slows what it watches.
 """
+
+from collections import defaultdict
 
 from buildmatrix.execute.progress import step
 from buildmatrix.execute.timing.processes.driver import VariantDriver
@@ -18,16 +20,19 @@ MOST_PROFILES = 6  # slowdowns; each is profiled on both sides
 
 def profile_slowdowns(folder: RunFolder, run: Run, pool: DriverPool) -> None:
     """Take the profiles that the worst slowdowns still lack, and add them to the run and its folder."""
+    wanted: dict[str, dict[str, None]] = defaultdict(dict)  # by variant, a set of benchmarks that keeps its order
     for slowdown in _worst_first(run)[:MOST_PROFILES]:
-        benchmark = slowdown.delta.name
-        for entry in (slowdown.pair.base.entry, slowdown.pair.head.entry):
-            if run.profile_of(entry.key, benchmark):
-                continue
+        for side in (slowdown.pair.base, slowdown.pair.head):
+            if not run.profile_of(side.entry.key, slowdown.delta.name):
+                wanted[side.entry.key][slowdown.delta.name] = None
+    for entry in (entry for entry in run.manifest.entries if entry.key in wanted):
+        driver = pool.switch_to([entry.key])[entry.key]
+        for benchmark in wanted[entry.key]:
             with step(f"Profiling {benchmark} in {entry.label}"):
-                driver = pool.switch_to([entry.key])[entry.key]
                 profile = _take_profile(driver, entry.key, benchmark)
-                folder.add_profile(profile)
-                run.profiles.append(profile)
+            folder.add_profile(profile)
+            run.profiles.append(profile)
+        driver.stop()
 
 
 def _worst_first(run: Run) -> list[Change]:
@@ -42,10 +47,8 @@ def _worst_first(run: Run) -> list[Change]:
 
 
 def _take_profile(driver: VariantDriver, key: str, benchmark: str) -> Profile:
-    driver.launch()
-    driver.await_collection()
     found = driver.profile() if driver.begin(benchmark, following=None) else None
-    driver.stop()
     if found is None:
         return Profile(variant=key, benchmark=benchmark, note="the process ended while it was profiled")
+    driver.finish()
     return Profile(variant=key, benchmark=benchmark, functions=found.functions, kernels=found.kernels, note=found.note)
