@@ -46,6 +46,8 @@ class Lab:
     other_gpu_processes: int = 0
     missing_modules: tuple = ()
     packed_build: bytes = b""
+    start_key: str | None = None
+    forks_crash: tuple = ()  # the variants whose forks crash in each test
     start_seconds: float = START_SECONDS
     started: Counter = field(default_factory=Counter)  # processes, by variant
     now: float = 0.0
@@ -114,6 +116,7 @@ class FakeChannel(Channel):
             case protocol.StartProcess():
                 self.is_alive = self._is_responsive = True
                 self._script = None
+                self._is_fork = bool(request.parent)
                 lab.started[self._key] += 1
                 self._number = lab.started[self._key]
                 lab.most_alive = max(lab.most_alive, lab.alive)
@@ -132,7 +135,7 @@ class FakeChannel(Channel):
             if tests is None:
                 return self._crash()
             found = [test for test in tests if self._number not in getattr(tests[test], "uncollected_in", ())]
-            return protocol.Collected(found, {})
+            return protocol.Collected(found, {}, start_key=self._lab.start_key, came_with_torch=self._is_fork)
         if isinstance(request, protocol.Exit):
             self._is_responsive = False
             return protocol.Died("crashed", "exit code 0")
@@ -140,6 +143,8 @@ class FakeChannel(Channel):
             return protocol.Finished(tests[request.test].outcome)
         if isinstance(request, protocol.RunTest):
             assert self._script is None, "the test before it was not finished"
+            if self._is_fork and self._key in self._lab.forks_crash:
+                return self._crash()
             given = tests[request.test]
             self._script = given if isinstance(given, Script) else Script(given)
             if refusal := self._script.when_held:

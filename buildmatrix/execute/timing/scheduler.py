@@ -28,6 +28,7 @@ _COLLISION = (
     "A process may have failed because another held a port, a lock, memory or a device. "
     "The block is thrown away, and the processes run one at a time."
 )
+_FORKS_FAIL = "A test failed in every forked process. The block is thrown away, and the next ones start afresh."
 _EXCLUSIVE = "The GPU is in exclusive mode, so the processes run one at a time."
 _ANNOUNCEMENTS = {
     Grounds.FAIR_SHARE: "Slow benchmarks used up the time budget. The quick ones still get their half of it.",
@@ -146,12 +147,17 @@ class Scheduler:
                     suspects = collision.failures
         if suspects:
             say(_COLLISION)
+            parents.give_up(drivers.values())
             self._runs_alone = True
             meant_to_run.clear()
             started = self._clock()
         if self._runs_alone:
             with step(f"{_title(number, plan)}, one at a time"):
                 gpu_states = self._run_one_at_a_time(drivers, choose_tests)
+        if parents.may_be_to_blame(drivers.values()):
+            say(_FORKS_FAIL)
+            parents.give_up(drivers.values())
+            return
         if suspects and all(name in drivers[key].refused | drivers[key].stalled for key, name in suspects):
             say("It fails alone too, so the processes go back to taking turns.")
             self._own_failures |= suspects

@@ -223,6 +223,25 @@ def test_the_six_worst_slowdowns_are_profiled_on_both_sides_once_and_after_all_t
     assert not again.count(StartProcess)
 
 
+def parents_of(lab):
+    return [request.parent for _, request in lab.requests if isinstance(request, StartProcess)]
+
+
+def test_a_gate_forks_all_but_its_first_block_from_one_parent_and_profiles_afresh(measure):
+    lab = Lab({BASE: {A: MS, B: MS}, HEAD: {A: 2 * MS, B: 2 * MS}}, start_key="alike")
+    measure(lab, profile=True)
+    parents = parents_of(lab)
+    assert (
+        parents[:2] == parents[-2:] == [None, None] and len(set(parents[2:-2]) - {None}) == len(set(parents[2:-2])) == 1
+    )
+
+
+@pytest.mark.parametrize(("crashing", "status"), [((BASE, HEAD), "ok"), ((HEAD,), "crashed")])
+def test_what_fails_in_every_fork_is_timed_afresh_and_what_fails_on_one_side_counts(measure, crashing, status):
+    run = measure(Lab({BASE: {A: MS}, HEAD: {A: MS}}, start_key="alike", forks_crash=crashing))
+    assert cells(run, HEAD, A)[1].status == status
+
+
 def test_a_crash_under_the_profiler_is_a_note_and_no_cell(measure):
     lab = Lab({BASE: {A: MS, B: MS}, HEAD: {A: Script(2 * MS, crashes_in=TakeProfile), B: MS}})
     assert measure(lab, profile=False).profiles == []

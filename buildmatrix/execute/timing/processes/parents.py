@@ -17,14 +17,31 @@ class ParentPlan:
     def __init__(self, folder: Path, may_last: bool) -> None:
         self._folder = folder
         self._may_last = may_last
-        self._has_been_refused = False
+        self._is_given_up = False
+        self._known_problems: set[str] = set()  # the names of cells
 
     def assign(self, drivers: Collection[VariantDriver], block: int) -> None:
         """Give each driver the parent of its processes in this block, or none if they are to be fresh."""
-        self._has_been_refused |= any(driver.has_refused_a_parent for driver in drivers)
+        self._is_given_up |= any(driver.has_refused_a_parent for driver in drivers)
+        self._known_problems.update(*map(_problems_of, drivers))
         sharers = Counter(driver.start_key for driver in drivers)
         lasts = self._may_last and len(sharers) == 1
         for driver in drivers:
             key = driver.start_key
-            shares = key and sharers[key] > 1 and not self._has_been_refused
+            shares = key and sharers[key] > 1 and not self._is_given_up
             driver.parent = f"{self._folder}/{key}-{0 if lasts else block}" if shares else None
+
+    def may_be_to_blame(self, drivers: Collection[VariantDriver]) -> bool:
+        """Return whether all the forks of a block have one new problem, as if a library does not survive a fork."""
+        problems = [_problems_of(driver) for driver in drivers if driver.parent]
+        return bool(problems and set.intersection(*problems) - self._known_problems)
+
+    def give_up(self, drivers: Collection[VariantDriver]) -> None:
+        """Make these drivers' processes, and all later ones, fresh."""
+        self._is_given_up = True
+        for driver in drivers:
+            driver.parent = None
+
+
+def _problems_of(driver: VariantDriver) -> set[str]:
+    return {name for name, cell in driver.cells.items() if cell.status != "ok"}
