@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+import resource
 import shutil
 import tempfile
 import zipfile
@@ -45,28 +46,38 @@ def digests(copy, pattern):
     return found
 
 
+def childrens_cpu():
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
 def main(scratch, arguments):
     copy, run, trace = scratch / "copy", scratch / "run", scratch / "trace"
 
     def build(*before):
         shutil.rmtree(copy, ignore_errors=True)
         shutil.copytree(arguments.source, copy, symlinks=True)
-        return timed(*before, "sh", "-c", arguments.command, cwd=copy).seconds, digests(copy, arguments.artifacts)
+        cpu_before = childrens_cpu()
+        seconds = timed(*before, "sh", "-c", arguments.command, cwd=copy).seconds
+        return seconds, digests(copy, arguments.artifacts), childrens_cpu() - cpu_before
 
     build("strace", "--follow-forks", "--seccomp-bpf", "--trace=execve", "--string-limit=99999", "-o", trace)
     record = [*BUILDMATRIX, "record", "--out", run, "--artifacts", arguments.artifacts, "--"]
     plain, recorded = zip(*((build(), build(*record)) for _ in range(arguments.rounds)), strict=True)
     asked = [re.findall(r'"((?:\\.|[^"\\])*)"', words) for words in ASKED.findall(trace.read_text())]
     theirs = {name for words in asked if words and COMPILER.search(words[0]) for name in subjects(words[1:])}
-    commands = json.loads(next(run.glob("builds/*")).read_text())["commands"]
-    ours = {name for command in commands for name in subjects(command["arguments"])}
+    kept = json.loads(next(run.glob("builds/*")).read_text())
+    ours = {name for command in kept["commands"] for name in subjects(command["arguments"])}
     print(
         f"{len(ours & theirs)} compiled or linked files agree; only ours {ours - theirs}, only strace's {theirs - ours}"
     )
     print(f"The built files are {'the same' if plain[0][1] == recorded[0][1] else 'different'}", end="")
     print(f"; two plain builds' are {'the same' if plain[0][1] == plain[-1][1] else 'different'}" * (len(plain) > 1))
-    alone, watched = (median(seconds for seconds, _ in side) for side in (plain, recorded))
+    alone, watched = (median(seconds for seconds, *_ in side) for side in (plain, recorded))
     print(f"{alone:.1f} s alone, {watched:.1f} s recorded: {watched / alone - 1:+.1%}")
+    if kept.get("cpu"):  # unlike the wall times, this does not move with the machine's speed
+        own = recorded[-1][2] - kept["cpu"]
+        print(f"The recorder's own CPU time: {own:.2f} s, which is {own / kept['cpu']:.1%} of the build's")
 
 
 if __name__ == "__main__":
