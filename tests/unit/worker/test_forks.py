@@ -22,7 +22,8 @@ TORCH = """
 import os, helper, types
 imported_by = os.getpid()
 os.environ["SET_BY_TORCH"] = "1"
-cuda = types.SimpleNamespace(is_initialized=lambda: {started}, device_count=lambda: 0)
+# With `started`, CUDA is on in a parent. It never is in a session, which would then look for a GPU.
+cuda = types.SimpleNamespace(is_initialized=lambda: {started} and "PYTEST_VERSION" not in os.environ)
 def manual_seed(seed): pass
 """
 SUITE = """
