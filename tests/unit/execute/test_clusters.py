@@ -27,7 +27,7 @@ def test_locks_are_opened_as_nfs_needs(tmp_path, monkeypatch):
     for _new_and_then_there in range(2):
         with Locks(tmp_path).timing(None):
             pass
-    assert len(taken) == 2
+    assert len(taken) == 4  # the queue's and the machine's, twice
 
 
 @pytest.mark.parametrize("start", ["slurmstepd: ", "slurmstepd-node1: ", "[2026-01-01T10:00:00.123] "])
