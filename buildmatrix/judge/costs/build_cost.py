@@ -66,9 +66,12 @@ class BuildCosts:
         own = [self.head.commands[number] for number in self.matching.own]
         theirs = [c for number, c in enumerate(self.base.commands) if number not in self._shared_in_the_base]
         is_one_run = len({command.timed_by for command in own + theirs}) <= 1
-        could_know_better = self.kind == "gate" and any(self.head.commands[n].sources for n in self.pairable)
-        doubt = _DOUBT_IN_ONE_RUN if is_one_run and not could_know_better else _DOUBT
+        doubt = _DOUBT_IN_ONE_RUN if is_one_run and not self._could_be_paired else _DOUBT
         return weigh(self.base, self.head, self.matching, self.study.times, doubt)
+
+    @property
+    def _could_be_paired(self) -> bool:
+        return self.kind == "gate" and any(self.head.commands[number].sources for number in self.pairable)
 
     @cached_property
     def _shared_in_the_base(self) -> set[int]:
@@ -127,6 +130,9 @@ class BuildCosts:
     def _time(self) -> Delta:
         work = self.work()
         delta = self._delta(TIME, work.base, work.head, work.low, work.high)
+        if delta.verdict is Verdict.SAME and self._could_be_paired and not self.study.times:
+            # The budget was cleared without a pair. That proves no change: the base's machine may have been any speed.
+            return delta._replace(low=min(work.low, 1), high=max(work.high, 1))
         if delta.verdict is not Verdict.INCONCLUSIVE:
             return delta
         if self.kind == "compare" and not self.were_built_apart:

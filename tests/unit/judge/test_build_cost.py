@@ -169,3 +169,8 @@ def test_a_renamed_file_is_blamed_only_for_what_it_gained():
     run.builds["v"].commands[0].sources = ["renamed.cu"]
     (cause,) = cost(run).causes
     assert (cause.name, cause.seconds) == ("renamed.cu", pytest.approx(1, rel=0.15))
+
+
+def test_a_base_from_a_much_slower_machine_does_not_make_head_quicker():
+    deltas = [cost(studied([1] * 7, [1] * 7, seed, speeds=(3, 1), same=range(1, 7))) for seed in range(10)]
+    assert {delta.verdict for delta in deltas} == {"same"} and all(delta.low <= 1 <= delta.high for delta in deltas)
