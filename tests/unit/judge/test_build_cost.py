@@ -172,5 +172,6 @@ def test_a_renamed_file_is_blamed_only_for_what_it_gained():
 
 
 def test_a_base_from_a_much_slower_machine_does_not_make_head_quicker():
-    deltas = [cost(studied([1] * 7, [1] * 7, seed, speeds=(3, 1), same=range(1, 7))) for seed in range(10)]
+    runs = [studied([1] * 8, [1] * 8, seed, speeds=(2.5, 1), same=range(1, 8), reused=True) for seed in range(10)]
+    deltas = list(map(cost, runs))
     assert {delta.verdict for delta in deltas} == {"same"} and all(delta.low <= 1 <= delta.high for delta in deltas)
