@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 import zstandard
 
 from buildmatrix.binary.facts import UnknownFormatError, UnreadableError
-from buildmatrix.binary.nvidia.fatbin import MAX_IMAGE_BYTES, read_exactly
+from buildmatrix.binary.nvidia.fatbin import MAX_IMAGE_BYTES, past_zeros, read_exactly
 
 PLAIN, COMPRESSED = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
 _MOST_BYTES = 16 << 30  # that the bundles of one file may unpack to
@@ -19,7 +19,6 @@ _MOST_ENTRIES, _LONGEST_NAME = 1024, 1024
 _START = struct.Struct("<4sHH")  # of a compressed one: the magic, the version and the method
 _SIZES = {2: struct.Struct("<II8x"), 3: struct.Struct("<QQ8x")}  # by version: on disk, and unpacked
 _ZLIB, _ZSTD = 0, 1
-_WINDOW_BYTES = 4096
 
 
 class Entry(NamedTuple):
@@ -43,16 +42,13 @@ class Bundle(NamedTuple):
 def bundles(file: IO[bytes], start: int, end: int) -> list[Bundle]:
     """Return the bundles between two offsets. Only headers are read."""
     found = []
-    position = start
-    while position < end:
-        window = read_exactly(file, position, min(_WINDOW_BYTES, end - position))
-        if padding := len(window) - len(window.lstrip(b"\0")):
-            position += padding
-            continue
+    position, window = past_zeros(file, start, end)
+    while window:
         found.append(_bundle_at(file, position, window))
         position += found[-1].size
         if position > end:
             raise UnreadableError(f"its device code is cut or corrupt: the bundle at byte {found[-1].offset} overruns")
+        position, window = past_zeros(file, position, end)
     if (claimed := sum(bundle.unpacked_size for bundle in found)) > _MOST_BYTES:
         raise UnreadableError(f"its bundles claim to unpack to {claimed:,} bytes, past the limit of 16 GiB")
     return found

@@ -61,14 +61,20 @@ def read_exactly(file: IO[bytes], offset: int, size: int) -> bytes:
     return data
 
 
-def fatbins(file: IO[bytes], start: int, end: int) -> Iterator[list[Image]]:
-    """Yield the images of each fatbin between two offsets. Only headers are read."""
-    position = start
+def past_zeros(file: IO[bytes], position: int, end: int) -> tuple[int, bytes]:
+    """Return where the padding at a position ends, and the first bytes after it. There are none if it reaches `end`."""
     while position < end:
         window = read_exactly(file, position, min(_WINDOW_BYTES, end - position))
-        if padding := len(window) - len(window.lstrip(b"\0")):
-            position += padding
-            continue
+        if window[0]:
+            return position, window
+        position += len(window) - len(window.lstrip(b"\0"))
+    return position, b""
+
+
+def fatbins(file: IO[bytes], start: int, end: int) -> Iterator[list[Image]]:
+    """Yield the images of each fatbin between two offsets. Only headers are read."""
+    position, window = past_zeros(file, start, end)
+    while window:
         if len(window) < _HEADER.size or not window.startswith(MAGIC):
             raise UnreadableError(f"its device code is corrupt: no fatbin starts at byte {position}")
         _, version, header_size, size = _HEADER.unpack_from(window)
@@ -77,7 +83,7 @@ def fatbins(file: IO[bytes], start: int, end: int) -> Iterator[list[Image]]:
         if header_size < _HEADER.size or position + header_size + size > end:
             raise UnreadableError(f"its device code is cut or corrupt: the fatbin at byte {position} overruns")
         yield list(_images(file, position + header_size, position + header_size + size))
-        position += header_size + size
+        position, window = past_zeros(file, position + header_size + size, end)
 
 
 def embedded(file: IO[bytes], start: int, end: int) -> Iterator[tuple[int, int]]:

@@ -3,7 +3,6 @@
 import json
 from contextlib import suppress
 from dataclasses import asdict
-from itertools import accumulate
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -32,6 +31,7 @@ from buildmatrix.worker.build_result import (
     MissingTool,
     Products,
 )
+from buildmatrix.worker.building.process_tree import most_at_once
 from buildmatrix.worker.spec import Home
 
 
@@ -122,8 +122,7 @@ def _add_times(build: Build, attempt: Attempt) -> None:
     build.cpu = cpu + sum(call.seconds for call in attempt.commands)
     build.seconds = build.cpu + attempt.ending.idle
     build.spent, build.drivers = attempt.ending.wall, attempt.drivers
-    turns = sorted(turn for call in attempt.commands for turn in ((call.started, 1), (call.ended, -1)))
-    build.most_at_once = max(accumulate(change for _, change in turns), default=0)
+    build.most_at_once = most_at_once((call.started, call.ended) for call in attempt.commands)
 
 
 def _verify(job: Job, build: Build, products: Products, code: DeviceCode, adviser: Adviser) -> None:

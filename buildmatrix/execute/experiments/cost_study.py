@@ -11,7 +11,7 @@ from buildmatrix.execute.backends.channel import Channel
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.identity import key_of
 from buildmatrix.execute.progress import step
-from buildmatrix.judge.costs.build_cost import BuildCosts
+from buildmatrix.judge.costs.build_cost import USABLE_MEMORY, BuildCosts
 from buildmatrix.judge.costs.next_pairs import next_pairs
 from buildmatrix.judge.costs.time_causes import (
     Grown,
@@ -26,7 +26,6 @@ from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Cause, Command, CostStudy, PairedTime
 from buildmatrix.worker.protocol import AskRoom, TimeCompiles, Trace, TraceCompile
 
-_USABLE_MEMORY = 0.8
 _MOST_TRACED = 3  # files of a gate. A matrix traces one for each variant
 _TRACED_SHARE = 0.8  # of the growth
 _MATRIX_TRACE_SECONDS, _MATRIX_TRACE_SHARE = 30, 0.1  # a trace may take either
@@ -115,7 +114,7 @@ class CostStudies:
             costs.head.commands[number].peak_memory + costs.base.commands[partner].peak_memory
             for number, partner in zip(numbers, partners, strict=True)
         )
-        fitting = sum(need <= _USABLE_MEMORY * room.memory for need in needs)
+        fitting = sum(need <= USABLE_MEMORY * room.memory for need in needs)
         count = max(fitting, 1)
         requests = [TimeCompiles(commands[:count], cores[:count]) for commands in (partners, numbers)]
         if fitting:

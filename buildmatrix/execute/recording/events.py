@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from buildmatrix.worker.building.nvcc_times import phase_of
 from buildmatrix.worker.building.watching import Event
 
 COMPILERS = ("gcc", "g++", "cc", "c++", "clang", "clang++", "nvcc", "hipcc", "amdclang", "amdclang++", "icx", "icpx",
              "ld", "ld.bfd", "ld.gold", "ld.lld", "lld")  # fmt: skip
 LAUNCHERS = ("ccache", "sccache", "buildcache", "distcc", "icecc")
 TARGET_VARIABLES = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES", "PYTORCH_ROCM_ARCH")
-NOTED_VARIABLES = (*TARGET_VARIABLES, "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "MAKELEVEL", "MAX_JOBS")
+NOTED_VARIABLES = (*TARGET_VARIABLES, "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "MAKELEVEL")
 _ASKED, _STARTED, _ENDED = "Q", "R", "Z"
 _NANOSECONDS, _MICROSECONDS, _BYTES_PER_KIB = 1e9, 1e6, 1024
-_NVCC_STEPS = ("cudafe++", "cicc", "ptxas", "nvlink", "fatbinary")
 
 
 class Start(NamedTuple):
@@ -64,9 +64,7 @@ class CommandLog:
                     word.rpartition("_")[2] for word in start.words if word.startswith(("compute_", "sm_", "-arch="))
                 )
                 by_arch[next(named, "host") if step in ("cicc", "ptxas") else "host"] += end.own_cpu
-                by_phase[
-                    step if step in _NVCC_STEPS else "preprocessing" if "-E" in start.words else "host compiler"
-                ] += end.own_cpu
+                by_phase[phase_of(step, "-E" in start.words)] += end.own_cpu
         return dict(by_arch), dict(by_phase)
 
 

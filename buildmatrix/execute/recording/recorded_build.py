@@ -3,7 +3,6 @@
 import glob
 import os
 from collections import Counter
-from itertools import accumulate
 from pathlib import Path
 
 from buildmatrix.binary.files import read_artifact
@@ -12,7 +11,7 @@ from buildmatrix.execute.recording.commands import Call
 from buildmatrix.execute.recording.identities import Wording
 from buildmatrix.results.records import Build, Outside
 from buildmatrix.units import format_bytes, format_seconds
-from buildmatrix.worker.building.process_tree import Surroundings
+from buildmatrix.worker.building.process_tree import Surroundings, most_at_once
 
 _SAME_COMPILE = 1.1  # two samplers read one compile's memory within this factor
 _WHY_UNMEASURED = {
@@ -25,8 +24,7 @@ _WHY_UNMEASURED = {
 def add_commands(build: Build, calls: list[Call]) -> None:
     """Fill in what is known while a build still runs."""
     build.commands = [call.command for call in calls]
-    turns = sorted(turn for call in calls if call.ended for turn in ((call.started, 1), (call.ended, -1)))
-    build.most_at_once = max(accumulate(change for _, change in turns), default=0)
+    build.most_at_once = most_at_once((call.started, call.ended) for call in calls if call.ended)
     build.peak_memory = max((command.peak_memory for command in build.commands), default=0) or None
 
 

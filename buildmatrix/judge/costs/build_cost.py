@@ -20,7 +20,7 @@ _DOUBT_IF_TRUSTED = 1.15  # `compare` is asked to set two runs side by side. Thi
 _MEMORY_DOUBT, _THREADED_MEMORY_DOUBT = 1.01, 1.08
 _FLOOR_BUILD_SECONDS = 2  # a smaller build is held to the budget of one this long
 _CONFIRMATIONS = 3
-_USABLE_MEMORY = 0.8  # the share that compilers may take; the rest is for everything else
+USABLE_MEMORY = 0.8  # the share that compilers may take; the rest is for everything else
 
 
 class BuildCosts:
@@ -193,7 +193,7 @@ def _taking(command: Command, seconds: float) -> Command:
 
 def job_count_that_fits(peak: int, memory: int) -> int:
     """Return how many compilers of this peak size fit in the memory, and at least 1."""
-    return max(1, int(_USABLE_MEMORY * memory // max(peak, 1)))
+    return max(1, int(USABLE_MEMORY * memory // max(peak, 1)))
 
 
 def arch_seconds(build: Build) -> dict[str, float]:

@@ -7,6 +7,11 @@ _COLUMNS = 8
 _PHASES = ("cudafe++", "cicc", "ptxas", "nvlink", "fatbinary")  # the steps that are not the host compiler's
 
 
+def phase_of(step: str, preprocesses: bool) -> str:
+    """Return the phase for which one of nvcc's steps counts."""
+    return step if step in _PHASES else "preprocessing" if preprocesses else "host compiler"
+
+
 def take_nvcc_times(table: str, cpu: float) -> tuple[dict[str, float], dict[str, float]]:
     """Share a command's CPU time out by architecture or "host", and again by phase. The table is deleted.
 
@@ -26,7 +31,5 @@ def take_nvcc_times(table: str, cpu: float) -> tuple[dict[str, float], dict[str,
         # nvcc labels its host passes with the last architecture.
         on_device = arch and (step in ("cicc", "ptxas", "nvlink") or "preprocessing 1" in step)
         by_arch[arch.partition("_")[2] if on_device else "host"] += seconds
-        by_phase[step if step in _PHASES else "preprocessing" if "preprocessing" in step else "host compiler"] += (
-            seconds
-        )
+        by_phase[phase_of(step, "preprocessing" in step)] += seconds
     return dict(by_arch), dict(by_phase)

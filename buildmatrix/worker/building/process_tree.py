@@ -4,9 +4,10 @@ import glob
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import accumulate
 
 SAMPLE_SECONDS = 0.05
 _BYTES_PER_KIB = 1024
@@ -92,3 +93,9 @@ def thinned(samples: list[int]) -> list[int]:
     """Return the largest sample of each of a few equal stretches."""
     count = min(len(samples), _MOST_CURVE_POINTS)
     return [max(samples[part * len(samples) // count : (part + 1) * len(samples) // count]) for part in range(count)]
+
+
+def most_at_once(spans: Iterable[tuple[float, float]]) -> int:
+    """Return how many commands ran together at most, given when each started and ended."""
+    turns = sorted(turn for started, ended in spans for turn in ((started, 1), (ended, -1)))
+    return max(accumulate(change for _, change in turns), default=0)
