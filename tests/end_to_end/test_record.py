@@ -147,6 +147,13 @@ def test_a_fault_of_ours_never_fails_the_build(tmp_path):
     assert (elsewhere.code, elsewhere.out, (folder / "buildmatrix-run.json").exists()) == (0, "built\n", False)
 
 
+def test_commands_that_differ_in_a_masked_value_are_not_identical(tmp_path):
+    folders = [checkout(tmp_path / tokens) for tokens in ("131072", "262144")]
+    for folder in folders:
+        record(folder, f"make MORE=-DMAX_TOKENS={folder.name}")
+    assert compared(*folders).delta("build_time")["basis"] != "identical"
+
+
 def test_no_source_or_secret_is_kept(tmp_path):
     folder = checkout(tmp_path / "a")
     typed = " ".join(f"-D{name}=typed_in_place" for name in ("API_KEY", "APIKEY", "apiKey", "DB_PASS"))

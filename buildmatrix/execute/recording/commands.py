@@ -21,6 +21,7 @@ from buildmatrix.worker.building.process_tree import peak_of, thinned
 from buildmatrix.worker.building.products.side_products import is_cmake_trial
 from buildmatrix.worker.building.wrappers.shim import expand_response_files, handles_code
 from buildmatrix.worker.compiler_command import Kind, has_option, read, shell_words, tool_of
+from buildmatrix.worker.secrets import MASK
 
 
 @dataclass
@@ -158,6 +159,8 @@ class CommandFollower:
         created = log.created | ({call.output} if call.output else set())
         call.made_objects = {path for path in created if path.endswith(".o")}
         command.identity, command.bytes_read = self._identities.of(settings, programs, log.opened, created)
+        if any(MASK in word for word in command.arguments):  # which may hide a change, as of -DMAX_TOKENS
+            command.identity = None
 
     def calls(self) -> list[Call]:
         """Return every call so far, as they started. A request that no compiler was seen to run is marked."""
