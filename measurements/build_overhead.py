@@ -21,7 +21,7 @@ from buildmatrix.execute.toolchains.pip import PipPackages
 
 def by_hand(plan, variant, folder):
     """setup.py with the real compilers named in its environment, and none of our wrappers."""
-    job, conda = make_job(plan.file, variant, Snapshot(plan.file.source, "", True, {})), CondaPackages(Cache())
+    job, conda = make_job(plan.file, variant, Snapshot.of_copy(plan.file.source, "")), CondaPackages(Cache())
     prefixes = {name: conda.prefix(tool) for name, tool in tools_of(job).items()}
     venv = PipPackages(Cache(), conda, job).environment()
     lead = "x86_64-conda-linux-gnu-"

@@ -41,7 +41,9 @@ def contents(folder):
 def opened_sides(project, ref="main", recipe="."):
     with open_request(Request(str(project.path / recipe), backend="local", out=project.out, base=ref)) as opened:
         base, head = opened.experiment.jobs.values()
-        yield Sides(contents(base.source.path), contents(head.source.path), base, head, opened.experiment.manifest)
+        yield Sides(
+            contents(base.source.as_folder()), contents(head.source.as_folder()), base, head, opened.experiment.manifest
+        )
 
 
 def sides_of(project, ref="main", recipe="."):

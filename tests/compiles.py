@@ -28,7 +28,7 @@ def job(source=Path("no-source"), targets="", environment=None, **fields):
     asked = parse_archs(targets) if targets else ()
     variant = Variant("v", {}, None, None, Compiler("gcc"), "libstdc++", asked, FlagSet())
     made = spec(**{"gencode": gencode_flags(asked), "gpus": {str(t.number): t.number for t in asked}} | fields)
-    return Job(variant, made, Environment(**environment or {}), Snapshot(source, "digest", has_cuda=True, contents={}))
+    return Job(variant, made, Environment(**environment or {}), Snapshot.of_copy(source, "digest"))
 
 
 def command(line, exit_code=0):

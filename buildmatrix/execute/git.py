@@ -4,8 +4,8 @@ import errno
 import os
 import re
 import subprocess
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from buildmatrix.errors import InputError, UnavailableError
 from buildmatrix.execute.progress import say
@@ -20,8 +20,7 @@ _EXECUTABLE_MODE = "100755"
 _PLAIN_MODE = "100644"
 
 
-@dataclass(frozen=True)
-class Tracked:
+class Tracked(NamedTuple):
     """What a commit or an index holds for one path."""
 
     mode: str
@@ -45,21 +44,19 @@ class Tracked:
         return self.mode in (_PLAIN_MODE, _EXECUTABLE_MODE)
 
 
-def run(folder: Path, *arguments: str, **env: str) -> subprocess.CompletedProcess[bytes]:
+def run(folder: Path, *arguments: str, stdin: bytes = b"", **env: str) -> subprocess.CompletedProcess[bytes]:
     """Run git in a folder, with these further variables. A git that cannot start counts as one that failed."""
     inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
     command = ["git", *arguments]
     try:
-        return subprocess.run(
-            command, cwd=folder, env={**inherited, **_QUIET, **env}, stdin=subprocess.DEVNULL, capture_output=True
-        )
+        return subprocess.run(command, cwd=folder, env={**inherited, **_QUIET, **env}, input=stdin, capture_output=True)
     except OSError as error:
         return subprocess.CompletedProcess(command, 1, b"", os.fsencode(str(error)))
 
 
 def git(folder: Path, *arguments: str, **env: str) -> str | None:
     """Run git in a folder, with these further variables. Return its output, or None if it fails."""
-    done = run(folder, *arguments, **env)
+    done = run(folder, *arguments, stdin=b"", **env)
     return os.fsdecode(done.stdout).removesuffix("\n") if done.returncode == 0 else None
 
 
@@ -80,7 +77,7 @@ def tracked_in(folder: Path, **env: str) -> dict[str, Tracked]:
     for record in records(folder, "ls-files", "-z", "--stage", "-v", **env):
         details, _, name = record.partition("\t")
         tag, mode, content, _stage = details.split()
-        tracked[name] = Tracked(mode, content, is_skipped=tag.upper() == "S", is_assumed_unchanged=tag.islower())
+        tracked[name] = Tracked(mode, content, tag in "Ss", tag.islower())
     return tracked
 
 
@@ -127,7 +124,7 @@ def remotes_of(repository: Path) -> list[str]:
 def fetch(repository: Path, *arguments: str, **env: str) -> bool:
     """Fetch commits without moving any branch or tag, and tell whether that worked."""
     options = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", "--refmap=")
-    done = run(repository, "fetch", *options, *arguments, **env)
+    done = run(repository, "fetch", *options, *arguments, stdin=b"", **env)
     raise_if_disk_is_full(done, repository)
     return done.returncode == 0
 

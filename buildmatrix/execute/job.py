@@ -88,7 +88,7 @@ class Job:
     def write_home(self, home: Path) -> None:
         """Fill a build's home with the source, the settings and the worker."""
         home.mkdir(parents=True, exist_ok=True)
-        copy_exactly(self.source.path, home / "src")
+        self.source.write(home / "src")
         if self.prebuilt:
             archives.unpack(self.prebuilt.archive, home / "src")
             Home(home).prebuilt.write_text(json.dumps(self.prebuilt.artifacts))
@@ -204,10 +204,10 @@ def _filled_for_a_shell(command: str, filled: Callable[[str], str]) -> str:
     return _SHELL_PART.sub(fill, command)
 
 
-def snapshot_of(file: RecipeFile, folder: Path) -> Snapshot:
-    """Copy all that a recipe's jobs are made from into an empty folder: the source and the local requirements."""
-    source = take_snapshot(file.source, folder / "src", file.path, artifact_patterns(file.recipe.project))
-    if ProjectFiles(source.path).asks_git(file.recipe.project.command):
+def snapshot_of(file: RecipeFile, folder: Path, like: Snapshot | None = None) -> Snapshot:
+    """Take all that a recipe's jobs are made from, with an empty folder for it: source and local requirements."""
+    source = take_snapshot(file.source, folder / "src", file.path, artifact_patterns(file.recipe.project), like)
+    if ProjectFiles(file.source, among=source.files).asks_git(file.recipe.project.command):
         # Every commit gets the checkout's tag, so that two sides never differ by their version alone.
         export = export_holding(file.source)
         tag = git.latest_version_tag(export.checkout if export else file.source)

@@ -47,7 +47,7 @@ class Side:
         plan = load_plan(str(project.write(files).recipe("true", rest).path))
         self.file = plan.file
         self.home = project.path.with_name("h\xf6me")
-        make_job(plan.file, plan.baseline, Snapshot(plan.file.source, "digest", False, {})).write_home(self.home)
+        make_job(plan.file, plan.baseline, Snapshot.of_copy(plan.file.source, "digest")).write_home(self.home)
         (self.home / "out").mkdir()
         self.built({})
         venv.create(project.path / "env", symlinks=True)

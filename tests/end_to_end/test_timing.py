@@ -2,6 +2,8 @@
 
 from projects import LOAD, WORK
 
+from buildmatrix.results.folder import RunFolder
+
 SUITE = (
     LOAD
     + """
@@ -50,3 +52,34 @@ def test_calls_are_made_as_the_test_says_and_the_mean_is_compared(project):
     assert 5 < result.delta("runtime", "sort_once")["ratio"] < 20
     assert 3 < result.delta("runtime", "every_fourth")["ratio"] < 11
     assert 0.5 < result.delta("runtime", "increment")["ratio"] < 2
+
+
+SMALL_TORCH = """
+import os, types
+imported_by = os.getpid()
+cuda = types.SimpleNamespace(is_initialized=lambda: False)
+manual_seed = zeros = int
+"""
+TELLING_SUITE = (
+    "import torch"
+    + LOAD
+    + """
+def test_spin(benchmark):
+    benchmark.extra_info.update(parent=torch.imported_by, pid=os.getpid(), is_head=int(hasattr(library, "head")))
+    benchmark(library.spin)
+"""
+)
+
+
+def test_both_sides_are_forks_of_one_parent_and_each_runs_its_own_build(project, backend):
+    packaging = '[project]\nname = "small"\nversion = "1"\n[tool.setuptools]\npackages = ["torch", "torch.utils"]'
+    project.write({"small/torch/__init__.py": SMALL_TORCH, "small/pyproject.toml": packaging})
+    project.write({"small/torch/testing.py": "assert_close = max", "small/torch/utils/cpp_extension.py": ""})
+    base = project.host('[environment]\npip = ["./small"]', suite=TELLING_SUITE).commit()
+    slower = "#define ROUNDS 3\n" + WORK + 'extern "C" void head() {}'
+    result = project.write({"work.cpp": slower})("gate", "--base", base, backend=backend)
+    assert 2.5 < result.delta("runtime")["ratio"] < 3.5
+    later = [process for process in RunFolder(project.out).read().processes if process.block > 1]
+    told = [(process.variant, cell.extra_info) for process in later for cell in process.cells.values()]
+    assert all(facts["is_head"] == (not key.startswith("base/")) for key, facts in told)
+    assert len({facts["parent"] for _, facts in told}) == 1 < len(told)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from buildmatrix.execute.backends.channel import Channel
@@ -37,6 +38,10 @@ class Backend(ABC):
     @abstractmethod
     def connect(self, job: Job, home: Path) -> Channel:
         """Start the worker beside a finished build, and return the channel to it."""
+
+    @abstractmethod
+    def meeting_place(self, job: Job, home: Path) -> AbstractContextManager[Path]:
+        """Provide a folder where the workers that are started meanwhile can reach each other, to share a parent."""
 
     @abstractmethod
     def ask_cuda(self, job: Job) -> CudaAnswer:

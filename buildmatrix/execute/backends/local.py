@@ -115,6 +115,12 @@ class LocalBackend(Backend):
         """Start the worker in the home, and return the pipe to it."""
         return PipeChannel(_worker(job, self._tools(job), home, "serve"))
 
+    @contextlib.contextmanager
+    def meeting_place(self, job: Job, home: Path) -> Iterator[Path]:
+        """Provide a temporary folder."""
+        with tempfile.TemporaryDirectory(prefix="buildmatrix-") as folder:
+            yield Path(folder)
+
     def ask_cuda(self, job: Job) -> CudaAnswer:
         """Ask the driver with the suite's variables, and if it offers a GPU, ask the variant's own Python."""
         variables = suite_environment(Home(self._cache.root), job.spec)

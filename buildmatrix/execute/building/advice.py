@@ -38,7 +38,10 @@ class Adviser:
         self._job = job
         self._spec = job.spec
         self._build = build
-        self._files = ProjectFiles(job.source.path)
+
+    @cached_property
+    def _files(self) -> ProjectFiles:
+        return ProjectFiles(self._job.source.as_folder())
 
     @cached_property
     def _found(self) -> Findings:

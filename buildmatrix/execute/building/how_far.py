@@ -4,14 +4,13 @@ It gives no time left: the files of one build can differ a hundredfold, and the 
 """
 
 from buildmatrix.execute.job import Job
-from buildmatrix.execute.trees.listing import walk
 from buildmatrix.worker.building.progress import Progress
 from buildmatrix.worker.compiler_command import SOURCE_SUFFIXES
 
 
 def count_sources(job: Job) -> int:
     """Return how many files of the source a compiler could take. A build may leave some out, or generate more."""
-    return sum(1 for name in walk(job.source.path) if name.endswith(SOURCE_SUFFIXES))
+    return sum(1 for name in job.source.files if name.endswith(SOURCE_SUFFIXES))
 
 
 def how_far(progress: Progress, last_time: int | None, in_source: int) -> str:

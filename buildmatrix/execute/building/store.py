@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -138,10 +139,15 @@ def _read_seal(path: Path) -> Seal | None:
 
 def _files_in(home: Path) -> dict[str, str]:
     """Return the signature of all in a home, less its seal and Python's bytecode. A link's is where it points."""
-    files = {}
-    for folder, subfolders, names in os.walk(home):
-        subfolders[:] = [name for name in subfolders if name != BYTECODE_FOLDER]
-        for path in (os.path.join(folder, name) for name in names + subfolders):
-            files[path.removeprefix(f"{home}/")] = os.readlink(path) if os.path.islink(path) else signature(path)
+    files, prefixes = {}, [""]
+    while prefixes:
+        prefix = prefixes.pop()
+        with suppress(OSError), os.scandir(home / prefix) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    if entry.name == BYTECODE_FOLDER:
+                        continue
+                    prefixes.append(f"{prefix}{entry.name}/")
+                files[prefix + entry.name] = os.readlink(entry.path) if entry.is_symlink() else signature(entry.path)
     files.pop(_SEAL, None)
     return files

@@ -94,9 +94,9 @@ def _foreign_origin(job: Job, build: Build, code: DeviceCode) -> str | None:
     for file in build.artifacts:
         if not file.kernels_by_targets:
             continue
-        committed = (path for path in job.source.path.rglob("*") if path.is_file() and path.stat().st_size == file.size)
-        if original := next((path for path in committed if filecmp.cmp(path, code.folder / file.name, False)), None):
-            name = str(original.relative_to(job.source.path))
+        as_large = (item for item in job.source.files.items() if item[1].size == file.size and item[1].kind != "link")
+        copies = (name for name, committed in as_large if filecmp.cmp(committed.path, code.folder / file.name, False))
+        if name := next(copies, None):
             # A committed file may be made again, with the same bytes.
             outputs = [word for command in build.commands for word in command.arguments]
             if name != file.name or not (file.is_loose or any(map(name.endswith, outputs))):

@@ -20,7 +20,7 @@ from buildmatrix.execute.identity import file_digest, key_of
 from buildmatrix.execute.job import Job, Prebuilt, with_overrides
 from buildmatrix.execute.progress import say
 from buildmatrix.execute.requirements import is_direct
-from buildmatrix.execute.source import Snapshot, contents_of
+from buildmatrix.execute.source import Snapshot
 from buildmatrix.execute.timing.suites.suite import Layout, Suite
 from buildmatrix.execute.toolchains.conda import CondaPackages
 from buildmatrix.execute.toolchains.errors import ToolchainError
@@ -50,7 +50,6 @@ class StoredJob(Record):
     environment: Environment  # without credentials, and without paths
     template: str | None
     source_digest: str
-    source_has_cuda: bool
     locks: dict[str, str]  # image stage, or "pip", to a file under locks/
     wheels: list[str]  # of requirements named by path or URL, under wheels/
 
@@ -73,7 +72,7 @@ class Handover:
         locked: dict[str, tuple[dict[str, str], list[str]]] = {}
         for key, job in jobs.items():
             if not (archive := self._root / f"sources/{job.source.digest}.tar.gz").exists():
-                archives.pack(job.source.path, archive)
+                archives.pack(job.source.as_folder(), archive)
             if job.tools_key not in locked:
                 locked[job.tools_key] = self._write_locks(job)
             self._folder.write_text(self._folder.job_file(key), _stored(job, *locked[job.tools_key]).model_dump_json())
@@ -134,7 +133,7 @@ class Handover:
         if (digest := stored.source_digest) not in self._sources:
             tree = Path(tempfile.mkdtemp(dir=self._scratch))
             archives.unpack(self._require(self._root / f"sources/{digest}.tar.gz"), tree)
-            self._sources[digest] = Snapshot(tree, digest, stored.source_has_cuda, contents_of(tree))
+            self._sources[digest] = Snapshot.of_copy(tree, digest)
         for name in set(stored.locks.values()) - set(self._locks):
             self._locks[name] = read_record(self._require(self._root / "locks" / name), StoredLock).packages
         locks = {stage: self._locks[name] for stage, name in stored.locks.items()}
@@ -172,7 +171,6 @@ def _stored(job: Job, locks: dict[str, str], wheels: list[str]) -> StoredJob:
         environment=given.model_copy(update={**secret, **portable, "ca_bundle": None, "template": None}),
         template=read_text(Path(given.template)) if given.template else None,
         source_digest=job.source.digest,
-        source_has_cuda=job.source.has_cuda,
         locks=locks,
         wheels=wheels,
     )

@@ -68,7 +68,7 @@ def pair_experiment(
     jobs: dict[str, Job] = {}
     for name, side in (("base", base), ("head", head)):
         if side:
-            source = workspace.snapshot(side.file)
+            source = workspace.snapshot(side.file, like=origin)
             source, origin = as_edit_of(origin, source) if origin else source, origin or source
             for key in (entry.key for entry in lineup.entries if entry.side == name and entry.key in lineup.variants):
                 jobs[key] = replace(make_job(side.file, lineup.variants[key], source), locks=lineup.locks.get(key, {}))

@@ -27,7 +27,7 @@ class CommitRecipe:
 
     file: RecipeFile
     notes: list[str]
-    tree: Path  # no job needs it once the snapshot is taken
+    tree: Path
     commit: str | None  # None for the working tree
 
 

@@ -27,7 +27,7 @@ def kernels_left_out(lost: set[str], jobs: tuple[Job, Job], homes: tuple[Path, P
         with suppress(InputError):  # such as an object for link-time optimisation, which names no kernel
             held = lost & kernels_in(read_binary(note.with_suffix(""), Depth.KERNELS))
             read, sources = compile_["read"], compile_["sources"]
-            changed = by_hand if _spell_out([base.path / name for name in sources], held) else by_hand | generated
+            changed = by_hand if _spell_out(base, sources, held) else by_hand | generated
             if changed.intersection(read) if read is not None else any(n.endswith(CXX_SUFFIXES) for n in changed):
                 edited |= held
             else:
@@ -37,13 +37,16 @@ def kernels_left_out(lost: set[str], jobs: tuple[Job, Job], homes: tuple[Path, P
 
 def _edited_or_deleted(base: Snapshot, head: Snapshot) -> set[str]:
     """Return the files that differ, less those that have only been moved."""
-    arrived = {content for name, content in head.contents.items() if name not in base.contents}
-    return {name for name in differing_files(base, head) if name in head.contents or base.contents[name] not in arrived}
+    arrived = {file.content for name, file in head.files.items() if name not in base.files}
+    return {
+        name for name in differing_files(base, head) if name in head.files or base.files[name].content not in arrived
+    }
 
 
-def _spell_out(sources: list[Path], kernels: set[str]) -> bool:
+def _spell_out(base: Snapshot, sources: list[str], kernels: set[str]) -> bool:
     """Return whether committed sources name these kernels. A generated header can then only switch them off."""
-    text = b"".join(source.read_bytes() for source in sources if source.is_file())
+    files = [base.files[name] for name in sources if name in base.files]
+    text = b"".join(Path(file.path).read_bytes() for file in files if file.kind != "link")
     return all(unqualified_function_of(kernel).encode() in text for kernel in kernels)
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -122,7 +123,11 @@ class Runner:
         connections: dict[str, Callable[[], Channel]] = {
             key: partial(self._workspace.backend.connect, self._jobs[key], self._home(key)) for key in keys
         }
-        Scheduler(self._folder, self.run, self._suite, connections, self._workspace.cache).measure(only, profile)
+        scheduler = Scheduler(self._folder, self.run, self._suite, connections, self._workspace.cache)
+        may_share = len(keys) > 1 and not self._suite.settings.command
+        meeting_place = self._workspace.backend.meeting_place(self._jobs[keys[0]], self._home(keys[0]))
+        with meeting_place if may_share else nullcontext() as place:
+            scheduler.measure(only, profile, place)
 
     def connect(self, key: str) -> Channel:
         """Open a channel to the worker beside a variant's build."""

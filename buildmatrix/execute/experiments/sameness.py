@@ -40,9 +40,14 @@ class SourceChange:
     def _added_or_removed(self) -> set[str]:
         """Return the files and folders that only one side has."""
         names = {str(each) for name in self.files for each in (name, *PurePosixPath(name).parents)}
-        return {
-            name for name in names if len({(job.source.path / name).exists() for job in (self.base, self.head)}) > 1
-        }
+        old, new = (
+            {name for name in names if name in job.source.files or name in job.source.folders}
+            for job in (self.base, self.head)
+        )
+        return old ^ new | {name for name in names if self._is_a_link(name)}
+
+    def _is_a_link(self, name: str) -> bool:
+        return any((file := job.source.files.get(name)) and file.kind == "link" for job in (self.base, self.head))
 
     @property
     def is_only_in_documents(self) -> bool:
@@ -67,8 +72,7 @@ class SourceChange:
 
     def is_unread_by(self, suite: WatchedRun) -> bool:
         """Return whether the base's suite read nothing that differs. A changed link counts as read."""
-        has_a_link = any((job.source.path / name).is_symlink() for name in self.files for job in (self.base, self.head))
-        return not has_a_link and is_unread(suite, self.files, self._added_or_removed)
+        return not any(map(self._is_a_link, self.files)) and is_unread(suite, self.files, self._added_or_removed)
 
 
 def is_unread(suite: WatchedRun, edited: list[str], added_or_removed: set[str]) -> bool:

@@ -35,10 +35,10 @@ class Workspace:
         """Return an empty folder that lasts until the command ends."""
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
-    def snapshot(self, file: RecipeFile) -> Snapshot:
+    def snapshot(self, file: RecipeFile, like: Snapshot | None = None) -> Snapshot:
         """Copy a recipe's source and local requirements, so that edits during the run cannot reach the builds."""
         with said_if_slow("Copying the source"):
-            return snapshot_of(file, self.new_folder())
+            return snapshot_of(file, self.new_folder(), like)
 
 
 @contextmanager

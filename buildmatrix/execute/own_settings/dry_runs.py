@@ -44,7 +44,7 @@ def _would_ask_the_same(base: Job, head: Job, before: Requests) -> bool:
     if not (footprint and footprint.touched is not None and head.differs_only_in_source_from(base)):
         return False
     changed = differing_files(base.source, head.source)
-    if any(name not in job.source.contents for name in changed for job in (base, head)):
+    if any(name not in job.source.files for name in changed for job in (base, head)):
         return False  # a folder's listing, or a file's absence, may decide
     # A build system looks at the time of each source, which decides only that it is compiled.
     read = {*footprint.opened, *(name for name in footprint.touched if not name.endswith(CXX_SUFFIXES))}

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from buildmatrix.decoding import read_text
 from buildmatrix.execute.job import Job
@@ -23,7 +24,8 @@ def origins_of_targets(base: Job, head: Job, before: Requests, after: Requests) 
     spellings = {text for target in map(target_named, targets) for text in (target.code, re.escape(target.dotted))}
     mention = re.compile(rf"(?<![\d.])(?:{'|'.join(spellings)})(?![\d.])")
     for name in files:
-        sides = [read_text(path) if (path := job.source.path / name).is_file() else "" for job in (base, head)]
+        twins = [job.source.files.get(name) for job in (base, head)]
+        sides = [read_text(Path(file.path)) if file and file.kind != "link" else "" for file in twins]
         if line := next((number for number, text in changed_lines(*sides) if mention.search(text)), None):
             found.append(f"{name}:{line}")
     return found or files

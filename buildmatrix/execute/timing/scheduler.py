@@ -1,7 +1,6 @@
 """Measures variants block after block, until every verdict is in or the time budget is spent."""
 
 import random
-import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -28,7 +27,7 @@ _COLLISION = (
     "A process may have failed because another held a port, a lock, memory or a device. "
     "The block is thrown away, and the processes run one at a time."
 )
-_FORKS_FAIL = "A test failed in every forked process. The block is thrown away, and the next ones start afresh."
+_FORKS_FAIL = "Forks failed where fresh processes did not. The block is thrown away, and the next ones start afresh."
 _EXCLUSIVE = "The GPU is in exclusive mode, so the processes run one at a time."
 _ANNOUNCEMENTS = {
     Grounds.FAIR_SHARE: "Slow benchmarks used up the time budget. The quick ones still get their half of it.",
@@ -67,16 +66,18 @@ class Scheduler:
         self._misfits: dict[str, Misfit | None] = {}
         self._orders_due: dict[frozenset[str], list[str]] = {}  # for the next such block of these variants
 
-    def measure(self, only: set[str] | None = None, profile: bool = True) -> None:
-        """Run the blocks that the run still lacks, of all tests or `only` some, and then look into what they found."""
+    def measure(self, only: set[str] | None = None, profile: bool = True, meeting_place: Path | None = None) -> None:
+        """Run the blocks that the run still lacks, of all tests or `only` some, and then look into what they found.
+
+        Without a `meeting_place`, no processes share a parent.
+        """
         with ExitStack() as held:
-            sockets = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="buildmatrix-")))
             held.callback(self._pool.close)
             first = self._variants[0]
             gpu = self._drivers_of([first])[first].machine.gpu
             held.enter_context(self._cache.locks.timing(gpu.uuid if gpu else None))
             # `compare` may hold a matrix's times against another run's.
-            parents = ParentPlan(sockets, may_last=self._run.manifest.kind == "gate")
+            parents = ParentPlan(meeting_place, may_last=self._run.manifest.kind == "gate")
             self._work_through(Agenda(self._run, self._variants, self._settings.time_budget, only), parents)
             if not self._settings.command:
                 survey(self._folder, self._run, self._pool, self._variants)

@@ -2,5 +2,6 @@
 
 `merge_base` says which commit a checkout is compared with. `export` writes that commit into a folder as this checkout
 would hold it, with the help of `submodules` and `lfs`, and leaves an `exported.Export` beside it. `listing` then lists
-a folder of either tree by the same rules, and `copying` copies what it lists.
+a folder of either tree by the same rules, `hashes` says which of its files git vouches for, and `copying` copies
+the rest.
 """

@@ -22,9 +22,7 @@ def caveats_of(checkout: Path, source: Path, base: str) -> list[str]:
         "Neither side has these files, which the sparse checkout leaves out": [
             name for name, entry in tracked.items() if entry.is_skipped and not (source / name).exists()
         ],
-        "These files are Git LFS pointers, so their content was not compared": [
-            name for name in tracked if lfs.pointed_to(source / name)
-        ],
+        "These files are Git LFS pointers, so their content was not compared": lfs.pointers_in(source),
         "Only head has these repositories, which git does not track": [
             name for name in untracked if name.endswith("/") and name != "./"
         ],

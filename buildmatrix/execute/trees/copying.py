@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -24,10 +24,10 @@ def writing(destination: Path) -> Iterator[None]:
         raise
 
 
-def copy_project(root: Path, destination: Path, without: Collection[Path] = ()) -> None:
-    """Copy the files that `list_files` lists. A link that leaves the folder is replaced by what it points to."""
+def copy_project(root: Path, names: Iterable[str], destination: Path) -> None:
+    """Copy some files that `list_files` lists. A link that leaves the folder is replaced by what it points to."""
     with writing(destination):
-        _copy_folder(root, destination, without, entered=[root])
+        _copy_folder(root, names, destination, entered=[root])
 
 
 def copy_exactly(root: Path, destination: Path, without: str | None = None) -> None:
@@ -47,13 +47,11 @@ def copy_file(origin: Path, copy: Path, is_executable: bool = False) -> None:
         copy.chmod(0o755 if is_executable or origin.stat().st_mode & stat.S_IXUSR else 0o644)
 
 
-def _copy_folder(root: Path, destination: Path, without: Collection[Path], entered: list[Path]) -> None:
+def _copy_folder(root: Path, names: Iterable[str], destination: Path, entered: list[Path]) -> None:
     destination.mkdir(parents=True, exist_ok=True)
-    executables = _executables_known_to_git(root)
-    for name in list_files(root):
+    executables = executables_known_to_git(root)
+    for name in names:
         origin, copy = root / name, destination / name
-        if origin in without:
-            continue
         if origin.is_symlink():
             copy.parent.mkdir(parents=True, exist_ok=True)
             _copy_link(root, origin, copy, entered)
@@ -61,7 +59,7 @@ def _copy_folder(root: Path, destination: Path, without: Collection[Path], enter
             copy_file(origin, copy, name in executables)
 
 
-def _executables_known_to_git(root: Path) -> set[str]:
+def executables_known_to_git(root: Path) -> set[str]:
     """Return the files that git holds as executable, in a checkout whose own bits mean nothing."""
     if export_holding(root) or not git.ignores_file_modes(root):
         return set()
@@ -80,7 +78,7 @@ def _copy_link(root: Path, link: Path, copy: Path, entered: list[Path]) -> None:
     if target.is_dir():
         # A folder that holds the link itself would be copied without end.
         if not any(folder.is_relative_to(target) for folder in entered):
-            _copy_folder(target, copy, (), [*entered, target])
+            _copy_folder(target, list_files(target), copy, [*entered, target])
     elif not target.is_file():
         copy.symlink_to(link.readlink())
     elif belongs_to_project(target):

@@ -1,8 +1,9 @@
 """Writes a commit's files as this checkout would hold them, had it been switched to that commit."""
 
-import filecmp
 import os
 import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from buildmatrix.errors import InputError
@@ -10,47 +11,65 @@ from buildmatrix.execute import git
 from buildmatrix.execute.trees import lfs
 from buildmatrix.execute.trees.copying import copy_file, writing
 from buildmatrix.execute.trees.exported import TREE, Export
-from buildmatrix.execute.trees.listing import walk
+from buildmatrix.execute.trees.hashes import converted_among, hashes_in_checkout, plain_hashes, unedited_among
+from buildmatrix.execute.trees.listing import status_of
 from buildmatrix.execute.trees.submodules import Repository, repository_holding, submodules_of
 
 # Settings of the user's that would leave files out, or run or write something in the repository.
 _SETTINGS = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false", "-c", "core.splitIndex=false",
              "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}", *lfs.WITHOUT_FILTER)  # fmt: skip
+_ON_EVERY_CORE = ("-c", "checkout.workers=0")
+
+
+@dataclass
+class _Written:
+    """What is known of a part of a tree, by the paths from the top of that part."""
+
+    hashes: dict[str, str]  # of the files that hold just what git stores
+    links: list[str]
+    gaps: dict[str, str]
+
+    def add(self, path: str, inner: "_Written") -> None:
+        self.hashes |= {f"{path}/{name}": content for name, content in inner.hashes.items()}
+        self.links += [f"{path}/{name}" for name in inner.links]
+        self.gaps |= {f"{path}/{name}": reason for name, reason in inner.gaps.items()}
 
 
 def export_commit(checkout: Path, commit: str, folder: Path) -> Export:
     """Write a commit's files, and those of its submodules, into a tree inside an empty folder."""
     tree = folder.resolve() / TREE
     with writing(folder):
-        export = Export(tree, checkout, _write(Repository.at(checkout), commit, tree, folder.resolve()))
-        _repoint_links(export)
-        export.save()
+        written = _write(Repository.at(checkout), commit, tree, folder.resolve())
+        export = Export(tree, checkout, written.gaps)
+        _repoint_links(export, written.links)
+        export.save(written.hashes)
     return export
 
 
-def _write(repository: Repository, commit: str, tree: Path, scratch: Path) -> dict[str, str]:
-    """Write one repository's share of the tree, and return its gaps."""
-    tracked, gaps = _check_out(repository, commit, tree, scratch / "index"), {}
+def _write(repository: Repository, commit: str, tree: Path, scratch: Path) -> _Written:
+    """Write one repository's share of the tree."""
+    tracked, converted = _check_out(repository, commit, tree, scratch / "index")
+    links = [name for name, entry in tracked.items() if not (entry.is_file or entry.is_submodule)]
+    written = _Written(plain_hashes(tracked, converted), links, {})
     if repository.checkout:
-        files = {name: entry for name, entry in tracked.items() if entry.is_file}
-        _match_checkout(repository.checkout, tracked, tree)
-        gaps = lfs.match_checkout(repository.checkout, commit, tree, [name for name in files if (tree / name).exists()])
+        for name in list(_match_checkout(repository.checkout, tracked, written.hashes, tree)):
+            written.hashes.pop(name, None)
+        written.gaps = lfs.match_checkout(repository.checkout, commit, tree, converted)
     for path, submodule in submodules_of(repository, commit, tracked).items():
         if submodule.is_left_empty:
             continue
         if holder := repository_holding(submodule, repository, scratch):
-            inner = _write(holder, submodule.commit, tree / path, scratch)
-            gaps |= {f"{path}/{name}": reason for name, reason in inner.items()}
+            written.add(path, _write(holder, submodule.commit, tree / path, scratch))
         else:
-            gaps[path] = (
+            written.gaps[path] = (
                 f"commit {commit[:12]} has this submodule at {submodule.commit[:12]}, which this clone lacks and "
                 f"could not fetch. Check out {commit[:12]} once, and run `git submodule update --init --recursive`."
             )
-    return gaps
+    return written
 
 
-def _check_out(repository: Repository, commit: str, tree: Path, index: Path) -> dict[str, git.Tracked]:
-    """Have git write a commit's files, and return what the commit holds.
+def _check_out(repository: Repository, commit: str, tree: Path, index: Path) -> tuple[dict[str, git.Tracked], set[str]]:
+    """Have git write a commit's files. Return what the commit holds, and the files that git may have converted.
 
     This goes through an index of our own, since `git archive` would drop export-ignore files. With the tree as the
     work tree, the commit's own .gitattributes apply.
@@ -58,7 +77,7 @@ def _check_out(repository: Repository, commit: str, tree: Path, index: Path) -> 
     tree.mkdir(parents=True, exist_ok=True)
     variables = {"GIT_DIR": str(repository.git_folder), "GIT_WORK_TREE": str(tree), "GIT_INDEX_FILE": str(index)}
     arguments = ("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
-    done = git.run(repository.git_folder, *_SETTINGS, *arguments, **variables)
+    done = git.run(repository.git_folder, *_SETTINGS, *_ON_EVERY_CORE, *arguments, stdin=b"", **variables)
     git.raise_if_disk_is_full(done, tree)
     if done.returncode != 0:
         cause = " ".join(done.stderr.decode(errors="replace").strip().splitlines()[-2:])
@@ -67,39 +86,44 @@ def _check_out(repository: Repository, commit: str, tree: Path, index: Path) -> 
             f"({cause}). Mend that, so that `git checkout {commit[:12]}` would work."
         )
     tracked = git.tracked_in(repository.git_folder, **variables)
+    converted = converted_among(tracked, tree, **variables)
     index.unlink(missing_ok=True)
-    return tracked
+    return tracked, converted
 
 
-def _match_checkout(checkout: Path, tracked: dict[str, git.Tracked], tree: Path) -> None:
-    """Undo the differences that come from how the checkout was made, and not from any change.
+def _match_checkout(
+    checkout: Path, tracked: dict[str, git.Tracked], hashes: dict[str, str], tree: Path
+) -> Iterator[str]:
+    """Undo the differences that come from how the checkout was made, and yield the files that are no longer git's.
 
     What a sparse checkout leaves out is removed. A file that git holds to be unchanged gets the checkout's bytes,
     whichever filters and line endings were in force when they were written.
     """
-    edited = git.git(checkout, "ls-files", "-z", "--modified")
-    modified = set(tracked) if edited is None else set(edited.split("\0"))
+    index, untouched = git.tracked_in(checkout), hashes_in_checkout(checkout)
+    unedited = unedited_among(index, checkout)
     modes_mean_nothing = git.ignores_file_modes(checkout)
-    for name, now in git.tracked_in(checkout).items():
-        then, ours, theirs = tracked.get(name), tree / name, checkout / name
+    for name, now in index.items():
+        then, ours, theirs = tracked.get(name), f"{tree}/{name}", f"{checkout}/{name}"
         if then is None or then.is_submodule:
             continue
-        if now.is_skipped and not os.path.lexists(theirs):
-            ours.unlink()
-        elif then.is_file and theirs.is_file() and not theirs.is_symlink():
-            is_watched = not (now.is_skipped or now.is_assumed_unchanged)
-            is_unchanged = then.object == now.object and is_watched and name not in modified
-            mode = ours.stat().st_mode
-            if is_unchanged and not filecmp.cmp(theirs, ours, shallow=False):
-                copy_file(theirs, ours)
-                ours.chmod(mode)
+        found = status_of(theirs)
+        if now.is_skipped and not found:
+            os.unlink(ours)
+            yield name
+        elif then.is_file and found and stat.S_ISREG(found.st_mode):
+            written = os.lstat(ours)
+            is_vouched_for = name in hashes and name in untouched and found.st_size == written.st_size
+            if then.object == now.object and name in unedited and not is_vouched_for:
+                copy_file(Path(theirs), Path(ours))
+                os.chmod(ours, written.st_mode)
+                yield name
             if modes_mean_nothing and not now.is_executable:
-                ours.chmod(mode | (theirs.stat().st_mode & stat.S_IXUSR))
+                os.chmod(ours, written.st_mode | (found.st_mode & stat.S_IXUSR))
 
 
-def _repoint_links(export: Export) -> None:
+def _repoint_links(export: Export, links: list[str]) -> None:
     """Make each link mean what it would in the checkout: the commit's own file, or the same file outside."""
-    for name in list(walk(export.tree)):
+    for name in links:
         link = export.tree / name
         if not link.is_symlink():
             continue

@@ -13,6 +13,7 @@ from buildmatrix.execute import git
 
 TREE = "tree"
 _RECORD = "buildmatrix-export.json"
+_HASHES = "buildmatrix-hashes.json"
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,16 @@ class Export:
     checkout: Path
     gaps: dict[str, str] = field(default_factory=dict)  # paths that could not be made like the checkout's, and why
 
-    def save(self) -> None:
-        """Write the record beside the tree, where `export_holding` finds it."""
+    def save(self, hashes: dict[str, str]) -> None:
+        """Write the record beside the tree, where `export_holding` finds it, and git's hashes of the tree's files."""
         self.tree.with_name(_RECORD).write_text(json.dumps({"checkout": str(self.checkout), "gaps": self.gaps}))
+        self.tree.with_name(_HASHES).write_text(json.dumps(hashes))
+
+    def hashes_in(self, folder: Path) -> dict[str, str]:
+        """Return git's hashes of the files under a folder of the tree that hold just what git stores."""
+        prefix = "".join(f"{part}/" for part in folder.relative_to(self.tree).parts)
+        hashes = json.loads(self.tree.with_name(_HASHES).read_text())
+        return {name.removeprefix(prefix): content for name, content in hashes.items() if name.startswith(prefix)}
 
     def require_whole(self, path: Path) -> None:
         """Refuse a file or folder of the tree that has a gap in it. A gap that nothing reads does no harm."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from buildmatrix.execute import git
 from buildmatrix.execute.identity import file_digest
 from buildmatrix.execute.trees.copying import copy_file, writing
+from buildmatrix.execute.trees.hashes import converted_among
 
 # With these, git writes pointers whether or not git-lfs is installed, and downloads nothing.
 WITHOUT_FILTER = ("-c", "filter.lfs.smudge=", "-c", "filter.lfs.process=", "-c", "filter.lfs.required=false")
@@ -21,9 +22,18 @@ def pointed_to(file: Path) -> str | None:
     return match[1].decode() if match else None
 
 
-def match_checkout(checkout: Path, commit: str, tree: Path, names: list[str]) -> dict[str, str]:
-    """Replace an export's pointers by their content wherever the checkout has content. Return the gaps that remain."""
-    gaps = {}
+def pointers_in(checkout: Path) -> list[str]:
+    """Return the files under a folder of a checkout that are pointers."""
+    return sorted(name for name in converted_among(git.tracked_in(checkout), checkout) if pointed_to(checkout / name))
+
+
+def match_checkout(checkout: Path, commit: str, tree: Path, converted: set[str]) -> dict[str, str]:
+    """Replace an export's pointers by their content wherever the checkout has content. Return the gaps that remain.
+
+    `converted` are the export's files that a filter may apply to.
+    """
+    gaps, in_the_checkout = {}, pointers_in(checkout)
+    names = [name for name in converted.union(in_the_checkout) if (tree / name).is_file()]
     pointers = {name: digest for name in names if (digest := pointed_to(tree / name))}
     left_as_pointers = {name for name in names if pointed_to(checkout / name)}
     for name in left_as_pointers - set(pointers):
@@ -33,7 +43,7 @@ def match_checkout(checkout: Path, commit: str, tree: Path, names: list[str]) ->
         )
     if pointers and not left_as_pointers:
         # The change may have renamed every one of them.
-        left_as_pointers = {name for name in git.tracked_in(checkout) if pointed_to(checkout / name)}
+        left_as_pointers = set(in_the_checkout)
     for name, digest in pointers.items():
         stays_pointer = name in left_as_pointers if (checkout / name).exists() else bool(left_as_pointers)
         if not stays_pointer and not _fill_in(checkout, commit, name, digest, tree / name):

@@ -1,6 +1,7 @@
 """Says which files of a folder belong to the project: all that git tracks, and of the rest all that is no junk."""
 
 import os
+import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -30,7 +31,7 @@ def list_files(root: Path) -> list[str]:
         names = list(walk(root))
     else:
         names = _list_checkout(root)
-    return sorted({name for name in names if os.path.basename(name) not in _NEVER})
+    return sorted({name for name in names if name.rpartition("/")[2] not in _NEVER})
 
 
 def belongs_to_project(file: Path) -> bool:
@@ -53,6 +54,14 @@ def walk(root: Path, skips: Callable[[Path], bool] = lambda folder: False) -> It
                 prefixes.append(f"{prefix}{entry.name}/")
 
 
+def status_of(path: str) -> os.stat_result | None:
+    """Return what is at a path, without following a link there, or None if nothing is."""
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None
+
+
 def _list_checkout(root: Path) -> list[str]:
     tracked = git.tracked_in(root)
     # Seen from inside, a submodule that is not checked out is one entry of this name.
@@ -67,20 +76,19 @@ def _list_checkout(root: Path) -> list[str]:
         return folder != root and (_is_junk(folder) or is_in_junk(folder.parent))
 
     @cache
-    def is_behind_link(folder: Path) -> bool:
-        return folder != root and (folder.is_symlink() or is_behind_link(folder.parent))
+    def is_behind_link(folder: str) -> bool:
+        return bool(folder) and ((root / folder).is_symlink() or is_behind_link(os.path.dirname(folder)))
 
     wanted = [name for name in untracked if Path(name).name not in _LEFT_OUT and not is_in_junk((root / name).parent)]
     files = []
     for name in [*tracked, *wanted]:
-        path = root / name
-        if is_behind_link(path.parent):
+        found = status_of(f"{root}/{name}".rstrip("/"))
+        if not found or is_behind_link(name.rstrip("/").rpartition("/")[0]):
             continue
-        is_repository = tracked[name].is_submodule if name in tracked else name.endswith("/")
-        if path.is_symlink() or path.is_file():
+        if stat.S_ISLNK(found.st_mode) or stat.S_ISREG(found.st_mode):
             files.append(name)
-        elif is_repository and path.is_dir():
-            files += [str(Path(name, inner)) for inner in _list_checkout(path)]
+        elif stat.S_ISDIR(found.st_mode) and (tracked[name].is_submodule if name in tracked else name.endswith("/")):
+            files += [f"{name.rstrip('/')}/{inner}" for inner in _list_checkout(root / name)]
     return files
 
 

@@ -4,8 +4,9 @@ import os
 import posixpath
 import re
 import tomllib
+from collections.abc import Collection
 from fnmatch import translate
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,13 @@ _ASKS_GIT = re.compile(
 
 
 class ProjectFiles:
-    """The files under one folder. Names are relative to it, and the shallowest come first."""
+    """The files under one folder. Names are relative to it, and the shallowest come first.
 
-    def __init__(self, folder: Path, below_the_top: str = ".") -> None:
+    With `among`, only the files of those names count, and the folder is not searched.
+    """
+
+    def __init__(self, folder: Path, below_the_top: str = ".", among: Collection[str] | None = None) -> None:
+        self._among = among
         self.folder = folder
         self._below_the_top = below_the_top
 
@@ -44,7 +49,8 @@ class ProjectFiles:
     def source_text(self, name: str) -> str:
         """Return a file's whole text, or "" if there is no such file."""
         path = self.folder / name
-        return read_text(path) if path.is_file() and path.stat().st_size <= _LARGEST_FILE else ""
+        counts = self._among is None or posixpath.normpath(name) in self._among
+        return read_text(path) if counts and path.is_file() and path.stat().st_size <= _LARGEST_FILE else ""
 
     def named(self, *patterns: str) -> list[str]:
         """Return the files whose own name matches one of the patterns."""
@@ -59,12 +65,18 @@ class ProjectFiles:
 
     @cached_property
     def _names(self) -> list[str]:
-        submodules = {self.folder / path for path in self.submodules}
-        names = []
-        for folder, subfolders, files in os.walk(self.folder):
-            own = [name for name in subfolders if not _NOT_ITS_OWN.fullmatch(name)]
-            subfolders[:] = [name for name in own if Path(folder, name) not in submodules]
-            names += [str(Path(folder, name).relative_to(self.folder)) for name in files]
+        submodules = {posixpath.normpath(path) for path in self.submodules}
+
+        @cache
+        def is_own(folder: str) -> bool:
+            above, _, name = folder.rpartition("/")
+            return not folder or (is_own(above) and folder not in submodules and not _NOT_ITS_OWN.fullmatch(name))
+
+        names = [name for name in self._among or [] if is_own(name.rpartition("/")[0])]
+        for folder, subfolders, files in os.walk(self.folder) if self._among is None else []:
+            prefix = "".join(f"{part}/" for part in Path(folder).relative_to(self.folder).parts)
+            subfolders[:] = [name for name in subfolders if is_own(prefix + name)]
+            names += [prefix + name for name in files]
         return sorted(names, key=lambda name: (name.count("/"), name))
 
     @cached_property

@@ -26,7 +26,7 @@ def library(*targets):
 
 
 def mismatch(asked, made):
-    return " ".join(target_mismatches(asked, made, DeviceCode(asked.source.path), Adviser(asked, made)))
+    return " ".join(target_mismatches(asked, made, DeviceCode(asked.source.as_folder()), Adviser(asked, made)))
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def stored(project, tmp_path):
     job, suite = make_job(plan.file, plan.baseline, source), suite_of(plan.file)
     handover_at(project.out, tmp_path / "here").write({"fast": job}, suite)
     shutil.rmtree(project.path)
-    shutil.rmtree(source.path)
+    shutil.rmtree(source.as_folder())
     return job, suite
 
 
@@ -46,7 +46,7 @@ def test_a_job_and_its_suite_come_back_without_the_checkout(stored, project, tmp
     there = handover_at(project.out, tmp_path / "there")
     read = there.jobs_to_build(["fast"])["fast"]
     assert (read.identity, read.spec) == (job.identity, job.spec)
-    assert (read.source.path / "work.cpp").read_text() == WORK
+    assert (read.source.as_folder() / "work.cpp").read_text() == WORK
     assert (tmp_path / "there" / read.environment.template).read_text(encoding="utf-8") == "FROM caf\xe9\n"
     assert there.suite().files == suite.files
 

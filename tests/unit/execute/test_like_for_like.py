@@ -25,7 +25,7 @@ def test_only_what_head_edits_is_newer_whatever_its_name(project, tmp_path):
         return take_snapshot(project.write(files).path, tmp_path / name, project.path / "buildmatrix.toml", [])
 
     def newest(copy):
-        times = {path.name: path.stat().st_mtime for path in copy.path.iterdir()}
+        times = {path.name: path.stat().st_mtime for path in copy.as_folder().iterdir()}
         return sorted(name for name, time in times.items() if time > min(times.values()))
 
     base = snapshot("base", {"a_generator.py": "1", "generated.cpp": "1", "z_grammar.y": "1"})

@@ -7,7 +7,7 @@ import pytest
 from buildmatrix.execute.job import make_job
 from buildmatrix.execute.own_settings.lists_elsewhere import lists_set_elsewhere, statements_in
 from buildmatrix.execute.own_settings.withholding import Withholding, names_set_by
-from buildmatrix.execute.source import Snapshot, contents_of
+from buildmatrix.execute.source import Snapshot
 from buildmatrix.matrix.archs import parse_archs
 from buildmatrix.matrix.plan import Host, make_plan
 from buildmatrix.matrix.recipe_file import load_recipe
@@ -18,9 +18,7 @@ from buildmatrix.worker.building.cmake_inquiry import packages_by_target
 def job_of(project):
     def make(command=None, rest=""):
         file = load_recipe(project.recipe(command, f'{rest}\n[matrix.archs]\na = "8.0"').path / "buildmatrix.toml")
-        return make_job(
-            file, make_plan(file, Host()).baseline, Snapshot(project.path, "", True, contents_of(project.path))
-        )
+        return make_job(file, make_plan(file, Host()).baseline, Snapshot.of_copy(project.path, ""))
 
     return make
 

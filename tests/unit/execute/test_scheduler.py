@@ -47,7 +47,7 @@ def measure(folder):
         cache = SimpleNamespace(root=ROOT, locks=SimpleNamespace(timing=lambda gpu: nullcontext()))
         scheduler = Scheduler(folder, run, suite, lab.connections, cache, clock=lab.clock, chance=random.Random(0))
         try:
-            scheduler.measure(only, profile)
+            scheduler.measure(only, profile, folder.path)
         finally:
             assert lab.channels == []
         return folder.read()

@@ -2,17 +2,20 @@
 
 import errno
 import hashlib
+import os
 import shutil
 import subprocess
 import tempfile
+import time
 
 import pytest
 from both_sides import clone, contents, sides_of
 from projects import Project
 
 from buildmatrix.errors import InputError
-from buildmatrix.execute import git
-from buildmatrix.execute.source import take_snapshot
+from buildmatrix.execute import git, source
+from buildmatrix.execute.source import differing_files, take_snapshot
+from buildmatrix.execute.trees import hashes
 from buildmatrix.execute.trees.copying import copy_exactly
 from buildmatrix.execute.trees.export import export_commit
 from buildmatrix.execute.trees.listing import list_files
@@ -175,7 +178,7 @@ def test_an_untracked_repository_is_heads_alone_and_named(project):
 def test_a_full_disk_is_named(project, tmp_path, monkeypatch):
     commit = project.write({"a": ""}).commit()
     snapshot = take_snapshot(project.path, tmp_path / "copy", project.path / "recipe", [])
-    assert contents(snapshot.path) == {"a": ""}
+    assert contents(snapshot.as_folder()) == {"a": ""}
     real_run = git.run
 
     def run(folder, *arguments, **env):
@@ -191,8 +194,36 @@ def test_a_full_disk_is_named(project, tmp_path, monkeypatch):
     for write in (
         lambda: export_commit(project.path, commit, full),
         lambda: take_snapshot(project.path, full / "src", project.path / "recipe", []),
-        lambda: copy_exactly(snapshot.path, full / "home"),
+        lambda: copy_exactly(snapshot.as_folder(), full / "home"),
     ):
         with pytest.raises(OSError, match=str(full)) as raised:
             write()
         assert raised.value.errno == errno.ENOSPC
+
+
+def test_only_what_git_cannot_vouch_for_is_read_and_copied(project, monkeypatch):
+    files = {f"src/{number}.h": str(number) for number in range(20)}
+    project.recipe("make").write(files | {"README.md": "old", "crlf": "a\n", ".gitattributes": "crlf eol=crlf"})
+    time.sleep(0.02)  # or the files would be as new as git's index
+    project.commit()
+    read = []
+    monkeypatch.setattr(source, "blob_hash", lambda path: read.append(path.name) or hashes.blob_hash(path))
+    sides = sides_of(project.write({"README.md": "new"}))
+    assert sorted(read) == ["README.md", "crlf", "crlf"]
+    assert differing_files(sides.base_job.source, sides.head_job.source) == ["README.md"]
+    assert sides.head == sides.base | {"README.md": "new"}
+    assert sides.head_job.source.files["src/7.h"].content == project.git("hash-object", "src/7.h")
+
+
+def test_an_edit_that_git_overlooks_is_seen_by_a_run_and_one_during_the_run_is_not(project, tmp_path):
+    edited = project.write({"a": "old", "b": "old"}).path / "a"
+    os.utime(edited, (1e9, 1e9))
+    time.sleep(0.02)
+    export = export_commit(project.path, project.commit(), tmp_path / "export")
+    project.git("config", "core.trustctime", "false")
+    project.write({"a": "new"})
+    os.utime(edited, (1e9, 1e9))
+    base = take_snapshot(export.tree, tmp_path / "base", tmp_path / "recipe", [])
+    head = take_snapshot(project.path, tmp_path / "head", tmp_path / "recipe", [], like=base)
+    project.write({"a": "late", "b": "late"})
+    assert contents(head.as_folder()) == {"a": "new", "b": "old"}

@@ -73,7 +73,7 @@ def sides(project, tmp_path):
             for side in (1, 2):
                 plan = load_plan(str(project.write({"work.py": f"SIDE = {side}"}).path))
                 home = tmp_path / f"home {side}"
-                make_job(plan.file, plan.baseline, Snapshot(plan.file.source, "digest", False, {})).write_home(home)
+                make_job(plan.file, plan.baseline, Snapshot.of_copy(plan.file.source, "digest")).write_home(home)
                 (home / "out").mkdir()
                 (home / "out/artifacts.json").write_text("[]")
                 (home / "tools/lib").mkdir(parents=True)

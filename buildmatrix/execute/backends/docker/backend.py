@@ -5,7 +5,8 @@ import os
 import re
 import shutil
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -29,6 +30,9 @@ from buildmatrix.worker.protocol import CudaAnswer
 from buildmatrix.worker.spec import Home
 
 CACHE_LABEL = "buildmatrix.cache"
+_MEETING_PLACE = "/run/buildmatrix"
+# The first process of a namespace inherits its orphans. It ends with its input, as every container of ours does.
+_WAIT = "import signal, sys; signal.signal(signal.SIGCHLD, signal.SIG_IGN); sys.stdin.read()"
 
 
 class DockerBackend(Backend):
@@ -38,6 +42,7 @@ class DockerBackend(Backend):
 
     def __init__(self, cache: Cache, engine: Engine, scratch: Path) -> None:
         self._cache, self._engine, self._scratch = cache, engine, scratch
+        self._shared_container: str | None = None
         with engine_errors():
             engine.remove_orphans()
             is_only_run = clear_abandoned(cache) == 1
@@ -144,7 +149,21 @@ class DockerBackend(Backend):
     def connect(self, job: Job, home: Path) -> Channel:
         with engine_errors():
             command = worker_command(job.spec, "serve")
-            return self._engine.start(self.image_of(home), command, self._gpus, gpu_settings() | job.spec.passed)
+            variables = gpu_settings() | job.spec.passed
+            return self._engine.start(self.image_of(home), command, self._gpus, variables, self._shared_container)
+
+    @contextmanager
+    def meeting_place(self, job: Job, home: Path) -> Iterator[Path]:
+        """Keep an idle container, whose volume and process ids the workers' containers share."""
+        python, *_script = worker_command(job.spec)
+        with engine_errors():
+            idle = self._engine.start(self.image_of(home), [python, "-c", _WAIT], None, {}, volume=_MEETING_PLACE)
+        with closing(idle):
+            self._shared_container = idle.container
+            try:
+                yield Path(_MEETING_PLACE)
+            finally:
+                self._shared_container = None
 
     def ask_cuda(self, job: Job) -> CudaAnswer:
         with engine_errors():

@@ -15,7 +15,8 @@ _STDOUT = 1  # the first byte of a frame says which stream it is from
 class ContainerChannel(Channel):
     """Sorts the engine's frames into replies and error output. Closing it removes the container."""
 
-    def __init__(self, stream: Any, remove_container: Callable[[], None]) -> None:
+    def __init__(self, container: str, stream: Any, remove_container: Callable[[str], None]) -> None:
+        self.container = container
         self._stream = stream
         self._remove_container = remove_container
         self._socket: socket.socket = getattr(stream, "_sock", stream)
@@ -40,6 +41,6 @@ class ContainerChannel(Channel):
         return self._errors.decode(errors="replace").strip().rpartition("\n")[2]
 
     def close(self) -> None:
-        self._remove_container()
+        self._remove_container(self.container)
         self._stream.close()
         self._socket.close()

@@ -128,7 +128,13 @@ class Engine:
             raise UnavailableError(_STOPPED)
 
     def _create(
-        self, image: str, command: list[str], gpus: list[str] | None = None, variables: dict[str, str] | None = None
+        self,
+        image: str,
+        command: list[str],
+        gpus: list[str] | None = None,
+        variables: dict[str, str] | None = None,
+        beside: str | None = None,
+        volume: str | None = None,
     ) -> str:
         request = DeviceRequest(device_ids=gpus or [], count=0 if gpus else -1, capabilities=[["gpu"]])
         host = self.api.create_host_config(
@@ -137,6 +143,8 @@ class Engine:
             shm_size="2g",
             log_config={"type": "none"},
             device_requests=None if gpus is None else [request],
+            pid_mode=beside and f"container:{beside}",
+            volumes_from=beside and [beside],
         )
         # With stdin open and not detached, the engine ends the input when our connection goes, however it goes.
         labels = {OWNER_LABEL: f"{machine_identity()}:{os.getpid()}"}
@@ -148,13 +156,14 @@ class Engine:
             labels=labels,
             host_config=host,
             environment=variables,
+            volumes=volume and [volume],
         )
         return str(created["Id"])
 
     def remove_container(self, container: str) -> None:
         """Stop and remove a container, if the engine can still be reached."""
         with contextlib.suppress(*_ENGINE_ERRORS):
-            self.api.remove_container(container, force=True)
+            self.api.remove_container(container, force=True, v=True)
 
     def remove_image(self, name: str) -> bool:
         """Remove an image, and tell whether that worked."""
@@ -176,23 +185,32 @@ class Engine:
         archive.unlink()
 
     def start(
-        self, image: str, command: list[str], gpus: list[str] | None, variables: dict[str, str]
+        self,
+        image: str,
+        command: list[str],
+        gpus: list[str] | None,
+        variables: dict[str, str],
+        beside: str | None = None,
+        volume: str | None = None,
     ) -> ContainerChannel:
         """Run a command in a new container, and return the channel to it.
 
-        It gets these GPUs, or all for an empty list. GPUs that are refused are done without.
+        It gets these GPUs, or all for an empty list. It shares the process ids and the `volume` of the container
+        that it is `beside`. What the engine refuses of these is done without.
         """
-        container = self._create(image, command, gpus, variables)
+        container = self._create(image, command, gpus, variables, beside, volume)
         try:
             stream = self.api.attach_socket(container, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
             self.api.start(container)
         except APIError as error:
             self.remove_container(container)
+            if beside:
+                return self.start(image, command, gpus, variables)
             if gpus is None:
                 raise
             say(f"The engine cannot pass in a GPU ({error.explanation}). Install the NVIDIA Container Toolkit.")
             return self.start(image, command, None, variables)
-        return ContainerChannel(stream, lambda: self.remove_container(container))
+        return ContainerChannel(container, stream, self.remove_container)
 
     def remove_orphans(self) -> None:
         """Remove the containers of runs on this machine whose process is gone."""

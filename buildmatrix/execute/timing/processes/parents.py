@@ -9,15 +9,16 @@ from collections.abc import Collection
 from pathlib import Path
 
 from buildmatrix.execute.timing.processes.driver import VariantDriver
+from buildmatrix.judge.variants.cells import WHOLE_SUITE
 
 
 class ParentPlan:
     """Names parents by their sockets in `folder`. They `may_last` if the times are compared only within a block."""
 
-    def __init__(self, folder: Path, may_last: bool) -> None:
+    def __init__(self, folder: Path | None, may_last: bool) -> None:
         self._folder = folder
         self._may_last = may_last
-        self._is_given_up = False
+        self._is_given_up = folder is None
         self._known_problems: set[str] = set()  # the names of cells
 
     def assign(self, drivers: Collection[VariantDriver], block: int) -> None:
@@ -32,9 +33,9 @@ class ParentPlan:
             driver.parent = f"{self._folder}/{key}-{0 if lasts else block}" if shares else None
 
     def may_be_to_blame(self, drivers: Collection[VariantDriver]) -> bool:
-        """Return whether all the forks of a block have one new problem, as if a library does not survive a fork."""
-        problems = [_problems_of(driver) for driver in drivers if driver.parent]
-        return bool(problems and set.intersection(*problems) - self._known_problems)
+        """Return whether a fork did not start, or all have one new problem, as if a library does not survive a fork."""
+        problems = [_problems_of(driver) - self._known_problems for driver in drivers if driver.parent]
+        return any(WHOLE_SUITE in each for each in problems) or bool(problems and set.intersection(*problems))
 
     def give_up(self, drivers: Collection[VariantDriver]) -> None:
         """Make these drivers' processes, and all later ones, fresh."""

@@ -1,8 +1,10 @@
 """Notes how a fresh benchmark process came by torch, which decides whether a fork can stand in for it."""
 
+import contextlib
 import hashlib
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -17,6 +19,7 @@ from ..isolation.own_code import is_inside
 OBSERVED_FILE = "start.json"  # in the agent's scratch folder
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 _BOOKKEEPING = ("BUILDMATRIX_", "PYTEST_")  # variables that neither torch nor its libraries read
+_INSTALLED = re.compile(r"/(site|dist)-packages/")
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ class StartWatch:
         self._variables = dict(os.environ)
         self._conditions = _conditions()
         self._is_undisturbed = False
-        self._libraries: list[str] = []
-        after_import("torch", self._note_libraries)
+        self._loaded: list[str] = []
+        after_import("torch", self._note_what_is_loaded)
         sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
@@ -50,21 +53,31 @@ class StartWatch:
         if name == "torch":
             self._is_undisturbed = _conditions() == self._conditions
 
-    def _note_libraries(self, _torch: ModuleType) -> None:
-        self._libraries = sorted(mapped_libraries())
+    def _note_what_is_loaded(self, _torch: ModuleType) -> None:
+        """Note the libraries, and the installed modules. Two containers may have different files at one path."""
+        installed = [file for file in real_files(list(sys.modules)).values() if _INSTALLED.search(file)]
+        shared = {file for file in installed if not any(is_inside(file, folder) for folder in self._own)}
+        self._loaded = sorted(map(_stamp, mapped_libraries() | shared))
 
     def finish(self, scratch: Path) -> str | None:
         """Return a key that the variants have in common that can share a parent, or None if this one needs none."""
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
-        if not (self._libraries and self._is_undisturbed):
+        if not (self._loaded and self._is_undisturbed):
             return None
         observed = ObservedStart(self._search_path, real_files(list(sys.modules)))
         (scratch / OBSERVED_FILE).write_text(json.dumps(asdict(observed)))
         # A library of the build's own that was loaded before torch makes the key this variant's alone.
         slots = ["own"] * len(own_library_folders(self._variables, self._own))
         variables = sorted(parents_variables(self._variables, self._own, slots).items())
-        facts = [sys.executable, observed.modules["torch"], self._libraries, variables]
+        facts = [sys.executable, observed.modules["torch"], self._loaded, variables]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def _stamp(file: str) -> str:
+    with contextlib.suppress(OSError):
+        status = os.stat(file)
+        return f"{file} {status.st_size} {status.st_mtime_ns}"
+    return file
 
 
 def _conditions() -> tuple[dict[str, str], set[int], int]:

@@ -59,13 +59,21 @@ def _report_on(pid: int, connection: socket.socket) -> None:
         os._exit(0)
 
 
+def _enter(root: int) -> None:
+    """Take the agent's files for this process's own, if the agent is in another container."""
+    if not os.path.samestat(os.fstat(root), os.stat("/")):
+        os.fchdir(root)
+        os.chroot(".")
+    os.close(root)
+
+
 def main() -> None:
     """Serve, and in each fork run the benchmark process that was asked for."""
     listener, *slots = map(int, sys.argv[1:])
     _die_with_the_parent()
     preloaded = _preload()
     connection = _next_connection(socket.socket(fileno=listener))
-    _, pipes, _, _ = socket.recv_fds(connection, 1, 2)
+    _, (root, *pipes), _, _ = socket.recv_fds(connection, 1, 3)
     with connection.makefile("rb") as lines:
         order = json.loads(lines.readline())
     if pid := os.fork():
@@ -74,6 +82,7 @@ def main() -> None:
         _report_on(pid, connection)
     connection.close()
     os.setsid()
+    _enter(root)
     sys.path.insert(0, order["worker_parent"])
     child = importlib.import_module(order["child"])
     child.become(child.Order(**order), pipes, slots, **preloaded)

@@ -81,9 +81,11 @@ class Parents:
                 connection.connect(short_address)
                 self._started = address, _start_parent(listener, address, order, own)
         os.close(folder)
+        root = os.open("/", os.O_PATH)
         with contextlib.suppress(ConnectionError):  # the parent has died, which the process's first poll finds
-            socket.send_fds(connection, [b"\0"], pipes)
+            socket.send_fds(connection, [b"\0"], [root, *pipes])
             connection.sendall(json.dumps(asdict(order)).encode() + b"\n")
+        os.close(root)
         return ForkedProcess(connection)
 
     def close(self) -> None:
