@@ -20,12 +20,12 @@ from statistics import median
 import workload
 
 THRESHOLD = 1.05
-REPEATS = {"identical": 10, "slower": 11, "doubled": 20}  # on head; the base has 10
-# In "extension", the timed code is the project's own library, which is loaded after torch.
-SUITES = {"c++": workload.SUITE, "torch": workload.TORCH_SUITE, "extension": f"import torch\n{workload.SUITE}"}
+# How often the base and head run each body, and the budget.
+CHANGES = {"identical": (10, 10, "5%"), "slower": (10, 11, "5%"), "doubled": (10, 20, "5%"), "slight": (33, 34, "1%")}
+SUITES = {"c++": workload.SUITE, "torch": workload.TORCH_SUITE, "extension": workload.EXTENSION_SUITE}
 NOT_MEASURED = "not measured"
-COLUMNS = ["Suite", "Machine", "Rule", "False alarms", "+10% caught", "2x caught", "Inconclusive"]
-COLUMNS += ["Median blocks: identical, +10%, 2x", "Median time: identical, +10%, 2x"]
+COLUMNS = ["Suite", "Machine", "Rule", "False alarms", "+10% caught", "2x caught", "+3% caught", "Inconclusive"]
+COLUMNS += ["Median blocks", "Median time"]
 
 
 def timed_by_pytest(python, project, build, *options):
@@ -41,7 +41,7 @@ def timed_by_pytest(python, project, build, *options):
     return samples, flagged
 
 
-def peers(project, repeats, python):
+def peers(project, repeats, python, compiler_options):
     """Return what pytest-benchmark's gate and asv's rule make of the same two sources."""
     from asv._stats import is_different
     from asv_runner.statistics import compute_stats
@@ -50,7 +50,8 @@ def peers(project, repeats, python):
     for build, work in ((base, None), (head, repeats)):
         build.mkdir()
         workload.write_source(build, build.name, work)
-        subprocess.run(["g++", *workload.COMPILE.split()], cwd=build, check=True)
+        path = {"PATH": f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"}
+        subprocess.run(f"g++ {workload.COMPILE} {compiler_options}", shell=True, cwd=build, env=path, check=True)
     started = time.monotonic()
     old, _ = timed_by_pytest(python, project, base, "--benchmark-autosave")
     new, flagged = timed_by_pytest(python, project, head, "--benchmark-compare", "--benchmark-compare-fail=median:5%")
@@ -75,11 +76,12 @@ def ten(rounds):
     return [sum(rounds[start : start + size]) / size for start in range(0, len(rounds) - size + 1, size)][:10]
 
 
-def our_gate(project, base, options):
+def our_gate(project, base, options, checkout=None):
     """Return what buildmatrix's gate made of the project."""
     cache = os.environ["BUILDMATRIX_CACHE"] if uses_managed_torch(options) else None
     started = time.monotonic()
-    report = workload.buildmatrix(project, "gate", "--base", base, python=options.python or sys.executable, cache=cache)
+    python = options.python or sys.executable
+    report = workload.buildmatrix(project, "gate", "--base", base, python=python, cache=cache, checkout=checkout)
     seconds = time.monotonic() - started
     building = sum(variant["build_wall_time"] for variant in report["variants"] + report["base_variants"])
     deltas = [delta for delta in report["deltas"] if delta["metric"] == "runtime" and delta["samples"]]
@@ -104,17 +106,21 @@ def uses_managed_torch(options):
 
 def one_gate(machine, change, with_peers, options):
     """Run one gate on a new project, and append its outcome to the results file."""
-    repeats = dict.fromkeys(workload.BODIES, REPEATS[change])
+    *counts, budget = CHANGES[change]
+    before, repeats = (dict.fromkeys(workload.BODIES, count) for count in counts)
+    compiler_options = workload.LINK_TO_TORCH if options.suite == "extension" else ""
     suite = SUITES[options.suite]
     tools = workload.MANAGED_TORCH if uses_managed_torch(options) else workload.SYSTEM_TOOLS
     with tempfile.TemporaryDirectory() as folder:
         project = Path(folder, "project")
-        base = workload.new_project(project, suite=suite, recipe_text=workload.recipe(tools, options.time_budget))
+        recipe = workload.recipe(tools, options.time_budget, compiler_options, budget)
+        base = workload.new_project(project, suite=suite, recipe_text=recipe, repeats=before)
         workload.write_source(project, "head", repeats)
         row = {"suite": options.suite, "machine": machine, "change": change}
         row["buildmatrix"] = our_gate(project, base, options)
-        if with_peers:
-            row |= peers(project, repeats, options.python or sys.executable)
+        if with_peers and change != "slight":
+            row |= peers(project, repeats, options.python or sys.executable, compiler_options)
+            row |= {"the release": our_gate(project, base, options, options.release)} if options.release else {}
     with options.results.open("a") as file:
         file.write(json.dumps(row) + "\n")
     ours = row["buildmatrix"]
@@ -130,7 +136,7 @@ def gates_to_run(machine, options):
     """Return each gate that the results file lacks, as its change and whether the peers run too."""
     rows = [row for row in recorded(options.results) if (row["suite"], row["machine"]) == (options.suite, machine)]
     gates = []
-    for change in REPEATS:
+    for change in CHANGES:
         done = [row for row in rows if row["change"] == change]
         peers_lacking = options.peers - sum("asv" in row for row in done)
         gates += [(change, number < peers_lacking) for number in range(getattr(options, change) - len(done))]
@@ -156,11 +162,11 @@ def table_cells(gates):
     identical = gates["identical"]
     alarms = sum(1 for gate in identical if gate.get("failed") or gate["worse"])
     cells = [f"{alarms} of {len(identical)}" if identical else NOT_MEASURED]
-    for change in ("slower", "doubled"):
+    for change in ("slower", "doubled", "slight"):
         caught = sum(gate["worse"] for gate in gates[change])
         cells.append(f"{caught} of {len(gates[change]) * len(workload.BODIES)}" if gates[change] else NOT_MEASURED)
     if any("blocks" in gate for some in gates.values() for gate in some):
-        slowdowns = sum(gate["inconclusive"] for gate in gates["slower"] + gates["doubled"])
+        slowdowns = sum(gate["inconclusive"] for gate in gates["slower"] + gates["doubled"] + gates["slight"])
         cells.append(f"{sum(gate['undecided'] for gate in identical)} identical gates, {slowdowns} slowdowns")
         cells.append(medians([[count for gate in some for count in gate["blocks"]] for some in gates.values()], "{:g}"))
     else:
@@ -177,10 +183,10 @@ def print_table(rows):
     """Print the table of docs/measurements.md."""
     lines = [COLUMNS, ["---" for _ in COLUMNS]]
     for suite, machine in dict.fromkeys((row["suite"], row["machine"]) for row in rows):
-        for rule in ("buildmatrix", "pytest-benchmark", "asv"):
+        for rule in ("buildmatrix", "the release", "pytest-benchmark", "asv"):
             here = [row for row in rows if (row["suite"], row["machine"]) == (suite, machine) and rule in row]
             if here:
-                gates = {change: [row[rule] for row in here if row["change"] == change] for change in REPEATS}
+                gates = {change: [row[rule] for row in here if row["change"] == change] for change in CHANGES}
                 lines.append([suite, machine, rule, *table_cells(gates)])
     for line in lines:
         print(f"| {' | '.join(line)} |")
@@ -196,6 +202,8 @@ def main():
     parser.add_argument("--identical", type=int, default=50, help="gates of identical code, for each machine")
     parser.add_argument("--slower", type=int, default=5, help="gates in which all eight benchmarks do 10%% more work")
     parser.add_argument("--doubled", type=int, default=3, help="gates in which they do twice the work")
+    parser.add_argument("--slight", type=int, default=0, help="gates with 3%% more work and a budget of 1%%")
+    parser.add_argument("--release", type=Path, help="a checkout of an earlier buildmatrix, as one more peer")
     parser.add_argument("--peers", type=int, default=0, help="gates of each kind that the other two rules judge too")
     parser.add_argument("--together", type=int, default=1, help="gates at a time")
     parser.add_argument("--pin", action="store_true", help="keep each gate on one core")

@@ -69,9 +69,8 @@ def large(project, options):
         assert report["verdict"] == "pass", report["findings"]
         gates.append(seconds)
     by_git, _ = seconds_of(workload.git, project, "worktree", "add", "--quiet", str(project.with_name("copy")), base)
-    print(
-        f"{options.files} files: {gates[0]:.1f} s cold, {median(gates[1:]):.1f} s warm; git worktree add: {by_git:.1f} s"
-    )
+    cold, warm = gates[0], median(gates[1:])
+    print(f"{options.files} files: {cold:.1f} s cold, {warm:.1f} s warm; git worktree add: {by_git:.1f} s")
 
 
 def main():

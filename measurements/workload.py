@@ -70,16 +70,38 @@ def test_work(benchmark, name):
 
     benchmark(work)
 """
+# With these, the library is a real extension: it links to torch, and each function is an operator of torch's.
+EXTENSION_SUITE = """import os
+import pytest
+import torch
+
+torch.ops.load_library(os.path.join(os.environ["BUILDMATRIX_ARTIFACTS"], "libwork.so"))
+
+@pytest.mark.parametrize("name", {names})
+def test_work(benchmark, name):
+    benchmark(getattr(torch.ops.work, name))
+"""
+OPERATORS = """#ifdef AS_OPERATORS
+#include <torch/csrc/inductor/aoti_torch/c/shim.h>
+#define OPERATOR(name) aoti_torch_library_def(library, #name "() -> ()"); \\
+  aoti_torch_library_impl(library, #name, [](StableIValue*, uint64_t, uint64_t) { name(); });
+static TorchLibraryHandle library;
+static int registered = [] { aoti_torch_library_init_def("work", "work.cpp", 0, &library); EACH return 0; }();
+#endif
+"""
+_TORCH = "$(python3 -c 'import importlib.util as u; print(u.find_spec(\"torch\").origin[:-12])')"
+LINK_TO_TORCH = f"-DAS_OPERATORS -I{_TORCH}/include -L{_TORCH}/lib -ltorch_cpu"
 MANAGED_TORCH = '[matrix]\ntorch = ["2.14.1"]\n'
 SYSTEM_TOOLS = '[environment]\ntools = "system"\n'
 # Aligned, so that work added to one function does not move the loops of the others.
 COMPILE = "-O2 -falign-functions=256 -falign-loops=64 -shared -fPIC work.cpp -o libwork.so"
 
 
-def recipe(tools=SYSTEM_TOOLS, time_budget=600):
-    """Return the project's recipe."""
-    project = f'[project]\ncommand = "$CXX $CXXFLAGS {COMPILE}"\n'
-    return f'schema = 1\n{project}{tools}[bench]\nsuite = "suite"\ntime_budget = {time_budget}\n'
+def recipe(tools=SYSTEM_TOOLS, time_budget=600, options="", budget="5%"):
+    """Return the project's recipe. `options` are the compiler's."""
+    project = f"[project]\ncommand = {json.dumps(f'$CXX $CXXFLAGS {COMPILE} {options}')}\n"
+    bench = f'[bench]\nsuite = "suite"\ntime_budget = {time_budget}\n'
+    return f'schema = 1\n{project}{tools}{bench}[gate]\nruntime = "{budget}"\n'
 
 
 def write_source(folder, comment, repeats=None):
@@ -92,7 +114,8 @@ def write_source(folder, comment, repeats=None):
     ]
     # Equal binaries are not timed. The note makes them differ and moves nothing, so identical code gets timed too.
     note = f'char note[64] = "{comment}";\n'
-    (folder / "work.cpp").write_text(f"{note}{HEADER}{''.join(functions)}")
+    operators = OPERATORS.replace("EACH", " ".join(f"OPERATOR({name})" for name in BODIES))
+    (folder / "work.cpp").write_text(f"{note}{HEADER}{''.join(functions)}{operators}")
 
 
 def git(folder, *arguments):
@@ -108,23 +131,24 @@ def commit(folder, message):
     return git(folder, "rev-parse", "HEAD")
 
 
-def new_project(folder, benchmarks=BODIES, suite=SUITE, recipe_text=None):
+def new_project(folder, benchmarks=BODIES, suite=SUITE, recipe_text=None, repeats=None):
     """Make the project in a new repository, and return its first commit."""
     (folder / "suite").mkdir(parents=True)
     (folder / "suite/test_work.py").write_text(suite.format(names=list(benchmarks)))
     (folder / "buildmatrix.toml").write_text(recipe_text or recipe())
-    write_source(folder, "base")
+    write_source(folder, "base", repeats)
     git(folder, "init", "--quiet")
     return commit(folder, "Start")
 
 
-def buildmatrix(folder, *arguments, python=sys.executable, cache=None, codes=(0, 1)):
-    """Return a command's JSON. `python` is the one that system tools find.
+def buildmatrix(folder, *arguments, python=sys.executable, cache=None, codes=(0, 1), checkout=None):
+    """Return a command's JSON. `python` is the one that system tools find, and `checkout` another buildmatrix.
 
     By default each project has a cache of its own, so that parallel ones do not wait for each other.
     """
     path = f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"
     env = {**os.environ, "PATH": path, "BUILDMATRIX_CACHE": str(cache or folder.parent / "cache")}
+    env |= {"PYTHONPATH": str(checkout)} if checkout else {}
     command = [sys.executable, "-m", "buildmatrix", *arguments, "--backend", "local", "--format", "json"]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     if done.returncode not in codes:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import zip_longest
 from statistics import median_low
 
@@ -64,8 +65,8 @@ class Block:
         for test in dict.fromkeys(test for route in routes.values() for test in route):
             self._run_test(test, routes)
             self._give_up_on_collision(test, routes)
-        for driver in self._everyone:
-            driver.end()
+        with ThreadPoolExecutor(len(self._everyone)) as pool:  # torch takes a while to exit
+            list(pool.map(lambda driver: driver.end(), self._everyone))
         return _gpu_state(before, self._readings, own_processes=len(self._everyone))
 
     def _give_up_on_collision(self, test: str, routes: dict[VariantDriver, _Route]) -> None:

@@ -10,13 +10,13 @@ from ..gpu.device_timer import DeviceTimer
 from .contention import ContentionWatch
 from .stopwatch import Call, Sample, Stopwatch
 
-TURN_SECONDS = 0.005
+TURN_SECONDS = 0.0025
 WARM_UP_SECONDS = 0.01
 # A sample is long enough to drown the clock's cost or, on a GPU, that of one synchronisation.
 HOST_SAMPLE_SECONDS = 50e-6
 GPU_SAMPLE_SECONDS = 1e-3
 # When the timer asks for more turns.
-LEAST_SECONDS = 0.08  # over which the machine's changes of speed even out
+LEAST_SECONDS = 0.04  # over which the machine's changes of speed even out
 WANTED_CALLS = 50  # which show a cost that comes once in so many
 WANTED_CALLS_SECONDS = 1.25  # but no more calls than fit in this at their fastest
 MOST_SECONDS = 3.0
