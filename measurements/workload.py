@@ -90,7 +90,7 @@ static int registered = [] { aoti_torch_library_init_def("work", "work.cpp", 0, 
 #endif
 """
 _TORCH = "$(python3 -c 'import importlib.util as u; print(u.find_spec(\"torch\").origin[:-12])')"
-LINK_TO_TORCH = f"-DAS_OPERATORS -I{_TORCH}/include -L{_TORCH}/lib -ltorch_cpu"
+LINK_TO_TORCH = f"-DAS_OPERATORS -I{_TORCH}/include -L{_TORCH}/lib -Wl,-rpath,{_TORCH}/lib -ltorch_cpu"
 MANAGED_TORCH = '[matrix]\ntorch = ["2.14.1"]\n'
 SYSTEM_TOOLS = '[environment]\ntools = "system"\n'
 # Aligned, so that work added to one function does not move the loops of the others.
