@@ -3,6 +3,7 @@
 set -uo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
+bash "$here/trust-checkout.sh"
 base=$(
     cd -- "$(dirname -- "$RECIPE")" 2>/dev/null || true
     bash "$here/base.sh"

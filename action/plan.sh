@@ -3,6 +3,7 @@
 set -uo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
+bash "$here/trust-checkout.sh"
 # A recipe that is not there is for the gate to report.
 cd -- "$(dirname -- "$RECIPE")" 2>/dev/null || true
 

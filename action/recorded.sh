@@ -3,6 +3,7 @@
 set -uo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)
+bash "$here/trust-checkout.sh"
 most_comment_bytes=60000
 arguments=()
 while IFS= read -r name; do

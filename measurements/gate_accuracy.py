@@ -23,6 +23,7 @@ THRESHOLD = 1.05
 # How often the base and head run each body, and the budget.
 CHANGES = {"identical": (10, 10, "5%"), "slower": (10, 11, "5%"), "doubled": (10, 20, "5%"), "slight": (33, 34, "1%")}
 SUITES = {"c++": workload.SUITE, "torch": workload.TORCH_SUITE, "extension": workload.EXTENSION_SUITE}
+MACHINES = "loaded adds a load of its own; busy names a machine that has other work"
 NOT_MEASURED = "not measured"
 COLUMNS = ["Suite", "Machine", "Rule", "False alarms", "+10% caught", "2x caught", "+3% caught", "Inconclusive"]
 COLUMNS += ["Median blocks", "Median time"]
@@ -118,6 +119,7 @@ def one_gate(machine, change, with_peers, options):
         workload.write_source(project, "head", repeats)
         row = {"suite": options.suite, "machine": machine, "change": change}
         row["buildmatrix"] = our_gate(project, base, options)
+        row["load_average"] = os.getloadavg()[0]
         if with_peers and change != "slight":
             row |= peers(project, repeats, options.python or sys.executable, compiler_options)
             row |= {"the release": our_gate(project, base, options, options.release)} if options.release else {}
@@ -198,7 +200,7 @@ def main():
     parser.add_argument("results", type=Path)
     parser.add_argument("--suite", choices=list(SUITES), default="c++")
     parser.add_argument("--python", help="runs the suite; without it, torch is the managed one in $BUILDMATRIX_CACHE")
-    parser.add_argument("--machine", choices=["quiet", "loaded"], action="append")
+    parser.add_argument("--machine", choices=["quiet", "loaded", "busy"], action="append", help=MACHINES)
     parser.add_argument("--identical", type=int, default=50, help="gates of identical code, for each machine")
     parser.add_argument("--slower", type=int, default=5, help="gates in which all eight benchmarks do 10%% more work")
     parser.add_argument("--doubled", type=int, default=3, help="gates in which they do twice the work")

@@ -19,6 +19,7 @@ from buildmatrix.judge.hazards.ruling import ruled
 from buildmatrix.judge.pairs import Pair, compare_builds, compare_results
 from buildmatrix.judge.timings.deltas import BenchmarkJudge
 from buildmatrix.judge.timings.identical import keys_without_timing
+from buildmatrix.judge.timings.profiler_check import without_contradicted_times
 from buildmatrix.judge.variants.cells import CellIndex
 from buildmatrix.judge.variants.conditions import condition_warnings, result_file_warnings, thread_warnings
 from buildmatrix.judge.variants.outcomes import (
@@ -102,6 +103,7 @@ class Comparison:
 
 def compare(run: Run) -> Comparison:
     """Judge every planned pair of a run, and return all that was decided."""
+    run = without_contradicted_times(run)
     index = CellIndex(run.processes)
     for profile in run.profiles:
         index.expect(profile.variant, [profile.benchmark])

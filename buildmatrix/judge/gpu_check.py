@@ -12,6 +12,7 @@ from buildmatrix.results.records import Cell
 from buildmatrix.units import format_bytes, format_ratio, format_seconds
 
 _TIMER_TOLERANCE = 0.10
+_PROFILER_TOLERANCE = 0.25  # it sees one call, in another process
 _MEMORY_TOLERANCE = 0.05
 _NOT_MEASURED = "not measured"
 _HERTZ_PER_MEGAHERTZ = 10**6
@@ -37,12 +38,16 @@ def gpu_checks(comparison: Comparison) -> list[Check]:
         _instrument(comparison, "device time without torch", "test_device_timer_of_the_driver", "device_time"),
         _instrument(comparison, "device time against Triton's timer", "test_triton", "device_time", may_skip=True),
         _instrument(comparison, "a second GPU is waited for", "test_second_gpu", "runtime", may_skip=True),
-        _call_that_synchronises(comparison),
+        _has_no_device_time(comparison, "a call that synchronises", "test_call_that_synchronises"),
         _host_call(comparison),
         _identity(comparison),
         _kernel_record(comparison),
         _clocks(comparison),
         _answers(comparison),
+        _instrument(comparison, "device time across a fork and a join", "test_forked_and_joined", "device_time"),
+        _has_no_device_time(comparison, "a join without a fork", "test_joined_without_a_fork"),
+        _has_no_device_time(comparison, "a stream that is never joined", "test_never_joined"),
+        _profiler(comparison),
     ]
 
 
@@ -91,9 +96,9 @@ def _twins(comparison: Comparison) -> Check:
     return Check("identical variants are called the same", passed, _tally(verdicts))
 
 
-def _call_that_synchronises(comparison: Comparison) -> Check:
-    name = "a call that synchronises has no device time"
-    cells = _cells(comparison, "test_call_that_synchronises")
+def _has_no_device_time(comparison: Comparison, subject: str, test: str) -> Check:
+    name = f"{subject} has no device time"
+    cells = _cells(comparison, test)
     if not (timed := [cell for cell in cells if cell.runtime]):
         return Check(name, False, _why_none(cells))
     wrong = sum(not cell.no_device_time for cell in timed)
@@ -127,11 +132,21 @@ def _kernel_record(comparison: Comparison) -> Check:
     return Check(name, any("rms_norm_kernel" in kernel for kernel in surveyed.kernels), ", ".join(surveyed.kernels))
 
 
+def _profiler(comparison: Comparison) -> Check:
+    name = "device time against the profiler's kernels"
+    surveyed = comparison.run.surveyed(comparison.run.manifest.baseline or "", "test_instruments.py::test_device_timer")
+    times = [cell.device_time for cell in _cells(comparison, "test_device_timer") if cell.device_time]
+    if not (surveyed and surveyed.device_span and times):
+        return Check(name, False, _NOT_MEASURED)
+    found = f"{format_seconds(median(times))} against {format_seconds(surveyed.device_span)}"
+    return Check(name, abs(median(times) / surveyed.device_span - 1) <= _PROFILER_TOLERANCE, found)
+
+
 def _clocks(comparison: Comparison) -> Check:
     name = "clocks are read during the turns"
     states = [process.gpu_state for process in comparison.run.processes if process.gpu_state]
     if not (clocks := [state.sm_clock // _HERTZ_PER_MEGAHERTZ for state in states if state.sm_clock]):
-        return Check(name, None, "nvidia-smi gives none")
+        return Check(name, None, "the driver gives none")
     causes = sorted({cause for state in states for cause in state.throttled_by})
     return Check(name, True, "; ".join([f"{min(clocks)} to {max(clocks)} MHz", *causes]))
 

@@ -19,6 +19,12 @@ FAMILIES = {
     "ada": "8.9+PTX",
     "hopper": "9.0+PTX",
     "blackwell": "10.0;10.3;12.0;12.1+PTX",
+    "rubin": "10.7+PTX",
+    "kepler+tesla": "3.7",
+    "maxwell+tegra": "5.3",
+    "volta+tegra": "7.2",
+    "ampere+tegra": "8.7",
+    "blackwell+tegra": "11.0",
 }
 # Lists that only a machine or a toolkit can spell out.
 KEYWORDS = ("native", "all", "all-major")

@@ -27,6 +27,7 @@ _NAMES = {
     90: "H100 H20 H200 H800 GH200",
     100: "B200 B100 GB200",
     103: "B300 GB300",
+    107: "Rubin",
     110: "JetsonThor Thor T4000 T5000",
     120: "RTX5090 RTX5060 RTX5060Ti RTX5070 RTX5070Ti RTX5080 RTXPRO6000",
     121: "GB10 DGXSpark",
@@ -69,7 +70,8 @@ _DECORATION = re.compile(
 )
 _JETSON = frozenset({53, 62, 72, 87, 101})  # 10.1 is Thor, before CUDA 13.0 made it 11.0
 ONLY_BESIDE_ARM = _JETSON | {110, 121}
-USUAL_GPUS = tuple(names.split()[0] for names in _NAMES.values())
+_NEWER_THAN_THE_DEFAULT_TOOLKIT = (107,)
+USUAL_GPUS = tuple(name.split()[0] for number, name in _NAMES.items() if number not in _NEWER_THAN_THE_DEFAULT_TOOLKIT)
 
 
 def capability_of(gpu: str) -> int:

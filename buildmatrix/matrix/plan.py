@@ -164,11 +164,12 @@ class VariantMaker:
         )
         found = objections(
             toolkit,
-            torch if self._managed else None,  # a system torch may be built with any CUDA
+            torch,
             variant.compiler,
             stdlib,
             variant.targets,
             managed=self._managed,
+            python=variant.python or self._recipe.environment.python,
             torch_helper=bool(torch) and self._recipe.project.build == "setuptools",
             overridden=OVERRIDE_FLAG in flags.nvcc or f"-{OVERRIDE_FLAG}" in flags.nvcc,
         )

@@ -25,6 +25,7 @@ Text = Annotated[str, _read_by(spellings.trimmed, str | float)]
 Label = Annotated[str, _read_by(spellings.label)]
 RelativePath = Annotated[str, _read_by(spellings.path)]
 Version = Annotated[str, _read_by(spellings.version, str | float)]
+PythonVersion = Annotated[str, _read_by(spellings.python_version, str | float)]
 Flags = Annotated[list[str], _read_by(spellings.flag_list, str | list[str])]
 Percent = Annotated[float, _read_by(units.parse_percent)]
 Bytes = Annotated[int, _read_by(units.parse_bytes, str | int)]
@@ -96,7 +97,7 @@ class Environment(Table):
 
     tools: Annotated[Literal["managed", "system"], Keyword] = "managed"
     """managed: installed by buildmatrix. system: the compilers, nvcc and python3 on PATH."""
-    python: Version = "3.11"
+    python: PythonVersion = "3.11"
     """The managed Python's version."""
     pip: Annotated[list[Annotated[str, _read_by(spellings.requirement)]], Listed] = []
     """More packages for the build and the suite."""
@@ -136,7 +137,7 @@ class Matrix(Table):
     """label = architecture list. Left out: the project's own choice."""
     flags: dict[Label, FlagSet] = {}
     """label = flags added to the project's own."""
-    python: Annotated[list[Version], CommaListed] = []
+    python: Annotated[list[PythonVersion], CommaListed] = []
     """Versions of the managed Python. Default: environment.python."""
     images: dict[Label, Annotated[str, _read_by(spellings.image)]] = {}
     """label = base image, for Docker. Default: environment.image."""

@@ -8,10 +8,11 @@ from buildmatrix.matrix.archs import Target, Targets
 from buildmatrix.matrix.toolkits import (
     OLDEST_MANAGED_CUDA,
     RENAMED_TARGETS,
-    TORCH_NEWEST_CLANG,
+    TORCH_PYTHON,
     Release,
     cuda_of_torch,
     named,
+    newest_for_torchs_helper,
     release_of,
     toolkits,
 )
@@ -36,6 +37,7 @@ def objections(
     targets: Targets,
     *,
     managed: bool,
+    python: str,
     torch_helper: bool,
     overridden: bool,
 ) -> tuple[Objection, ...]:
@@ -44,7 +46,7 @@ def objections(
     `managed` says that buildmatrix installs the tools, `torch_helper` that torch's build helper checks the compiler
     too, and `overridden` that nvcc is told to accept any compiler.
     """
-    found = []
+    found = list(_objections_to_torch(torch, python if managed else None))
     if stdlib == "libc++" and compiler.family == "gcc":
         found.append(Objection("gcc cannot build with libc++: it has no -stdlib option. Use clang for libc++."))
     for target in targets:
@@ -52,7 +54,7 @@ def objections(
             plain = target._replace(suffix="").dotted
             found.append(Objection(f"nvcc cannot build {plain} together with {target.dotted}. Keep one of them."))
     if release := release_of(cuda):
-        found += _torch_objections(release, torch)
+        found += _torch_objections(release, torch if managed else None)  # a system torch may be built with any CUDA
         if managed and release < OLDEST_MANAGED_CUDA:
             advice = 'Use tools = "system" for it.'
             found.append(
@@ -60,7 +62,7 @@ def objections(
             )
         elif release in toolkits():
             found += _target_objections(release, targets)
-            found += _compiler_objections(release, compiler, torch_helper, overridden)
+            found += _compiler_objections(release, compiler, torch if torch_helper else None, overridden)
         elif min(toolkits()) < release < max(toolkits()):
             nearest = named(max(known for known in toolkits() if known < release))
             found.append(Objection(f"There is no CUDA {named(release)}. The release before it is {nearest}."))
@@ -68,6 +70,18 @@ def objections(
             text = f"CUDA {cuda} is unknown to buildmatrix's tables, so its targets and compilers are not checked."
             found.append(Objection(text, fatal=False))
     return tuple(found)
+
+
+def _objections_to_torch(torch: str | None, python: str | None) -> Iterator[Objection]:
+    build = (torch or "").partition("+")[2]
+    if build.startswith(("rocm", "xpu")):
+        yield Objection(
+            f"torch {torch} is not for NVIDIA's GPUs, and a recipe builds with nvcc. "
+            "Watch the project's own build with `buildmatrix record`."
+        )
+    newest = TORCH_PYTHON.get(release_of(torch) or (0, 0))
+    if newest and (release_of(python) or newest) > newest:
+        yield Objection(f"torch {torch} has no wheel for Python {python}. Use Python {named(newest)} or older.")
 
 
 def _torch_objections(release: Release, torch: str | None) -> Iterator[Objection]:
@@ -98,7 +112,7 @@ def _target_objections(release: Release, targets: Targets) -> Iterator[Objection
 
 
 def _compiler_objections(
-    release: Release, compiler: Compiler, torch_helper: bool, overridden: bool
+    release: Release, compiler: Compiler, torch: str | None, overridden: bool
 ) -> Iterator[Objection]:
     if compiler.major is None:
         return
@@ -110,7 +124,7 @@ def _compiler_objections(
             yield Objection(f"{limit} Building anyway because of {OVERRIDE_FLAG}.", fatal=False)
         else:
             yield Objection(f"{limit} Use {family}@{newest} or a newer CUDA, or add the nvcc flag {OVERRIDE_FLAG}.")
-    elif torch_helper and family == "clang" and compiler.major > TORCH_NEWEST_CLANG.get(release, newest):
-        limit = f"torch's build helper accepts clang up to {TORCH_NEWEST_CLANG[release]} with CUDA {named(release)}."
+    elif compiler.major > (most := newest_for_torchs_helper(torch, release, family) or newest):
+        limit = f"torch {torch}'s build helper accepts {family} up to {most} with CUDA {named(release)}."
         advice = f"Building anyway because of {OVERRIDE_FLAG}." if overridden else f"Use that, or add {OVERRIDE_FLAG}."
         yield Objection(f"{limit} {advice}", fatal=not overridden)

@@ -2,16 +2,19 @@
 
 import re
 import shlex
+from datetime import date
 from decimal import Decimal
 
 from buildmatrix.errors import perhaps, suggest
 from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.matrix.archs import KEYWORDS, half_width, parse_archs
 from buildmatrix.matrix.gpus import capability_of
+from buildmatrix.matrix.toolkits import OLDEST_PYTHON, named, release_of
 
 _STDLIBS = {"libstdc++": "libstdc++", "stdc++": "libstdc++", "libstdcxx": "libstdc++",
             "libc++": "libc++", "libcxx": "libc++"}  # fmt: skip
 _LONGEST_LABEL = 64
+_YEAR_LESS_NEWEST_PYTHON = 2010  # one comes out each year, and 3.14 was first tried in 2024
 _UP_TO_NEXT_FLAG = re.compile(r"""(?:"[^"]*"|'[^']*'|\([^()]*\)|(?!\s-).)+""")
 
 
@@ -54,6 +57,15 @@ def version(value: object) -> str:
     typed = re.sub(r"^(?:cuda|torch|python|py)?[\s=@-]*v?", "", typed)
     if typed != "system" and not re.fullmatch(r"\d+(\.\d+)+(\.?[a-z]+\d*)*(\+[a-z0-9.]+)?", typed):
         raise ValueError(f'"{value}" is not a version. Give at least two parts, like "13.0".')
+    return typed
+
+
+def python_version(value: object) -> str:
+    """Return a version of Python that exists, and that builds and suites can be run with."""
+    typed = version(value)
+    newest = 3, date.today().year - _YEAR_LESS_NEWEST_PYTHON
+    if typed != "system" and not OLDEST_PYTHON <= (release_of(re.sub(r"[a-z].*", "", typed)) or newest) <= newest:
+        raise ValueError(f"Python {typed} cannot be used. Give a released one, from {named(OLDEST_PYTHON)} on.")
     return typed
 
 

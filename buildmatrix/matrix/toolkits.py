@@ -33,9 +33,19 @@ _CHANGES: dict[Release, tuple[str, str, int, int]] = {
     (13, 4): ("107 107a 107f", "", 16, 22),
     (13, 5): ("", "", 16, 22),
 }
-# Where torch.utils.cpp_extension is stricter than nvcc.
-TORCH_NEWEST_CLANG: dict[Release, int] = {(12, 1): 14, (12, 2): 15, (12, 3): 15, (12, 4): 16, (12, 6): 17,
-                                          (12, 8): 18, (12, 9): 18}  # fmt: skip
+# Where torch.utils.cpp_extension is stricter than nvcc. Before its first table of CUDA 12, it only warns.
+_FIRST_TORCH_TO_REFUSE: Release = (2, 11)
+_TORCH_NEWEST_CLANG: dict[Release, int] = {(12, 1): 14, (12, 2): 15, (12, 3): 15, (12, 4): 16, (12, 6): 17,
+                                           (12, 8): 18, (12, 9): 18}  # fmt: skip
+_TORCH_2_11_NEWEST_GCC: dict[Release, int] = {(12, 8): 13, (12, 9): 13}
+OLDEST_PYTHON: Release = (3, 10)  # that the worker runs on
+# The newest Python that each torch has wheels for.
+TORCH_PYTHON: dict[Release, Release] = {
+    (2, 1): (3, 11),
+    **{(2, minor): (3, 12) for minor in (2, 3, 4)},
+    **{(2, minor): (3, 13) for minor in (5, 6, 7, 8)},
+    **{(2, minor): (3, 14) for minor in (9, 10, 11, 12, 13)},
+}
 # The CUDA release behind a plain `pip install torch==X.Y.*`.
 TORCH_CUDA: dict[Release, Release] = {
     **{(2, minor): (12, 1) for minor in (1, 2, 3, 4)},
@@ -90,3 +100,13 @@ def cuda_of_torch(version: str | None) -> Release | None:
 def oldest_standard_of_torch(version: str) -> int:
     """Return the oldest C++ standard with which a torch version's headers compile: 17 or 20."""
     return 20 if (release_of(version) or (0, 0)) >= _FIRST_TORCH_FOR_CXX20 else 17
+
+
+def newest_for_torchs_helper(version: str | None, cuda: Release, family: str) -> int | None:
+    """Return the newest compiler of a family that torch's build helper accepts, where that is older than nvcc's."""
+    torch = release_of(version)
+    if not torch or torch < _FIRST_TORCH_TO_REFUSE:
+        return None
+    if family == "clang":
+        return _TORCH_NEWEST_CLANG.get(cuda)
+    return _TORCH_2_11_NEWEST_GCC.get(cuda) if torch == (2, 11) else None

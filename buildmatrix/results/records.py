@@ -291,12 +291,13 @@ class Cell:
     answer: str | None = None  # a digest of what the first call returned
     skip: SkipKind | None = None
     threads: int | Literal["several"] | None = None  # that worked in most turns, for a benchmark on the host
+    has_context: bool = False  # CUDA had started, so even a benchmark that seems to keep to the host may use it
 
 
 class GpuState(BaseModel):
     """What else the GPU was doing while a process was timed."""
 
-    other_processes: int = 0
+    other_processes: int | None = 0  # None: they cannot be seen from inside a container
     sm_clock: int | None = None
     memory_clock: int | None = None
     throttled_by: list[str] = []
@@ -344,6 +345,7 @@ class SurveyedTest(BaseModel):
     answer: str | None = None  # a digest
     kernels: list[str] | None = None  # None if they could not be seen, for the reason in `note`
     note: str | None = None
+    device_span: float | None = None  # the profiler's time from a call's first kernel to its last, behind a hold
     differences: dict[str, Difference] = {}  # from the answer of each base, by its key
 
 

@@ -12,10 +12,11 @@ import os
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from . import gpu, machine, protocol
+from . import gpu, gpu_state, machine, protocol
 from .building import moving
 from .building.replays import kept_replay
 from .building.watching import Watch
@@ -49,7 +50,7 @@ class Agent:
         self.parents = Parents()
         self._earlier_log = ""  # of the processes that a test file's import ended
         self._supervisor: ProcessSupervisor | None = None
-        self._watch: gpu.GpuWatch | None = None
+        self._watch: gpu_state.GpuWatch | None = None
         self._files = Watch(home, scratch / "watch")
 
     def answer(self, request: protocol.AnyRequest) -> bytes:
@@ -58,11 +59,11 @@ class Agent:
             case protocol.Probe():
                 return _probe(self._home).to_line()
             case protocol.WatchGpu():
-                self._watch = gpu.GpuWatch(request.board)
+                self._watch = gpu_state.GpuWatch(request.board)
                 return protocol.Done().to_line()
             case protocol.ReadGpu():
                 watch, self._watch = self._watch, None
-                return (watch.stop() if watch else protocol.GpuReading(gpu.processes_on(request.board))).to_line()
+                return (watch.stop() if watch else gpu_state.count_processes(request.board)).to_line()
             case protocol.ReadAnswer():
                 return _chunk_of(answer_file(self._scratch, request.test), request.offset).to_line()
             case protocol.StoreSuite():
@@ -157,9 +158,10 @@ def _chunk_of(path: Path, offset: int) -> protocol.Chunk:
 
 def _probe(home: Home) -> protocol.Probed:
     spec = home.spec()
+    cuda = gpu.ask_cuda(gpu.inquiry_for(spec), env=suite_environment(home, spec))
     return protocol.Probed(
         machine=machine.describe(),
-        cuda=gpu.ask_cuda(gpu.inquiry_for(spec), env=suite_environment(home, spec)),
+        cuda=cuda if cuda.gpus or cuda.problem else replace(cuda, problem=os.environ.get(gpu.PROBLEM_OUTSIDE)),
         missing_modules=[name for name in _SUITE_NEEDS if not importlib.util.find_spec(name)],
     )
 

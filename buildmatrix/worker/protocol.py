@@ -99,6 +99,7 @@ class GpuReading(Message):
     sm_clock: int | None = None
     memory_clock: int | None = None
     throttled_by: list[str] = field(default_factory=list)
+    sees_all_processes: bool = True  # the driver hides those outside the reader's container
 
 
 @dataclass(frozen=True)
@@ -277,6 +278,7 @@ class Surveyed:
     parts: list[AnswerPart]
     kernels: list[str] = field(default_factory=list)
     note: str | None = None
+    device_span: float | None = None  # from the first kernel's start to the last one's end, behind a hold
 
 
 @dataclass(frozen=True)

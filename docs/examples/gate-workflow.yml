@@ -1,7 +1,7 @@
 name: build gate
 on:
   pull_request:
-    types: [opened, synchronize, reopened, labeled]
+    types: [opened, synchronize, reopened, labeled, unlabeled]
   # Your default branch. Its runs fill the cache that pull requests read.
   push:
     branches: [main]

@@ -76,6 +76,29 @@ def test_call_that_synchronises(started, benchmark):
     benchmark(started.item)
 
 
+def on_a_side_stream(stream, forks, joins):
+    if forks:
+        stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        spin(SHORT_CYCLES)
+    if joins:
+        torch.cuda.current_stream().wait_stream(stream)
+    spin(SHORT_CYCLES // 4)
+
+
+def test_forked_and_joined(started, benchmark):
+    benchmark(on_a_side_stream, torch.cuda.Stream(), forks=True, joins=True)
+    benchmark.extra_info["truth"] = seconds_of_spin(SHORT_CYCLES) + seconds_of_spin(SHORT_CYCLES // 4)
+
+
+def test_joined_without_a_fork(started, benchmark):
+    benchmark(on_a_side_stream, torch.cuda.Stream(), forks=False, joins=True)
+
+
+def test_never_joined(started, benchmark):
+    benchmark(on_a_side_stream, torch.cuda.Stream(), forks=False, joins=False)
+
+
 def test_host_call(started, benchmark):
     benchmark(sum, range(100))
     # For the check that the GPU which is named is the one in use.

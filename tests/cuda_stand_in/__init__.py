@@ -1,7 +1,8 @@
 """A stand-in for CUDA, which real torch and real builds of nvcc's run on. The product knows nothing of it.
 
-It is one library that is loaded ahead of libcudart, libcuda and CUPTI, and an nvidia-smi. It follows CUDA's documents
-on the cost of a launch, streams, events, several devices, memory that processes share, exclusive mode and errors.
+It is one library that is loaded ahead of libcudart, libcuda and CUPTI, an NVML and an nvidia-smi. It follows CUDA's
+documents on the cost of a launch, lazy loading, streams, events, resets, several devices, memory that processes share,
+exclusive mode and errors.
 Kernels compute nothing, and cuBLAS, graphs and caches are not modelled. No time that is taken on it is a GPU's.
 """
 
@@ -19,6 +20,7 @@ SETTINGS = {
     "ptx": 90,  # the newest that the driver compiles
     "memory": 4 << 30,
     "launch_ns": 8000,
+    "load_ns": 500_000,  # of a kernel, at its first launch
     "exclusive": 0,
     "mig": 0,
     "power_cap": 0,
@@ -32,6 +34,8 @@ def build(folder, *includes):
     library = ["-shared", "-fPIC", f"-Wl,-soname,{LIBRARY}", "-o", folder / LIBRARY]
     subprocess.run([*compiler, *parts, *library], check=True)
     subprocess.run([*compiler, SOURCE / "nvidia_smi.cpp", "-o", folder / "nvidia-smi"], check=True)
+    nvml = ["-shared", "-fPIC", "-fvisibility-inlines-hidden", "-o", folder / "libnvidia-ml.so.1"]
+    subprocess.run([*compiler, SOURCE / "nvml.cpp", *nvml], check=True)
     return folder
 
 
@@ -42,6 +46,7 @@ class Machine:
         shutil.copytree(built, folder)
         (folder / "tenants").mkdir()
         (folder / "settings").write_text("".join(f"{k} {int(v)}\n" for k, v in (SETTINGS | settings).items()))
+        self.log = folder / "log"
         self.library = folder / LIBRARY
         self.env = {"PATH": f"{folder}:{os.environ['PATH']}", "LD_LIBRARY_PATH": str(folder)}
         self.project_env = f'env = {{ LD_PRELOAD = "{self.library}" }}\n'

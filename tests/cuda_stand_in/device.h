@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 #include <sstream>
 
 #include "machine.h"
@@ -30,6 +31,10 @@ struct Device {
   int board;
   Tenant* tenant = nullptr;  // once there is a context
   std::map<void*, int64_t> streams;  // until when each is busy
+  std::set<void*> blocking_streams;  // those that wait for the default stream, and that it waits for
+  std::set<const void*> loaded_kernels;
+  unsigned long long resets = 0;
+  bool is_destroyed = false;  // by a reset, until the runtime makes the context again
   std::deque<int64_t> queued;
   std::map<void*, size_t> blocks;
   int64_t fails_at = INT64_MAX;  // from then on every call fails, for good
@@ -41,12 +46,36 @@ struct Device {
       if (setting("exclusive") && !tenants_of(board).empty()) return cudaErrorDevicesUnavailable;
       tenant = move_in(board);
     }
+    is_destroyed = false;
     return now() >= fails_at ? cudaErrorIllegalAddress : cudaSuccess;
   }
 
   int64_t& busy_until(void* stream) { return streams[stream == cudaStreamLegacy ? nullptr : stream]; }
 
-  int64_t next_start(void* stream) { return std::max(now(), busy_until(stream)); }
+  int64_t next_start(void* stream) {
+    int64_t start = std::max(now(), busy_until(stream));
+    const bool is_default = !stream || stream == cudaStreamLegacy;
+    for (void* other : blocking_streams) {
+      if (is_default || other == stream) start = std::max({start, busy_until(other), busy_until(nullptr)});
+    }
+    return start;
+  }
+
+  // A kernel is loaded at its first launch, which waits for the GPU and takes the host a while.
+  void load_lazily(const void* kernel) {
+    if (!loaded_kernels.insert(kernel).second) return;
+    synchronize();
+    wait_until(now() + setting("load_ns"));
+  }
+
+  void reset() {
+    for (const auto& [address, size] : blocks) munmap(address, size);
+    blocks.clear();
+    loaded_kernels.clear();
+    if (tenant) tenant->bytes = 0;
+    is_destroyed = true;
+    ++resets;
+  }
 
   // Pay for a launch, and queue work that takes this long.
   cudaError_t launch(void* stream, int64_t duration) {
@@ -146,12 +175,13 @@ inline const char* error_text(int error) {
     case cudaErrorNoKernelImageForDevice: return "no kernel image is available for execution on the device";
     case cudaErrorUnsupportedPtxVersion: return "the provided PTX was compiled with an unsupported toolchain.";
     case cudaErrorIllegalAddress: return "an illegal memory access was encountered";
+    case cudaErrorContextIsDestroyed: return "context is destroyed";
     default: return "unknown error";
   }
 }
 
 // Keep an error for cudaGetLastError, and return it.
 cudaError_t noted(cudaError_t error);
-void trace_kernel(const char* name, int device);
+void trace_kernel(const char* name, int device, int64_t start, int64_t end);
 
 }  // namespace stand_in

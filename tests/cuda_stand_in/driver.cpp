@@ -41,15 +41,21 @@ CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* is_active) {
   *flags = 0;
-  return give(is_active, devices()[device].tenant != nullptr);
+  return give(is_active, devices()[device].tenant && !devices()[device].is_destroyed);
 }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return as_result(devices()[device].enter()) ?: give(context, context_of(devices()[device]));
 }
 CUresult cuDevicePrimaryCtxRelease(CUdevice) { return CUDA_SUCCESS; }
 CUresult cuCtxGetCurrent(CUcontext* context) { return cuInit(0) ?: give(context, context_of(current())); }
-CUresult cuCtxGetDevice(CUdevice* device) { return give(device, current_number); }
-CUresult cuCtxSynchronize() { return as_result(current().synchronize()); }
+
+// After a reset the context stays current. Only the runtime makes it again, at the same address and with a new id.
+static CUresult check_context() { return current().is_destroyed ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_SUCCESS; }
+CUresult cuCtxGetDevice(CUdevice* device) { return check_context() ?: give(device, current_number); }
+CUresult cuCtxSynchronize() { return check_context() ?: as_result(current().synchronize()); }
+CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
+  return give(id, reinterpret_cast<Device*>(context)->resets);
+}
 
 CUresult cuCtxPushCurrent(CUcontext context) {
   earlier_numbers.push_back(current_number);
@@ -65,11 +71,16 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   return as_result(current().allocate(reinterpret_cast<void**>(address), size));
 }
-CUresult cuMemsetD8(CUdeviceptr, unsigned char, size_t size) { return as_result(cudaMemsetAsync(nullptr, 0, size)); }
+CUresult cuMemsetD8(CUdeviceptr address, unsigned char, size_t size) {
+  if (!current().blocks.contains(reinterpret_cast<void*>(address))) return CUDA_ERROR_INVALID_VALUE;
+  note("clear");
+  return as_result(cudaMemsetAsync(nullptr, 0, size));
+}
 
 // The stream waits until the function returns. Only one whose length is known beforehand can be modelled.
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
   if (reinterpret_cast<void*>(function) != dlsym(RTLD_DEFAULT, "usleep")) return CUDA_ERROR_NOT_SUPPORTED;
+  current().load_lazily(reinterpret_cast<void*>(function));
   return as_result(current().launch(stream, reinterpret_cast<intptr_t>(argument) * 1000));
 }
 

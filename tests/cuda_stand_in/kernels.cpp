@@ -60,9 +60,10 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block, void**
   if (block.x * block.y * block.z > kMostThreads) return noted(cudaErrorInvalidConfiguration);
   int64_t duration = std::max<int64_t>(1000, 10L * grid.x * grid.y * grid.z);
   if (strstr(kernel.name, "spin_kernel")) duration = *static_cast<int64_t*>(arguments[0]) / kCyclesPerNanosecond;
+  current().load_lazily(function);
   const cudaError_t error = current().launch(stream, duration);
   if (strstr(kernel.name, "illegal")) current().fails_at = current().busy_until(stream);
-  trace_kernel(kernel.name, current_number);
+  trace_kernel(kernel.name, current_number, current().busy_until(stream) - duration, current().busy_until(stream));
   return noted(error);
 }
 

@@ -31,7 +31,7 @@ inline const std::string& folder() {
     Dl_info self;
     dladdr(reinterpret_cast<void*>(&folder), &self);
     char path[4096];
-    const bool is_library = strstr(self.dli_fname, "libcuda");
+    const bool is_library = strstr(self.dli_fname, ".so");
     const std::string file = realpath(is_library ? self.dli_fname : "/proc/self/exe", path);
     return new std::string(file.substr(0, file.rfind('/')));
   }();
@@ -49,6 +49,12 @@ inline int64_t setting(const std::string& name) {
     return read;
   }();
   return values->at(name);
+}
+
+// Add a line to the file `log`, for a test to count.
+inline void note(const std::string& line) {
+  static const int file = open((folder() + "/log").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  if (write(file, (line + "\n").c_str(), line.size() + 1) < 0) abort();
 }
 
 // A board is a GPU by its place on the bus, which is nvidia-smi's order. Every byte of its UUID is the same.

@@ -1,4 +1,4 @@
-// nvidia-smi's two CSV queries. A GPU with a power cap slows its clock only while it works.
+// nvidia-smi's two CSV queries.
 #include <sstream>
 
 #include "machine.h"
@@ -6,9 +6,6 @@
 using namespace stand_in;
 
 static std::string value_of(const std::string& column, int board, int pid) {
-  bool is_working = false;
-  for (const Tenant& tenant : tenants_of(board)) is_working |= tenant.busy_until > now() - 20'000'000;
-  const bool is_capped = is_working && setting("power_cap");
   if (column == "index") return std::to_string(board);
   if (column == "uuid" || column == "gpu_uuid") return uuid_of(board);
   if (column == "name") return name_of(board);
@@ -16,9 +13,6 @@ static std::string value_of(const std::string& column, int board, int pid) {
   if (column == "compute_cap") return std::to_string(setting("arch") / 10) + "." + std::to_string(setting("arch") % 10);
   if (column == "driver_version") return setting("cuda") < 13000 ? "570.1" : "580.1";
   if (column == "compute_mode") return setting("exclusive") ? "Exclusive_Process" : "Default";
-  if (column == "clocks.sm") return is_capped ? "1200" : is_working ? "2000" : "300";
-  if (column == "clocks.mem") return "2600";
-  if (column == "clocks_throttle_reasons.active") return is_capped ? "0x4" : is_working ? "0x0" : "0x1";
   printf("Field \"%s\" is not a valid field to query.\n", column.c_str());
   exit(2);
 }

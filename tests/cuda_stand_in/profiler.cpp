@@ -1,18 +1,49 @@
-// CUPTI's records of kernels, which torch's profiler reads. Their names are right, and their times are not.
+// CUPTI's records of kernels, which torch's profiler reads.
 #include <cupti.h>
 
 #include "device.h"
 
+#if CUDART_VERSION >= 13000
 using Record = CUpti_ActivityKernel10;
+#else
+using Record = CUpti_ActivityKernel9;
+#endif
+using stand_in::now;
 
 static bool is_tracing;
 static uint8_t* buffer;
 static size_t buffer_size, used_bytes;
 static CUpti_BuffersCallbackRequestFunc request_buffer;
 static CUpti_BuffersCallbackCompleteFunc complete_buffer;
-static CUpti_TimestampCallbackFunc timestamp;
+static CUpti_TimestampCallbackFunc timestamp = [] {
+  timespec time;
+  clock_gettime(CLOCK_REALTIME, &time);
+  return uint64_t(time.tv_sec * 1'000'000'000L + time.tv_nsec);
+};
 
-void stand_in::trace_kernel(const char* name, int device) {
+// One moment by our clock and by the reader's, whose unit is its own affair.
+struct Moment {
+  int64_t ours = now();
+  uint64_t theirs = timestamp();
+};
+static Moment enabled;
+
+static Moment this_moment() {
+  for (;;) {
+    if (const Moment moment; now() - moment.ours < 2000) return moment;  // nothing came between the two readings
+  }
+}
+
+static void convert_times() {
+  const Moment last = this_moment();
+  const double rate = double(last.theirs - enabled.theirs) / (last.ours - enabled.ours);
+  for (auto* record = reinterpret_cast<Record*>(buffer); record < reinterpret_cast<Record*>(buffer + used_bytes); ++record) {
+    record->start = enabled.theirs + uint64_t((record->start - enabled.ours) * rate);
+    record->end = enabled.theirs + uint64_t((record->end - enabled.ours) * rate);
+  }
+}
+
+void stand_in::trace_kernel(const char* name, int device, int64_t start, int64_t end) {
   if (!is_tracing) return;
   Record record{};
   record.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
@@ -20,8 +51,8 @@ void stand_in::trace_kernel(const char* name, int device) {
   record.deviceId = device;
   record.correlationId = used_bytes + 1;
   record.gridX = record.gridY = record.gridZ = record.blockX = record.blockY = record.blockZ = 1;
-  record.start = timestamp();
-  record.end = timestamp();
+  record.start = start;
+  record.end = end;
   size_t most_records;
   if (!buffer) request_buffer(&buffer, &buffer_size, &most_records);
   if (used_bytes + sizeof record > buffer_size) return;
@@ -31,6 +62,7 @@ void stand_in::trace_kernel(const char* name, int device) {
 
 static CUptiResult set_tracing(CUpti_ActivityKind kind, bool is_on) {
   if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) is_tracing = is_on;
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && is_on) enabled = this_moment();
   return CUPTI_SUCCESS;
 }
 
@@ -50,6 +82,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 }
 
 CUptiResult cuptiActivityFlushAll(uint32_t) {
+  convert_times();
   if (buffer) complete_buffer(nullptr, 0, buffer, buffer_size, used_bytes);
   buffer = nullptr;
   used_bytes = 0;

@@ -22,6 +22,17 @@ void launch_aside() {
   if (!stream) cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
   work<<<20000, 1, 0, stream>>>(nullptr);
 }
+void launch_on_a_side_stream(int blocks, bool forks, bool joins, bool waits, unsigned flags) {
+  static cudaStream_t streams[2];
+  static cudaEvent_t event;
+  cudaStream_t& stream = streams[flags];
+  if (!stream) cudaStreamCreateWithFlags(&stream, flags), cudaEventCreate(&event);
+  if (forks) cudaEventRecord(event, nullptr), cudaStreamWaitEvent(stream, event);
+  work<<<blocks, 1, 0, stream>>>(nullptr);
+  if (joins) cudaEventRecord(event, stream), cudaStreamWaitEvent(nullptr, event);
+  if (waits) cudaStreamSynchronize(stream); else launch();
+}
+void reset() { cudaDeviceReset(); }
 const char* take_gigabytes(long count) { void* at; return cudaGetErrorString(cudaMalloc(&at, count << 30)); }
 }
 """
@@ -139,3 +150,41 @@ def test_a_required_gpu_that_cannot_be_used_stops_the_run_before_any_build(proje
     result = cuda_project(project, machine, LAUNCH, "require_gpu = true")("run", **machine.env)
     assert (result.code, "Building" in result.err) == (4, False)
     assert reason in " ".join(result.err.split())
+
+
+def test_work_on_a_side_stream_is_timed_only_if_it_waits_for_the_hold(project, gpu_machine):
+    machine = gpu_machine()
+    calls = {"forked": (2500, 1, 1, 0, 1), "blocking": (2500, 0, 0, 0, 0), "joined_25": (2500, 0, 1, 0, 1),
+             "joined_55": (5500, 0, 1, 0, 1), "unjoined": (100_000, 0, 0, 0, 1)}  # fmt: skip
+    # The unjoined one comes first, so that it has the first hold of the process.
+    suite = "".join(
+        f"def test_{name}(benchmark): benchmark(library.launch_on_a_side_stream, *{arguments})\n"
+        for name, arguments in reversed(calls.items())
+    )
+    result = cuda_project(project, machine, suite, 'time_budget = "1 s"')("run", **machine.env)
+    times = {name.removeprefix("test_"): test["device_time"] for name, test in by_name(result).items()}
+    right = pytest.approx(30 * MICROSECOND, rel=0.1)
+    assert times == {"forked": right, "blocking": right, "joined_25": None, "joined_55": None, "unjoined": None}
+    assert "fork and join" in result.findings
+
+
+def test_a_call_that_waits_for_its_own_stream_keeps_the_cleared_cache_and_the_watch(project, gpu_machine):
+    machine = gpu_machine(power_cap=True)
+    suite = "def test_own(benchmark): benchmark(library.launch_on_a_side_stream, 5000, 0, 0, 1, 1)"
+    result = cuda_project(project, machine, suite, 'clear_l2 = true\ntime_budget = "1 s"')("run", **machine.env)
+    assert machine.log.read_text().count("clear") > 50
+    assert "power cap" in result.findings
+
+
+def test_a_reset_of_the_device_harms_no_test(project, gpu_machine):
+    machine = gpu_machine()
+    suite = f"""{LAUNCH}
+def test_reset(): library.reset()
+def test_next(benchmark): benchmark(library.launch)
+def test_reset_first(benchmark): library.reset(); library.launch(); benchmark(library.launch)
+def test_reset_last(benchmark): benchmark(library.launch); library.reset()
+"""
+    result = cuda_project(project, machine, suite, 'clear_l2 = true\ntime_budget = "1 s"')("run", **machine.env)
+    tests = by_name(result)
+    assert [test["status"] for test in tests.values()] == ["ok"] * 5, tests
+    assert tests["test_reset_first"]["device_time"] == pytest.approx(5 * MICROSECOND, rel=0.1)

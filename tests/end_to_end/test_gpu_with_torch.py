@@ -45,6 +45,42 @@ def test_a_slowdown_names_its_kernel_and_an_untimed_one_is_pointed_out(project, 
     assert "one at a time" not in result.err, "the blocks that torch had cached were freed between tests"
 
 
+SIDE_STREAMS = """
+import pytest, torch
+def test_joined(benchmark):
+    stream = torch.cuda.Stream()
+    def call():
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(10_000)  # far shorter than its launch, so that only the profiler can tell
+        torch.cuda.current_stream().wait_stream(stream)
+        library.launch()
+    benchmark(call)
+def test_own_stream(benchmark):
+    stream = torch.cuda.Stream()
+    def call():
+        with torch.cuda.stream(stream):
+            torch.empty(9, device="cuda").add_(1)
+        stream.synchronize()
+    benchmark(call)
+@pytest.mark.parametrize("size", [2_076_000, 2_097_152])
+def test_memory(benchmark, size):
+    benchmark(lambda: torch.empty(size, dtype=torch.uint8, device="cuda").add_(1))
+"""
+
+
+def test_the_profiler_checks_device_time_and_memory_is_what_was_asked_for(project, gpu_machine):
+    machine = gpu_machine()
+    torch_project(project, machine, 'time_budget = "1 s"\nclear_l2 = true')
+    project.write({"suite/test_gpu.py": LOAD + SIDE_STREAMS, "pytest.ini": "[pytest]\nfilterwarnings = error"})
+    result = project("run", **machine.env)
+    joined, own, small, large = result.json["variants"][0]["tests"].values()
+    assert (joined["status"], joined["device_time"], own["device_time"]) == ("ok", None, None)
+    assert "the profiler saw its kernels take far longer" in result.findings
+    assert "a stream that the current one does not wait for" in result.findings
+    assert (small["gpu_memory"], large["gpu_memory"]) == (2_076_000, 2_097_152)
+    assert small["device_time"] > 0
+
+
 def test_torch_says_why_it_cannot_use_a_required_gpu(project, gpu_machine):
     machine = gpu_machine(cuda=12080)
     result = torch_project(project, machine, "require_gpu = true")("run", **machine.env)

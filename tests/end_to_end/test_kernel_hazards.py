@@ -279,8 +279,10 @@ int main() {
 """
 
 
-def test_occupancy_equals_nvidias_calculator(nvcc, tmp_path):
-    include = nvcc.bin.parent / "targets/x86_64-linux/include"
+def test_occupancy_equals_nvidias_calculator(tmp_path):
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", tmp_path, "nvidia-cuda-runtime==13.5.*"]
+    subprocess.run(pip, check=True)
+    include = tmp_path / "nvidia/cu13/include"
     (tmp_path / "main.cpp").write_text(CALCULATOR)
     subprocess.run(["g++", f"-I{include}", "main.cpp"], cwd=tmp_path, check=True)
     sizes = (32, 100, 256, 640, 672, 800, 1024)

@@ -48,6 +48,7 @@ MULTIPROCESSORS = {
     90: Multiprocessor(64, 32, 228),
     100: Multiprocessor(64, 32, 228),
     103: Multiprocessor(64, 32, 228),
+    107: Multiprocessor(32, 16, 228),
     110: Multiprocessor(48, 24, 228),
     120: Multiprocessor(48, 24, 100),
     121: Multiprocessor(48, 24, 100),

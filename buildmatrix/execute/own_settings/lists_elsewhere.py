@@ -31,7 +31,7 @@ _ON = re.compile(r"""["']?(?:1|on|true|yes)\b""", re.IGNORECASE)
 _REFERENCE = re.compile(r"\$[{( ]*(?:\w+\.)*([\w-]+)")
 _ITEM = re.compile(
     r"(?<![\w.])(?:(?:sm|compute)_)?(\d{1,2}\.\d|\d{2,3})[af]?(?:\+PTX|-real|-virtual)?(?![\w.])"
-    rf"|(?<![\w-])(?:{'|'.join([*FAMILIES, *KEYWORDS])})(?![\w-])",
+    rf"|(?<![\w-])(?:{'|'.join(map(re.escape, sorted([*FAMILIES, *KEYWORDS], reverse=True)))})(?![\w-])",
     re.IGNORECASE,
 )
 _CAPABILITIES = {*map(capability_of, USUAL_GPUS), 88, 101, 107}

@@ -12,6 +12,7 @@ from buildmatrix.results.records import GpuState
 from buildmatrix.worker.protocol import GpuReading
 
 TURNS = 8  # for each process at each benchmark, unless one of them wants more
+MORE_TURNS = {5: 32, 10: 64}  # after so many blocks. What is open by then is noisy, and a start is shared among few
 TURNS_SECONDS = 1.0  # for each process at each benchmark: a slow one takes fewer turns
 
 # Given a variant's key and the tests that its process collected, returns those to run.
@@ -41,7 +42,9 @@ class Block:
         clock: Clock,
         chance: random.Random,
         own_failures: Collection[Failure] = (),
+        number: int = 1,
     ) -> None:
+        self._turns = max([TURNS, *(turns for blocks, turns in MORE_TURNS.items() if number > blocks)])
         self._own_failures = own_failures
         self._drivers = drivers
         self._everyone = list(drivers.values())
@@ -93,7 +96,7 @@ class Block:
         """Bring each process to the test's `benchmark` call, let them take turns, and finish the test."""
         takers = self._shuffled(driver for driver, route in routes.items() if test in route)
         running = [driver for driver in takers if driver.begin(test, following=routes[driver][test])]
-        is_on_gpu = any(driver.uses_gpu for driver in running)
+        is_on_gpu = any(driver.may_use_gpu for driver in running)
         if is_on_gpu:
             self._observer.watch_gpu()
         running = self._take_turns(running)
@@ -118,7 +121,7 @@ class Block:
             turns += 1
             takers = [driver for driver in seconds if driver.rounds_left]
             open_ended = {driver: spent for driver, spent in seconds.items() if driver.rounds_left is None}
-            if _deserve_another_turn(open_ended, turns):
+            if _deserve_another_turn(open_ended, turns < self._turns):
                 takers += open_ended
         return list(seconds)
 
@@ -128,13 +131,13 @@ class Block:
         return order
 
 
-def _deserve_another_turn(seconds: dict[VariantDriver, float], turns: int) -> bool:
-    """Return whether processes that have spent these seconds on this many turns each get one more."""
+def _deserve_another_turn(seconds: dict[VariantDriver, float], are_turns_left: bool) -> bool:
+    """Return whether processes that have spent these seconds each get one more."""
     if not all(driver.has_time_for_a_turn for driver in seconds):
         return False
     if any(driver.wants_more_turns for driver in seconds):
         return True
-    return turns < TURNS and sum(seconds.values()) <= TURNS_SECONDS * len(seconds)
+    return are_turns_left and sum(seconds.values()) <= TURNS_SECONDS * len(seconds)
 
 
 def _route(tests: list[str]) -> _Route:
@@ -144,8 +147,9 @@ def _route(tests: list[str]) -> _Route:
 def _gpu_state(before: GpuReading | None, during: list[GpuReading], own_processes: int) -> GpuState:
     """Combine a reading from before the block's processes started with those from its benchmarks' turns."""
     others = [before.processes if before else 0, *(reading.processes - own_processes for reading in during)]
+    is_known = all(reading.sees_all_processes for reading in filter(None, [before, *during]))
     return GpuState(
-        other_processes=max(others),
+        other_processes=max(others) or (0 if is_known else None),
         sm_clock=_usual([reading.sm_clock for reading in during]),
         memory_clock=_usual([reading.memory_clock for reading in during]),
         throttled_by=sorted({cause for reading in during for cause in reading.throttled_by}),

@@ -142,8 +142,8 @@ class Scheduler:
         if not self._runs_alone:
             with step(_title(number, plan)):
                 try:
-                    gpu_state = Block(drivers, self._clock, self._chance, self._own_failures).run(choose_tests)
-                    gpu_states = dict.fromkeys(drivers, gpu_state)
+                    block = Block(drivers, self._clock, self._chance, self._own_failures, number)
+                    gpu_states = dict.fromkeys(drivers, block.run(choose_tests))
                 except CollisionError as collision:
                     suspects = collision.failures
         if suspects:

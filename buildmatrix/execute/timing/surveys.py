@@ -104,7 +104,7 @@ class _Surveyor:
 
     def _runs_kernels(self, key: str, test: str) -> bool:
         cells = self._index.cells(key, test)
-        return any(cell.uses_gpu for cell in cells) and not self._index.is_reference(key, test)
+        return any(cell.uses_gpu or cell.has_context for cell in cells) and not self._index.is_reference(key, test)
 
     def _take(self, key: str, tests: list[str]) -> _Pass:
         found, folder = _Pass(), Path(tempfile.mkdtemp(dir=self._scratch))
@@ -119,7 +119,12 @@ class _Surveyor:
                     found.tests[test] = SurveyedTest(note=_ENDED)
                     continue
                 kernels = None if surveyed.note else surveyed.kernels
-                found.tests[test] = SurveyedTest(answer=surveyed.answer, kernels=kernels, note=surveyed.note)
+                found.tests[test] = SurveyedTest(
+                    answer=surveyed.answer,
+                    kernels=kernels,
+                    note=surveyed.note,
+                    device_span=surveyed.device_span,
+                )
                 if path:
                     found.answers[test] = Answer(surveyed.parts, path)
             driver.stop()

@@ -81,10 +81,12 @@ def condition_warnings(run: Run) -> list[str]:
         warnings.append("The two runs did not take turns, so drift may pass for a change. `gate` rules that out.")
     for problem in sorted({process.machine.gpu_problem or "" for process in run.processes} - {""}):
         warnings.append(f"CUDA does not start here, so the suite ran without a GPU: {problem.rstrip('.')}.")
-    timed_on_gpu = [p for p in run.processes if p.gpu_state and any(cell.uses_gpu for cell in p.cells.values())]
+    timed_on_gpu = [p for p in run.processes if any(c.uses_gpu or c.has_context for c in p.cells.values())]
     states = [process.gpu_state for process in timed_on_gpu if process.gpu_state]
-    if others := max((state.other_processes for state in states), default=0):
+    if others := max((state.other_processes or 0 for state in states), default=0):
         warnings.append(f"Other processes used the GPU during the run (up to {others}), which spoils GPU timings.")
+    elif any(state.other_processes is None for state in states):
+        warnings.append("Other processes on the GPU are not measured: a container cannot see them.")
     if reasons := sorted({reason for state in states for reason in state.throttled_by}):
         warnings.append(f"The GPU was throttled ({', '.join(reasons)}), which spoils GPU timings.")
     clocks = [state.sm_clock for state in states if state.sm_clock]

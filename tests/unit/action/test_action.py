@@ -89,3 +89,7 @@ def test_every_action_used_runs_on_node_24():
     used = re.findall(r"uses: actions/([\w-]+)\S*@v(\d+)", "".join(file.read_text() for file in files))
     assert {name for name, _ in used} == set(FIRST_ON_NODE_24)
     assert [(name, major) for name, major in used if int(major) < FIRST_ON_NODE_24[name]] == []
+
+
+def test_the_gate_runs_again_when_a_label_that_accepts_is_taken_off():
+    assert "labeled, unlabeled]" in (ROOT / "docs/examples/gate-workflow.yml").read_text()

@@ -9,7 +9,8 @@ from buildmatrix.execute.timing.block import TURNS, Block
 from buildmatrix.execute.timing.processes.driver import VariantDriver
 from buildmatrix.execute.timing.suites.suite import Suite
 from buildmatrix.matrix.recipe import Bench
-from buildmatrix.worker.protocol import Sampled, TakeTurn
+from buildmatrix.worker import gpu_state
+from buildmatrix.worker.protocol import GpuFacts, GpuReading, ReadGpu, Sampled, TakeTurn
 
 TEST = "test_a.py::test_a"
 
@@ -45,3 +46,24 @@ def test_fixed_rounds_get_the_turns_that_they_need_and_no_more():
     cells = run_block(lab, lambda key, turn: Sampled([turn], rounds_left=rounds[key] - turn))
     assert lab.count(TakeTurn) == rounds
     assert cells["head"].runtime == pytest.approx(6)
+
+
+@pytest.mark.parametrize(
+    ("on_the_host", "others"), [(GpuReading(3), 3), (GpuReading(0, sees_all_processes=False), None)]
+)
+def test_processes_that_a_container_hides_are_counted_on_the_host_or_unknown(monkeypatch, on_the_host, others):
+    lab = Lab({"head": {TEST: 1e-3}}, gpu=GpuFacts("GPU-a", "Fake", "8.0", "580"))
+    driver = VariantDriver(FakeChannel(lab, "head"), Suite("suite", {}, Bench(suite="suite")), lab.clock)
+    call = driver.channel.call
+    hidden = GpuReading(0, sees_all_processes=False)
+    monkeypatch.setattr(driver.channel, "call", lambda asked: hidden if isinstance(asked, ReadGpu) else call(asked))
+    monkeypatch.setattr(gpu_state, "count_processes", lambda board: on_the_host)
+    assert Block({"head": driver}, lab.clock, random.Random(0)).run(lambda key, tests: []).other_processes == others
+
+
+@pytest.mark.parametrize(("number", "turns"), [(5, 8), (6, 32), (11, 64)])
+def test_late_blocks_give_what_is_still_open_more_turns(number, turns):
+    lab = Lab({"head": {TEST: 1e-3}})
+    driver = VariantDriver(FakeChannel(lab, "head"), Suite("suite", {}, Bench(suite="suite")), lab.clock)
+    Block({"head": driver}, lab.clock, random.Random(0), number=number).run(lambda key, tests: tests)
+    assert lab.count(TakeTurn) == {"head": turns}

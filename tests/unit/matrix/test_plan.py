@@ -66,7 +66,10 @@ def test_only_takes_globs_and_labels(plan):
         ('compiler = "gcc@12"\nstdlib = "libc++"', ["gcc cannot", "clang"]),
         ('archs = "10.0;10.0f"', ["together"]),
         ('cuda = "12.8"\ntorch = "2.14.1"', ["13.0", "refuses"]),
-        ('cuda = "12.8"\ntorch = "2.8.0"\ncompiler = "clang@19"', ["torch", "18"]),
+        ('cuda = "12.8"\ntorch = "2.11.0+cu128"\ncompiler = "clang@19"', ["torch", "18"]),
+        ('cuda = "12.8"\ntorch = "2.11.0+cu128"\ncompiler = "gcc@14"', ["torch", "13"]),
+        ('torch = "2.9.1+rocm6.4"', ["not for NVIDIA", "record"]),
+        ('torch = "2.1.2"\npython = "3.12"', ["no wheel", "3.11"]),
         ('cuda = "12.7"', ["no CUDA 12.7"]),
         ('archs = "8.1"', ["No known toolkit"]),
     ],
@@ -192,3 +195,18 @@ def test_the_example_varies_archs_compiler_and_stdlib(capsys):
 
 def test_the_published_schema_is_current():
     assert json.loads((ROOT / "docs/recipe.schema.json").read_text()) == Recipe.model_json_schema()
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    ['cuda = "12.8"\ntorch = "2.8.0"\ncompiler = "clang@19"', 'cuda = "13.4"\narchs = "Rubin"', 'python = "3.14"'],
+)
+def test_what_the_tools_accept_is_planned(plan, matrix):
+    assert [variant.unsupported for variant in plan(f"[matrix]\n{matrix}").variants] == [None]
+
+
+@pytest.mark.parametrize("table", ["matrix", "environment"])
+@pytest.mark.parametrize("python", ["2.7", "3.9", "3.99", "4.0"])
+def test_a_python_that_cannot_be_used_is_refused(plan, table, python):
+    with pytest.raises(InputError, match=rf"{table}\.python.*from 3\.10 on"):
+        plan(f'[{table}]\npython = "{python}"')

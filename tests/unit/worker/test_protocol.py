@@ -110,7 +110,7 @@ def test_the_real_agents_replies_fit(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))  # so no nvidia-smi
     agent = Agent(Home(tmp_path / "home"), tmp_path)
     channel = Answering(lambda line: agent.answer(protocol.read_request(line)))
-    assert channel.call(protocol.ReadGpu("GPU-a")) == protocol.GpuReading(processes=0)
+    assert channel.call(protocol.ReadGpu("GPU-a")) == protocol.GpuReading(0, sees_all_processes=False)
     channel.call(protocol.StoreSuite("s", {"s/test_a.py": "YQ=="}))
     assert (tmp_path / "suite/s/test_a.py").read_bytes() == b"a"
     assert channel.call(protocol.StopProcess()).log == ""

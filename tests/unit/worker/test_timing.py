@@ -1,14 +1,17 @@
 """The timer, against a simulated asynchronous GPU and a simulated clock."""
 
 import os
+import warnings
+from types import SimpleNamespace
 
 import pytest
 
-from buildmatrix.worker import gpu
+from buildmatrix.worker import gpu, gpu_state
 from buildmatrix.worker.protocol import GpuReading
 from buildmatrix.worker.timing.errors import classify
 from buildmatrix.worker.timing.gpu import device_timer
 from buildmatrix.worker.timing.gpu.gpus import Gpu
+from buildmatrix.worker.timing.gpu.kernel_trace import traced
 from buildmatrix.worker.timing.sampling import stopwatch
 from buildmatrix.worker.timing.sampling import timer as timing
 from buildmatrix.worker.timing.sampling.profiling import self_time_shares
@@ -111,19 +114,36 @@ def test_a_plain_test_is_not_blamed_for_the_machine(text):
     assert (outcome.skip, outcome.reason) == ("refused by CUDA", f"CUDA refuses it: CUDA error: {text}")
 
 
-def test_the_gpus_state_is_read_from_nvidia_smi(tmp_path, monkeypatch):
+def test_gpus_and_their_processes_are_read_from_nvidia_smi(tmp_path, monkeypatch):
     (tmp_path / "nvidia-smi").write_text("""#!/bin/sh
 case "$1" in
 *compute-apps*) printf 'GPU-b, 1\\nGPU-b, 2\\nGPU-a, 3\\n';;
-*clocks*) printf 'GPU-a, 1, 1, 0x0\\nGPU-b, 1200, [N/A], 0x0000000000000021\\n';;
 *) printf '0, GPU-a, Tesla T4, 7.5, 580.1\\n1, GPU-b, NVIDIA H100, 9.0, 580.1\\n';;
 esac""")
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
     assert [found.name for found in gpu.visible_gpus()] == ["NVIDIA H100"]
-    expected = GpuReading(processes=2, sm_clock=1_200_000_000, memory_clock=None, throttled_by=["heat"])
-    assert gpu.GpuWatch("GPU-b").stop() == expected
+    monkeypatch.setattr(gpu_state, "_open", lambda board: "handle")
+    for is_inside in (False, True):
+        monkeypatch.setattr(gpu_state, "_is_in_a_container", lambda: is_inside)  # noqa: B023
+        assert gpu_state.count_processes("GPU-b") == GpuReading(processes=2, sees_all_processes=not is_inside)
+
+
+def test_the_profiler_needs_nothing_that_torch_2_1_lacks_and_its_warnings_fail_no_suite(recwarn):
+    def event(name, start, end):
+        return SimpleNamespace(
+            name=name, device_type=1, device_index=0, time_range=SimpleNamespace(start=start, end=end)
+        )
+
+    events = [event("late", 7, 9), event("early", 1, 4)]
+    profile = SimpleNamespace(start=lambda: warnings.warn("cycles", stacklevel=1), stop=int, events=lambda: events)
+    kinds = SimpleNamespace(CUDA=1)
+    profiler = SimpleNamespace(profile=lambda activities: profile, ProfilerActivity=kinds)
+    warnings.simplefilter("error")
+    with traced(SimpleNamespace(profiler=profiler, autograd=SimpleNamespace(DeviceType=kinds))) as runs:
+        pass
+    assert [(run.name, round(1e6 * (run.end - run.start))) for run in runs] == [("early", 3), ("late", 2)]
 
 
 def test_only_samples_inside_the_call_count():

@@ -26,7 +26,7 @@ from buildmatrix.execute.toolchains.job_locks import lock_files
 from buildmatrix.worker import gpu
 from buildmatrix.worker.building.watching import Watch
 from buildmatrix.worker.environment import gpu_settings
-from buildmatrix.worker.protocol import CudaAnswer
+from buildmatrix.worker.protocol import AskCuda, CudaAnswer
 from buildmatrix.worker.spec import Home
 
 CACHE_LABEL = "buildmatrix.cache"
@@ -132,6 +132,11 @@ class DockerBackend(Backend):
             self._engine.remove_image(self.image_of(home))
 
     @cached_property
+    def _seen_here(self) -> CudaAnswer | None:
+        """Return this process's GPUs, if the engine is on this machine and that has NVIDIA's driver."""
+        return gpu.ask_cuda(AskCuda()) if self._engine.is_on_this_machine and shutil.which("nvidia-smi") else None
+
+    @cached_property
     def _gpus(self) -> list[str] | None:
         """Return the GPUs to ask the engine for: some by name, [] for all, or None for none.
 
@@ -140,16 +145,29 @@ class DockerBackend(Backend):
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         if visible in ("", "-1"):
             return None
-        if self._engine.is_on_this_machine and shutil.which("nvidia-smi"):
-            return [found.uuid for found in gpu.visible_gpus()] or None
+        if self._seen_here:
+            return [found.uuid for found in self._seen_here.gpus] or None
         if "nvidia" not in self._engine.api.info().get("Runtimes", {}):
             return None
         return visible.split(",") if visible else []
 
+    @property
+    def _gpu_variables(self) -> dict[str, str]:
+        """Return the variables that keep the GPUs in the order that was asked for, or say why there are none."""
+        variables = gpu_settings()
+        if self._gpus and all(map(str.isdigit, self._gpus)):  # in the container they count from 0, by their bus
+            ranks = [str(sorted(self._gpus, key=int).index(number)) for number in self._gpus]
+            variables |= {"CUDA_VISIBLE_DEVICES": ",".join(ranks), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        elif self._gpus:
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(self._gpus)
+        elif self._gpus is None and self._seen_here and self._seen_here.problem:
+            variables[gpu.PROBLEM_OUTSIDE] = self._seen_here.problem
+        return variables
+
     def connect(self, job: Job, home: Path) -> Channel:
         with engine_errors():
             command = worker_command(job.spec, "serve")
-            variables = gpu_settings() | job.spec.passed
+            variables = self._gpu_variables | job.spec.passed
             return self._engine.start(self.image_of(home), command, self._gpus, variables, self._shared_container)
 
     @contextmanager
@@ -168,12 +186,12 @@ class DockerBackend(Backend):
     def ask_cuda(self, job: Job) -> CudaAnswer:
         with engine_errors():
             if self._gpus is None:
-                return CudaAnswer([])
+                return CudaAnswer([], self._gpu_variables.get(gpu.PROBLEM_OUTSIDE))
             parent = self._stages(job)[-1].parent
             image = self._toolchain_images(job).get(parent) or self._engine.require_image(parent)
             python, *_script = worker_command(job.spec)
             channel = self._engine.start(
-                image, gpu.inquiry_command(python), self._gpus, gpu_settings() | job.spec.variables
+                image, gpu.inquiry_command(python), self._gpus, self._gpu_variables | job.spec.variables
             )
             with closing(channel):
                 return channel.call(gpu.inquiry_for(job.spec))

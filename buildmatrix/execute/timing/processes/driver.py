@@ -16,7 +16,7 @@ from buildmatrix.execute.timing.suites.suite import Suite
 from buildmatrix.judge.variants.cells import WHOLE_SUITE
 from buildmatrix.results.records import Cell, Gpu, Machine
 from buildmatrix.units import format_seconds
-from buildmatrix.worker import protocol
+from buildmatrix.worker import gpu_state, protocol
 
 Clock = Callable[[], float]  # seconds, like time.monotonic
 ReplyT = TypeVar("ReplyT", bound=protocol.Message)
@@ -186,9 +186,9 @@ class VariantDriver:
         return self._turns[-1].rounds_left if self._turns else None
 
     @property
-    def uses_gpu(self) -> bool:
-        """Return whether the waiting benchmark uses the GPU."""
-        return bool(self._ready and self._ready.uses_gpu)
+    def may_use_gpu(self) -> bool:
+        """Return whether CUDA has started for the waiting benchmark."""
+        return bool(self._ready and (self._ready.uses_gpu or self._ready.has_context))
 
     def watch_gpu(self) -> None:
         """Have the GPU's clocks read until `read_gpu`."""
@@ -197,7 +197,12 @@ class VariantDriver:
 
     def read_gpu(self) -> protocol.GpuReading | None:
         """Return the GPU's processes, and its clocks if they were watched. None: there is no GPU."""
-        return self.channel.call(protocol.ReadGpu(self.machine.gpu.board)) if self.machine.gpu else None
+        if not self.machine.gpu:
+            return None
+        reading = self.channel.call(protocol.ReadGpu(self.machine.gpu.board))
+        here = None if reading.sees_all_processes else gpu_state.count_processes(self.machine.gpu.board)
+        is_better = here is not None and here.sees_all_processes
+        return replace(reading, processes=here.processes, sees_all_processes=True) if here and is_better else reading
 
     def end(self) -> None:
         """End a process that has run its tests. The first is let exit, so that a failure in its last hooks is seen."""
@@ -267,6 +272,7 @@ class VariantDriver:
             cell.cpu_memory = self._ready.cpu_memory
             cell.gpu_memory = self._ready.gpu_memory
             cell.uses_gpu = self._ready.uses_gpu
+            cell.has_context = self._ready.has_context
             cell.no_device_time = self._ready.no_device_time
             cell.device_time = None if cell.no_device_time else mean_device_time(self._turns)
             cell.answer = self._ready.answer

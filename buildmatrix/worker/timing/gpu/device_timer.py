@@ -12,7 +12,7 @@ from .gpus import Gpu
 
 MOST_CALLS = 32  # behind one hold; more could fill the GPU's queue
 SYNCHRONISES = "it waits for the GPU inside the call, or queues more than the GPU can hold"
-ELSEWHERE = "part of its work is on a stream that the current one does not wait for"
+ELSEWHERE = "part of its work is on another stream, which the call does not both fork and join"
 _SAMPLE_SECONDS = 2e-3
 _TURN_SECONDS = 2e-3
 _LEAST_HOLD_SECONDS = 200e-6
@@ -22,7 +22,6 @@ _LOOKS = 3
 # Two events with nothing between them are this far apart at most, beyond what they were seen to be.
 _EVENT_JITTER_SECONDS = 1.5e-6
 _SHORTEST_KERNEL_SECONDS = 0.1e-6
-# A caller waits for the longer of launch and kernels. Far more than their sum shows work that the events did not see.
 _UNSEEN_FACTOR = 1.5
 _SYNCHRONISATION_SECONDS = 30e-6
 
@@ -50,12 +49,15 @@ class DeviceTimer:
 
     def look(self) -> None:
         """Find out whether the call queues work at all, and whether that can be timed."""
-        launch, whole = map(min, zip(*(self._unheld() for _ in range(_LOOKS if self._batch > 1 else 1)), strict=True))
+        self._behind_a_hold(0, 0, self._clear_l2)  # the first loads the hold's kernel, which takes the host a while
+        unheld = [self._unheld() for _ in range(_LOOKS if self._batch > 1 else 1)]
+        launch, whole = map(min, zip(*unheld, strict=True))
         self._hold += 2 * launch
-        held = self._patiently(self._batch, clear_l2=False)
+        # Work that does not wait for the current stream is over before this hold is, and so shows in no event.
+        held = self._patiently(self._batch, clear_l2=False, at_least=whole)
         if held is None:
             self.obstacle = SYNCHRONISES
-        elif whole > _UNSEEN_FACTOR * (max(launch, held.queueing) + held.on_device) + _SYNCHRONISATION_SECONDS:
+        elif all(ended - launched > self._longest_wait(launched, held.on_device) for launched, ended in unheld):
             self.obstacle = ELSEWHERE
         elif empty := self._patiently(0, clear_l2=False):
             least = max(_EVENT_JITTER_SECONDS, self._batch * _SHORTEST_KERNEL_SECONDS)
@@ -74,6 +76,12 @@ class DeviceTimer:
                 self.obstacle = SYNCHRONISES
         return [] if self.obstacle else samples
 
+    def _longest_wait(self, launch: float, on_device: float) -> float:
+        """Return how long a batch may go on after its launch, with no hold, if the events saw all of its work."""
+        last_call = _UNSEEN_FACTOR * on_device / self._batch
+        backlog = max(0, _UNSEEN_FACTOR * on_device - last_call - launch)
+        return backlog + last_call + launch / self._batch + _SYNCHRONISATION_SECONDS
+
     def _unheld(self) -> tuple[float, float]:
         """Return the seconds that a batch takes to launch, and to end."""
         started = perf_counter()
@@ -83,9 +91,9 @@ class DeviceTimer:
         self._synchronize()
         return launched - started, perf_counter() - started
 
-    def _patiently(self, calls: int, clear_l2: bool) -> _Held | None:
+    def _patiently(self, calls: int, clear_l2: bool, at_least: float = 0) -> _Held | None:
         """Time the calls behind ever longer holds, and return None if none lasts until they are queued."""
-        hold = self._hold
+        hold = self._hold + at_least
         while (held := self._behind_a_hold(hold, calls, clear_l2)) is None:
             if hold > max(_PATIENCE_SECONDS, self._hold):
                 return None

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .gpus import CudaError, DriverGpu, Gpu, TorchGpu, current_context
+from .gpus import CudaError, DriverGpu, Gpu, TorchGpu, current_context, load_driver
 
 # What programs meet and go on from: no memory, not ready, and peer access or registration that is already as wanted.
 _HARMLESS_ERRORS = (0, 2, 600, 704, 705, 712, 713)
@@ -20,7 +20,9 @@ def gpus_in_use() -> tuple[Gpu, ...]:
     if torch := _started_torch():
         used = [index for index in range(torch.cuda.device_count()) if torch._C._cuda_hasPrimaryContext(index)]
         return tuple(map(_torch_gpu, used or [torch.cuda.current_device()]))
-    return tuple(map(_driver_gpu, _contexts()))
+    if not (contexts := _contexts()):
+        _gpu_of.cache_clear()
+    return tuple(map(_driver_gpu, contexts))
 
 
 def _started_torch() -> Any:
@@ -34,24 +36,22 @@ def _torch_gpu(index: int) -> Gpu:
     return TorchGpu(sys.modules["torch"], index)
 
 
-@cache
 def _driver_gpu(context: int) -> Gpu:
-    driver = _driver()
+    driver, generation = load_driver(), ctypes.c_ulonglong()
     assert driver
-    return DriverGpu(driver, context)
+    if hasattr(driver, "cuCtxGetId"):  # a context that is made again after a reset has the old one's address
+        driver.cuCtxGetId(ctypes.c_void_p(context), ctypes.byref(generation))
+    return _gpu_of(driver, context, generation.value)
 
 
 @cache
-def _driver() -> ctypes.CDLL | None:
-    try:
-        return ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
+def _gpu_of(driver: ctypes.CDLL, context: int, _generation: int) -> Gpu:
+    return DriverGpu(driver, context)
 
 
 def _contexts() -> list[int]:
     """Return this thread's context, and each device's primary one that is active."""
-    driver = _driver()
+    driver = load_driver()
     if not driver:
         return []
     found = [current_context(driver)]
@@ -103,5 +103,6 @@ def unchecked_failure() -> BaseException | None:
 def free_cached_memory() -> None:
     """Give back the blocks that torch keeps for reuse. A frozen process would hold them through others' turns."""
     if torch := _started_torch():
+        _torch_gpu.cache_clear()
         gc.collect()
         torch.cuda.empty_cache()

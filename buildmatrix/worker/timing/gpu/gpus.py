@@ -4,10 +4,12 @@ import contextlib
 import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 _L2_SIZE_ATTRIBUTE = 38  # CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE
 _NOT_READY = 600  # CUDA_ERROR_NOT_READY
+_DESTROYED = 709  # CUDA_ERROR_CONTEXT_IS_DESTROYED, as after cudaDeviceReset
 _L2_FILLS = 2  # writing this many times the cache's size pushes out all that it held
 _CYCLES_PER_SECOND = 2e9  # roughly; a hold that turns out too short is lengthened
 _MILLISECOND = 1e-3
@@ -68,7 +70,7 @@ class TorchGpu(Gpu):
 
     def clear_l2(self) -> None:
         if self._scratch is None:
-            size = _L2_FILLS * self._cuda.get_device_properties(self._index).L2_cache_size
+            size = _bytes_that_clear_l2(self._index)
             self._scratch = self._torch.empty(size, dtype=self._torch.int8, device=f"cuda:{self._index}")
         with self._torch.inference_mode():  # which may change a tensor that was made in either mode
             self._scratch.zero_()
@@ -90,10 +92,15 @@ class TorchGpu(Gpu):
 
     def reset_peak_memory(self) -> int | None:
         self._cuda.reset_peak_memory_stats(self._index)
-        return int(self._cuda.memory_allocated(self._index))
+        return self._bytes("current")
 
     def peak_memory(self) -> int:
-        return int(self._cuda.max_memory_allocated(self._index))
+        return self._bytes("peak")
+
+    def _bytes(self, when: str) -> int:
+        """Return what tensors asked for. The allocator's blocks are larger by steps, but its other backend has none."""
+        counter = "requested_bytes" if self._cuda.get_allocator_backend() == "native" else "allocated_bytes"
+        return int(self._cuda.memory_stats(self._index)[f"{counter}.all.{when}"])
 
 
 class DriverGpu(Gpu):
@@ -106,21 +113,25 @@ class DriverGpu(Gpu):
         self._size = ctypes.c_size_t()
 
     def _call(self, function: str, *arguments: object) -> None:
-        with self._as_current():
-            code = getattr(self._driver, function)(*arguments)
-        if code:
+        with self._as_current() as code:
+            code = code or getattr(self._driver, function)(*arguments)
+        if code == _DESTROYED and function == "cuCtxSynchronize":  # nothing is left to wait for, and no scratch either
+            self._size = ctypes.c_size_t()
+        elif code:
             text = ctypes.c_char_p()
             self._driver.cuGetErrorString(code, ctypes.byref(text))
             raise CudaError(f"CUDA error {code} in {function}: {(text.value or b'').decode()}")
 
     @contextlib.contextmanager
-    def _as_current(self) -> Iterator[None]:
+    def _as_current(self) -> Iterator[int]:
+        """Make the context current for a while, and yield the error if it cannot be."""
         if current_context(self._driver) == self._context.value:
-            yield
+            yield 0
             return
-        self._driver.cuCtxPushCurrent_v2(self._context)
-        yield
-        self._driver.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
+        error = self._driver.cuCtxPushCurrent_v2(self._context)
+        yield error
+        if not error:
+            self._driver.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
 
     def synchronize(self) -> None:
         self._call("cuCtxSynchronize")
@@ -128,10 +139,8 @@ class DriverGpu(Gpu):
     def clear_l2(self) -> None:
         if not self._size.value:
             device = ctypes.c_int()
-            l2_size = ctypes.c_int()
             self._call("cuCtxGetDevice", ctypes.byref(device))
-            self._call("cuDeviceGetAttribute", ctypes.byref(l2_size), _L2_SIZE_ATTRIBUTE, device)
-            size = ctypes.c_size_t(_L2_FILLS * l2_size.value)
+            size = ctypes.c_size_t(_bytes_that_clear_l2(device.value))
             self._call("cuMemAlloc_v2", ctypes.byref(self._scratch), size)
             self._size = size
         self._call("cuMemsetD8_v2", self._scratch, ctypes.c_ubyte(0), self._size)
@@ -158,7 +167,24 @@ class DriverGpu(Gpu):
         return milliseconds.value * _MILLISECOND
 
 
+@cache
+def load_driver() -> ctypes.CDLL | None:
+    """Return CUDA's driver, if this machine has one. Loading it does not start CUDA."""
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+
+
+def _bytes_that_clear_l2(device: int) -> int:
+    driver, size = load_driver(), ctypes.c_int()
+    if not driver or driver.cuDeviceGetAttribute(ctypes.byref(size), _L2_SIZE_ATTRIBUTE, device):
+        raise CudaError("the driver does not tell the size of the L2 cache. Turn bench.clear_l2 off")
+    return _L2_FILLS * size.value
+
+
 def current_context(driver: ctypes.CDLL) -> int | None:
-    """Return this thread's CUDA context, if it has one."""
+    """Return this thread's CUDA context, if it has one. One that was destroyed stays current, and does not count."""
     context = ctypes.c_void_p()
-    return None if driver.cuCtxGetCurrent(ctypes.byref(context)) else context.value
+    has_failed = driver.cuCtxGetCurrent(ctypes.byref(context)) or driver.cuCtxGetDevice(ctypes.byref(ctypes.c_int()))
+    return None if has_failed == _DESTROYED else context.value

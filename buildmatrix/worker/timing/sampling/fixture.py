@@ -45,8 +45,7 @@ class TimedFixture:
     def call(self, fixture: Any, call: Call) -> Any:
         """Serve `benchmark(function)` for as many turns as the host gives, and return the function's result."""
         if self.survey:
-            self.survey.run(call)
-            seconds, result = self.survey.run(call)  # its kernels are those of a call that sets nothing up
+            seconds, result = self.survey.run(call)
             fixture._make_stats(1).update(seconds)
             return result
         stopwatch = self._stopwatch(fixture)

@@ -11,6 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from ...protocol import Profiled
+from ..gpu.kernel_trace import traced
 from .timer import Timer
 
 SECONDS = 2
@@ -18,7 +19,6 @@ _PR_SET_PTRACER = 0x59616D61
 _SAMPLES_PER_SECOND = 150
 _KERNEL_CALLS = 10
 _TIMED_TURNS = 2
-_SECONDS_PER_MICROSECOND = 1e-6
 _TIMING_FRAME = re.compile(r";(?:Stopwatch\.)?_sample \(")  # py-spy names the class only in some versions
 
 
@@ -79,8 +79,10 @@ def _kernels(timer: Timer) -> dict[str, float]:
     torch = sys.modules.get("torch")
     if not timer.uses_gpu or torch is None:
         return {}
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as trace:
+    with traced(torch) as runs:
         for _ in range(_KERNEL_CALLS):
             timer.call_once()
-    events = [event for event in trace.key_averages() if event.self_device_time_total > 0]
-    return {event.key: event.self_device_time_total * _SECONDS_PER_MICROSECOND / _KERNEL_CALLS for event in events}
+    seconds: dict[str, float] = {}
+    for run in runs:
+        seconds[run.name] = seconds.get(run.name, 0) + (run.end - run.start) / _KERNEL_CALLS
+    return seconds

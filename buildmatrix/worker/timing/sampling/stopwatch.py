@@ -60,7 +60,8 @@ class Stopwatch:
         self._gpu_memory: int | None = None
         self._answer: str | None = None
         self.gpus = find_gpus()  # those in use at the end of the latest sample
-        self.is_host_work = False  # CUDA has started, but the call is known to queue nothing
+        self.is_host_work = False  # CUDA has started, but the call queues nothing on the current stream
+        self.is_too_short_to_launch = False
         self.result: Any = None
 
     @property
@@ -70,8 +71,8 @@ class Stopwatch:
 
     @property
     def clears_l2(self) -> bool:
-        """Return whether the L2 cache is emptied before each sample."""
-        return self._clear_l2 and self.uses_gpu
+        """Return whether the L2 cache is emptied before each sample. A call may use a stream that we cannot see."""
+        return self._clear_l2 and bool(self.gpus) and not self.is_too_short_to_launch
 
     @property
     def has_own_timer(self) -> bool:

@@ -25,6 +25,7 @@ SECONDS_AMID_STALLS = 0.3
 SLOW_CALL_SECONDS = 1.0  # a call this long is too dear to spend on memory alone
 _STEADY_TOLERANCE = 0.2  # two calls whose times are this close, as a share, show that no warm-up is going on
 _SHORTEST_CALL_SECONDS = 1e-8  # stands in for a call that the clock could not see
+_QUICKEST_LAUNCH_SECONDS = 3e-6  # with the wait for it
 _TOO_LONG_TO_HOLD = "a call takes over a second, which is too long to repeat for it"
 
 
@@ -135,6 +136,7 @@ class Timer:
             many = math.ceil(GPU_SAMPLE_SECONDS / fastest)
             if many > 1 and not self._stopwatch.has_own_timer:
                 fastest = min(fastest, self._stopwatch.take_sample(self._call, many).elapsed / many)
+                self._stopwatch.is_too_short_to_launch = fastest < _QUICKEST_LAUNCH_SECONDS
         if not self._stopwatch.clears_l2:
             wanted = GPU_SAMPLE_SECONDS if self._stopwatch.gpus else HOST_SAMPLE_SECONDS
             self._calls_per_sample = math.ceil(wanted / fastest)
