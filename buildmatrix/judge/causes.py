@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from buildmatrix.binary.facts import Binary
 from buildmatrix.judge.artifacts import match_artifacts
-from buildmatrix.judge.costs.build_cost import arch_seconds
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.flags import LINK, FlagChange
 from buildmatrix.judge.pairs import Pair
@@ -18,7 +17,9 @@ from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Build, Entry
 
 _MOST_GAINS = 5
-_LEAST_GAIN = 0.03  # the share of a profile that a function must gain to be named
+_LEAST_GAIN = 0.03  # the share of a profile that a kernel must gain to be named
+_SAMPLES = 250  # that a profile of host functions has at least
+_STANDARD_ERRORS = 3
 _MINOR_PART = 5  # a part that moved this many times less than the largest move is not named
 _ENOUGH = 0.7  # the share of a change that one axis must account for
 
@@ -92,19 +93,40 @@ def slowdowns_of(pair: Pair) -> list[Delta]:
     return list(found.values())
 
 
-def gains_of(run: Run, base_entry: Entry, head_entry: Entry, benchmark: str) -> list[Gain]:
+def gains_of(run: Run, pair: Pair, benchmark: str) -> list[Gain]:
     """Return what gained time in a benchmark: kernels first, the largest first, and none unless both were profiled."""
-    base, head = run.profile_of(base_entry.key, benchmark), run.profile_of(head_entry.key, benchmark)
+    base, head = (run.profile_of(side.entry.key, benchmark) for side in (pair.base, pair.head))
     if not (base and head):
         return []
     found = [
-        Gain(name, is_kernel, old.get(name, 0.0), seconds)
-        for is_kernel, old, new in ((True, base.kernels, head.kernels), (False, base.functions, head.functions))
-        if old  # without both sides, every function would look new
-        for name, seconds in new.items()
-        if seconds - old.get(name, 0.0) > _LEAST_GAIN * sum(new.values())
+        Gain(name, True, base.kernels.get(name, 0.0), seconds)
+        for name, seconds in head.kernels.items()
+        if base.kernels  # without both sides, every kernel would look new
+        if seconds - base.kernels.get(name, 0.0) > _LEAST_GAIN * sum(head.kernels.values())
     ]
+    runtime = pair.delta("runtime", benchmark)
+    if base.functions and head.functions and runtime and runtime.verdict is Verdict.WORSE:
+        found += _sampled_gains(base.functions, head.functions, float(runtime.base or 0), float(runtime.head or 0))
     return sorted(found, key=lambda gain: (not gain.is_kernel, gain.base - gain.head))[:_MOST_GAINS]
+
+
+def _sampled_gains(old: dict[str, float], new: dict[str, float], before: float, after: float) -> list[Gain]:
+    """Return the functions whose share of the measured runtime grew by more than sampling could account for.
+
+    If others lost much of that, time has only moved between names, as it does with another compiler or library.
+    """
+    old_whole, new_whole = sum(old.values()), sum(new.values())
+    moves = []
+    for name in old | new:
+        sides = (old.get(name, 0) / old_whole, before), (new.get(name, 0) / new_whole, after)
+        variance = sum(max(share * (1 - share), 1 / _SAMPLES) * runtime**2 for share, runtime in sides) / _SAMPLES
+        move = Gain(name, False, *(share * runtime for share, runtime in sides))
+        if abs(move.head - move.base) > _STANDARD_ERRORS * math.sqrt(variance):
+            moves.append(move)
+    lost = sum(max(0, move.base - move.head) for move in moves)
+    gained = [move for move in moves if move.head > move.base]
+    is_explained = lost <= (after - before) / 2 and all(g.head - g.base <= 1.5 * (after - before) for g in gained)
+    return gained if is_explained else []
 
 
 def attribute_to_axes(pairs: list[Pair]) -> None:
@@ -133,17 +155,40 @@ def attribute_to_axes(pairs: list[Pair]) -> None:
                             labels: _interval_of(d, d.ratio) for labels, d in measured[subject].items() if d.ratio
                         }
                     axes = needed_axes(pair.base.entry, pair.head.entry, axes, intervals[subject])
+                axes = _with_uncleared_axes(pair, delta, axes, measured[subject])
                 pair.deltas[position] = delta._replace(axes=axes)
 
 
-def took_over_from_another(gain: Gain, delta: Delta) -> bool:
-    """Return whether a new function takes more than the whole slowdown, and so replaced one of another name."""
-    return not gain.base and gain.head > float(delta.head or 0) - float(delta.base or 0)
+def _with_uncleared_axes(pair: Pair, delta: Delta, axes: list[str], others: dict[Labels, Delta]) -> list[str]:
+    """Return the blamed axes, and each other one that differs and that no variant clears of the blame.
+
+    One is cleared if the change is shown without it, or if alone it is shown to do little.
+    """
+    base, head = pair.base.entry.axes, pair.head.entry.axes
+
+    def is_cleared(axis: str) -> bool:
+        without = others.get(tuple((head | {axis: base.get(axis, "")}).values()))
+        alone = others.get(tuple((base | {axis: head[axis]}).values()))
+        if (without and without.verdict is delta.verdict) or (alone and alone.verdict is Verdict.SAME):
+            return True
+        ends = _interval_of(alone, alone.ratio) if alone and alone.ratio else (0, math.inf)
+        return all(0 < end < math.inf and math.log(end) / math.log(delta.ratio or 1) < 1 - _ENOUGH for end in ends)
+
+    differing = [axis for axis in head if head[axis] != base.get(axis, "")]
+    return [axis for axis in differing if axis in axes or not is_cleared(axis)] if axes else []
 
 
-def suspect_flags(pair: Pair) -> list[FlagChange]:
-    """Return the flags that may explain a slowdown. Link flags seldom do, so they count only when alone."""
-    return [change for change in pair.flags if change.files != (LINK,)] or pair.flags
+def suspect_flags(pair: Pair, delta: Delta, pairs: list[Pair]) -> list[FlagChange]:
+    """Return the flags that may explain a slowdown. Link flags seldom do, so they count only when alone.
+
+    Where some axes are blamed, the flags that the other axes bring are left out.
+    """
+    base, flags = pair.base.entry.axes, pair.flags
+    unblamed = pair.head.entry.axes | {axis: base.get(axis, "") for axis in delta.axes}
+    if delta.axes and unblamed != base:
+        twin = next((other for other in pairs if other.head.entry.axes == unblamed), None)
+        flags = [change for change in flags if twin and change not in twin.flags]
+    return [change for change in flags if change.files != (LINK,)] or flags
 
 
 def parts_that_moved(base: Build, head: Build) -> list[tuple[str, int]]:
@@ -169,16 +214,3 @@ def members_that_moved(base: Build, head: Build) -> list[tuple[str, int, bool]]:
             moves.append((before.name, -before.size, False))
     moves.sort(key=lambda move: -abs(move[1]))
     return [move for move in moves if abs(move[1]) > abs(moves[0][1]) / _MINOR_PART]
-
-
-def device_compile_seconds(pair: Pair) -> tuple[float, float] | None:
-    """Return base's and head's seconds of compiling device code, where their targets differ and the times compare."""
-    base, head = pair.base.good_build, pair.head.good_build
-    if not (base and head) or pair.was_built_apart or base.binary.targets.keys() == head.binary.targets.keys():
-        return None
-    before, after = _device_seconds(base), _device_seconds(head)
-    return (before, after) if before and after else None
-
-
-def _device_seconds(build: Build) -> float:
-    return sum(seconds for arch, seconds in arch_seconds(build).items() if arch != "host")

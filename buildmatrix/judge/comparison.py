@@ -22,6 +22,7 @@ from buildmatrix.judge.timings.identical import keys_without_timing
 from buildmatrix.judge.timings.profiler_check import without_contradicted_times
 from buildmatrix.judge.variants.cells import CellIndex
 from buildmatrix.judge.variants.conditions import condition_warnings, result_file_warnings, thread_warnings
+from buildmatrix.judge.variants.labels import briefly_labelled
 from buildmatrix.judge.variants.outcomes import (
     Outcome,
     fails_beside,
@@ -130,7 +131,7 @@ def _apply_budgets(comparison: Comparison) -> None:
 
 def _of_builds(run: Run, index: CellIndex) -> Comparison:
     benchmarks = BenchmarkJudge(run, index)
-    outcomes = {entry.key: outcome_of(run, index, entry) for entry in run.manifest.entries}
+    outcomes = {entry.key: outcome_of(run, index, entry) for entry in briefly_labelled(run.manifest)}
     bases = {head: base for base, head in run.manifest.pairs} if run.manifest.kind != "run" else {}
     for head, base in bases.items():
         outcomes[base] = measuring_programs_of(outcomes[head], outcomes[base])

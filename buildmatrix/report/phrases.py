@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
 from buildmatrix.binary.coverage import files_without_cover
 from buildmatrix.binary.facts import Binary
-from buildmatrix.judge.delta import Delta, Verdict
+from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.matrix.archs import target_named
 from buildmatrix.metrics import METRICS, Unit
 from buildmatrix.report.render.document import code, listing, strong
@@ -22,6 +23,7 @@ if TYPE_CHECKING:  # `inspect` does not wait for the comparator
     from buildmatrix.judge.variants.outcomes import Outcome
 
 NOT_MEASURED = "not measured"
+UNCHECKED = "unchecked"  # the cause of every finding on what was not checked
 _PAST_A_BUDGET = (Verdict.WORSE, Verdict.CHANGED)
 
 
@@ -43,16 +45,32 @@ class Finding:
 
     weight: Weight
     text: str
+    cause: Hashable = None  # findings with one cause are told together; None if it has a cause of its own
+    brief: str = ""  # a sentence that stands for it behind a graver finding. Without one, its deltas or its text do
+    deltas: Sequence[Delta] = ()  # the numbers that it is about
+    accept: Sequence[str] = ()  # what --accept must be given for it not to fail
 
 
-def marked(delta: Delta, text: str, weight: Weight) -> Finding:
-    """Return a finding about a delta, labelled and reweighted if it fails the run or was accepted."""
+def marked(delta: Delta, text: str, weight: Weight, cause: Hashable = None, also: Sequence[Delta] = ()) -> Finding:
+    """Return a finding about a delta and any that it `also` tells of, labelled if it fails the run or was accepted."""
     if delta.accepted:
-        return Finding(Weight.WARNING, f"{strong('Accepted with --accept:')} {text}")
+        return Finding(Weight.WARNING, f"{strong('Accepted with --accept:')} {text}", ("accepted", cause or text))
     if delta.over_budget:
         prefix = "Over budget:" if delta.budget is not None and delta.verdict in _PAST_A_BUDGET else "Fails:"
-        return Finding(Weight.OVER_BUDGET, f"{strong(prefix)} {text}")
-    return Finding(weight, capitalised(text))
+        patterns = [pattern for each in (delta, *also) if each.over_budget for pattern in _patterns_for(each)]
+        return Finding(Weight.OVER_BUDGET, f"{strong(prefix)} {text}", cause, accept=patterns)
+    return Finding(weight, capitalised(text), cause)
+
+
+def _patterns_for(delta: Delta) -> list[str]:
+    """Return the narrowest patterns of --accept that let a delta through."""
+    if delta.reason is Reason.VARIANT_GONE:
+        return [delta.variant]
+    own = delta.metric if delta.name == TOTAL else f"{delta.metric}:{delta.name.partition('::')[2] or delta.name}"
+    if delta.max_size is None:
+        return [own]
+    has_grown = delta.ratio and delta.budget is not None and delta.ratio > 1 + delta.budget
+    return ["max_size", own] if has_grown else ["max_size"]
 
 
 def who(comparison: Comparison, pairs: list[Pair]) -> str:
@@ -63,7 +81,23 @@ def who(comparison: Comparison, pairs: list[Pair]) -> str:
         return "the new wheel" if (name := pairs[0].head.entry.label).endswith(".whl") else code(name)
     if len(pairs) == len(comparison.pairs) > 2:
         return "every variant"
+    if not comparison.judges and len(pairs) > 1 and (label := _label_of_just(comparison, pairs)):
+        return code(label)
     return listing([code(pair_label(pair, comparison)) for pair in pairs])
+
+
+def _label_of_just(comparison: Comparison, pairs: list[Pair]) -> str | None:
+    """Return a label that these variants have, and no other."""
+    for axis, label in pairs[0].head.entry.axes.items():
+        having = [pair for pair in comparison.pairs if pair.is_built and pair.head.entry.axes.get(axis) == label]
+        if list(map(id, having)) == list(map(id, pairs)) and pairs[0].base.entry.axes.get(axis) != label:
+            return label
+    return None
+
+
+def variant_label(comparison: Comparison, variant: str) -> str:
+    """Return what a report calls the variant of this id."""
+    return comparison.outcomes[variant].entry.label if variant in comparison.outcomes else variant
 
 
 def label(metric: str) -> str:

@@ -9,13 +9,18 @@ from buildmatrix.results.folder import read_record
 from buildmatrix.results.nights import Night
 from buildmatrix.results.records import StoredLock
 
-# The page is large, and is made anew from the records each night.
-_IGNORED_BY_GIT = "index.html\n.*.part\n"
+# The pages are made anew from the records each night.
+_IGNORED_BY_GIT = {".gitignore": "index.html\n.*.part\n", "reports/.gitignore": "*.html\n"}
 
 
 def report_file(night: Night) -> str:
     """Return the path of a night's report, relative to the history."""
     return f"reports/{night.id}.md"
+
+
+def report_page(night: Night) -> str:
+    """Return the path of the page that is made from a night's report, relative to the history."""
+    return f"reports/{night.id}.html"
 
 
 class History:
@@ -34,8 +39,9 @@ class History:
             raise InputError(f"{self.page} is not a history's page, and would be lost. Give --history another folder.")
         try:
             self._nights.mkdir(parents=True, exist_ok=True)
-            if not (self.path / ".gitignore").exists():
-                write_atomically(self.path / ".gitignore", _IGNORED_BY_GIT)
+            for name, patterns in _IGNORED_BY_GIT.items():
+                if not (self.path / name).exists():
+                    write_atomically(self.path / name, patterns)
         except OSError as error:
             raise InputError(f"{self.path}: {error.strerror}. Give --history a folder that can be written.") from None
 

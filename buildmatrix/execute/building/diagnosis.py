@@ -97,7 +97,7 @@ _CAUSES = (
     ),
     (
         r"([^\s:(]+\.(?:cuh?|cpp|cc|cxx|c|h|hpp))[:(](\d+)[:\d)]* (?:fatal )?error",
-        "{0} does not compile, at line {1}; fix the error shown, or exclude this variant.",
+        "{0} does not compile, at line {1}; fix the error shown.",
     ),
 )
 

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from buildmatrix.binary.facts import Binary
 from buildmatrix.binary.files import read_artifact
 from buildmatrix.errors import BuildmatrixError, InputError
+from buildmatrix.execute.backends.docker.dockerfile import HOME
 from buildmatrix.execute.building.advice import Adviser
 from buildmatrix.execute.building.diagnosis import diagnose_build, diagnose_load, first_error
 from buildmatrix.execute.building.target_checks import (
@@ -67,7 +68,7 @@ def interpret(job: Job, result: BuildResult, log: str, artifacts: Path) -> Build
     build = Build(variant="", status="failed", machine=Machine(**asdict(result.machine), identity=machine_identity()))
     if isinstance(result.outcome, MissingTool):
         return build.model_copy(update={"reason": result.outcome.reason, "tool_missing": True})
-    attempt = result.outcome
+    attempt, log = result.outcome, _with_the_projects_paths(log, artifacts.parents[1])
     build.commands = [Command.model_validate(asdict(call)) for call in attempt.commands]
     _add_times(build, attempt)
     build.jobs = attempt.jobs
@@ -106,6 +107,13 @@ def interpret(job: Job, result: BuildResult, log: str, artifacts: Path) -> Build
         if IMPORT_CUT_SHORT in log:
             build.notes.append(IMPORT_CUT_SHORT)
     return build
+
+
+def _with_the_projects_paths(text: str, home: Path) -> str:
+    """Return a build's output with each path into its copy of the source made relative, as the project has it."""
+    for folder in (home, HOME):
+        text = text.replace(f"{folder}/src/", "")
+    return text
 
 
 def _add_times(build: Build, attempt: Attempt) -> None:

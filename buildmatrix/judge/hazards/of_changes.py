@@ -23,6 +23,7 @@ from buildmatrix.results.records import Build
 _COMES_WITH_LIBC = re.compile(r"ld-linux|lib(c|m|dl|rt|pthread|util|gcc_s)\.so")
 _FEWEST_STRAY_EXPORTS = 2
 _FEWEST_STRAY_EXPORTS_IF_STRIPPED = 10
+_MORE_THAN_A_COMPILER_ADDS = 100
 _FLAGS_THAT_CAUSE = {
     HazardKind.DEVICE_DEBUG: r"^-G$|device-debug",
     HazardKind.LINE_INFO: r"lineinfo|line-info",
@@ -59,7 +60,11 @@ def new_hazards(base: Build, head: Build, gpus: list[str], flags: list[FlagChang
     if not (can_show_hazards(base) and can_show_hazards(head)):
         return []
     files = paired_files(base.binary.each_file, head.binary.each_file)
-    found = [*_on_the_host(base, head, files), *_new_libraries(base, head, files), *_stray_exports(files, flags)]
+    found = [
+        *_on_the_host(base, head, files),
+        *_new_libraries(base, head, files),
+        *_stray_exports(files, flags, base, head),
+    ]
     found += [*lost_kernel_hazards(base, head, files), *symbol_changes(files, flags)]
     if not has_symbols(base):  # so it cannot be said what is new
         found = [h for h in found if h.kind not in NEEDING_SYMBOLS and h.about in ("", "versions")]
@@ -163,8 +168,10 @@ def _new_libraries(base: Build, head: Build, files: list[FilePair]) -> Iterator[
             yield Hazard(HazardKind.NEW_LIBRARY, file.name, subjects=gained, cause=None if partner else NEW_FILE)
 
 
-def _stray_exports(files: list[FilePair], flags: list[FlagChange]) -> Iterator[Hazard]:
+def _stray_exports(files: list[FilePair], flags: list[FlagChange], base: Build, head: Build) -> Iterator[Hazard]:
     """Yield each file that exports what it used to keep to itself. New functions that it exports are no hazard."""
+    # Compilers differ in which of their own helpers they export, which harms nobody.
+    has_one_compiler = base.tools.get("compiler") == head.tools.get("compiler")
     has_lost_its_flag = any(change.flag.endswith("-fvisibility=hidden") and not change.is_gained for change in flags)
     for old, new in files:
         if not (old and old.traits and new.traits) or old.exports is None or new.exports is None:
@@ -176,6 +183,7 @@ def _stray_exports(files: list[FilePair], flags: list[FlagChange]) -> Iterator[H
         else:
             has_more_code = new.parts.get("host code", 0) > 1.5 * old.parts.get("host code", 0)
             shows_it = gained >= max(_FEWEST_STRAY_EXPORTS_IF_STRIPPED, old.exports) and not has_more_code
+        shows_it &= has_one_compiler or gained >= _MORE_THAN_A_COMPILER_ADDS
         if shows_it or (has_lost_its_flag and gained > 0):
             yield Hazard(HazardKind.EXPORTED_SYMBOLS, new.name, before=f"{old.exports:,}", after=f"{new.exports:,}")
 

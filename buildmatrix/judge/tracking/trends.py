@@ -2,12 +2,14 @@
 
 A time from one machine says nothing beside a time from another. So a line is a chain of ratios, each taken on one
 machine: a night's level is its reference's, times its ratio to that. The chain is then scaled to end at the newest
-time as it was measured. Where a night has no ratio, a new chain starts, and the line has a break.
+time as it was measured. Where a night has no ratio, a new chain starts, and the line has a break. Nothing says how
+the two sides of a break stand to each other, so they are drawn level.
 """
 
 import itertools
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from buildmatrix.judge.tracking.renames import renamed_benchmarks, under_new_name
@@ -75,6 +77,14 @@ class Trends:
         """Return what a night's benchmark is called now."""
         return under_new_name(test, self._renames[index]) if self._renames[index] else test
 
+    @cached_property
+    def former_names(self) -> dict[str, list[str]]:
+        """Return what each benchmark's function was once called, by its newest name."""
+        names = defaultdict(list)
+        for old, new in self._renames[0].items():
+            names[new].append(old)
+        return names
+
     def _follow(self, index: int, record: TrackedVariant) -> int:
         night = self.nights[index]
         number = self._variant_on.get((night.reference, record.was), self._latest.get(record.id))
@@ -119,9 +129,12 @@ def _renames_until_now(nights: list[Night]) -> list[dict[str, str]]:
 
 
 def _ending_as_measured(points: list[TrendPoint]) -> list[TrendPoint]:
-    scales = {point.chain: point.measured / point.value for point in points if point.measured}
+    newest = points[-1].chain
+    scales = {newest: next((p.measured / p.value for p in reversed(points) if p.chain == newest and p.measured), 1)}
+    for later, point in itertools.pairwise(reversed(points)):
+        scales.setdefault(point.chain, later.value * scales[later.chain] / point.value)
     scaled = []
     for night, chain, value, low, high, measured in points:
-        scale = scales.get(chain, 1)
+        scale = scales[chain]
         scaled.append(TrendPoint(night, chain, value * scale, low and low * scale, high and high * scale, measured))
     return scaled

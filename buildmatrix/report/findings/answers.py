@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.pairs import Pair
+from buildmatrix.judge.summaries.common_causes import cause_of_delta
 from buildmatrix.report import phrases
 from buildmatrix.report.phrases import Finding, Weight, marked
 from buildmatrix.report.render.document import code, counted, listing, strong
@@ -30,12 +32,14 @@ def answer_findings(comparison: Comparison, names: phrases.TestNames) -> Iterato
     for members in groups[:_MOST_CHANGES]:
         yield _change(comparison, names, members)
     if rest := groups[_MOST_CHANGES:]:
-        yield marked(rest[0][0][1], f"{counted(len(rest), 'more answer')} changed; see the JSON.", Weight.WARNING)
+        (pair, first), text = rest[0][0], f"{counted(len(rest), 'more answer')} changed; see the JSON."
+        others = [members[0][1] for members in rest]
+        yield marked(first, text, Weight.WARNING, cause_of_delta(comparison, pair, first), others)
     for where, tests in varying.items():
         listed = listing([code(names(test)) for test in tests])
         yield Finding(
             Weight.FACT if where == "one build" else Weight.WARNING,
-            f"The answer of {listed} differs between processes of {where}, so no difference is put down to the build.",
+            f"The answer of {listed} varies from run to run in {where}, so it cannot be compared.",
         )
     measured = [delta for delta in comparison.deltas if delta.metric == "answer" and delta.samples]
     if alike := {d.name for d in measured} - {d.name for d in measured if d.verdict is not Verdict.SAME}:
@@ -54,7 +58,8 @@ def _change(comparison: Comparison, names: phrases.TestNames, members: list[tupl
     if delta.over_budget and delta.budget is not None:
         text += f" (budget {format_percent(delta.budget)})"
     flags = f" Its compiler commands {phrases.flag_list(pair.flags)}." if pair.flags and len(members) == 1 else ""
-    return marked(delta, f"{text}.{flags}", Weight.WARNING)
+    finding = marked(delta, f"{text}.{flags}", Weight.WARNING, cause_of_delta(comparison, pair, delta))
+    return replace(finding, brief=f"{code(names(delta.name))} gives another answer.")
 
 
 def _how_far(difference: Difference | None) -> str:

@@ -1,5 +1,7 @@
 """Words the findings about numbers that moved, each with its cause."""
 
+from dataclasses import replace
+
 from buildmatrix.binary.facts import device_part
 from buildmatrix.binary.names import brief
 from buildmatrix.judge import causes
@@ -8,6 +10,7 @@ from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Verdict
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.judge.summaries.changes import Change, leans_worse, notable_changes, worst_first
+from buildmatrix.judge.summaries.common_causes import cause_of_delta
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.metrics import CALL_TIMES, METRICS, Scope
 from buildmatrix.report import phrases
@@ -18,7 +21,8 @@ from buildmatrix.report.render.document import code, counted, listing, strong
 from buildmatrix.units import format_bytes, format_percent, format_seconds
 
 _MOST_OF_A_KIND = 20
-_AXIS_NAMES = {"cuda": "CUDA version", "torch": "torch version", "compiler": "compiler",
+_NAME_WIDTH = 60
+AXIS_NAMES = {"cuda": "CUDA version", "torch": "torch version", "compiler": "compiler",
                "stdlib": "standard library", "archs": "architecture list", "flags": "flag set",
                "python": "Python version", "images": "image"}  # fmt: skip
 
@@ -29,15 +33,19 @@ def change_findings(comparison: Comparison, names: phrases.TestNames) -> list[Fi
     untold: list[Finding] = []
     for alike in notable_changes(comparison):
         told += alike[:_MOST_OF_A_KIND]
-        if rest := [delta for change in alike[_MOST_OF_A_KIND:] for _, delta in change.members]:
-            what = f"{phrases.label(rest[0].metric)} is {'worse' if leans_worse(rest[0]) else 'better'}"
-            untold.append(_finding(rest[0], f"{what} in {counted(len(rest), 'more comparison')}; see the JSON."))
+        if rest := alike[_MOST_OF_A_KIND:]:
+            first, count = rest[0].delta, sum(len(change.members) for change in rest)
+            what = f"{phrases.label(first.metric)} is {'worse' if leans_worse(first) else 'better'}"
+            untold.append(_finding(comparison, rest, f"{what} in {counted(count, 'more comparison')}; see the JSON."))
     told.sort(key=lambda change: worst_first(change.delta))
-    return [_finding(change.delta, _sentence(comparison, names, change)) for change in told] + untold
+    return [_finding(comparison, [change], _sentence(comparison, names, change)) for change in told] + untold
 
 
-def _finding(delta: Delta, text: str) -> Finding:
-    return marked(delta, text, Weight.WORSE if leans_worse(delta) else Weight.BETTER)
+def _finding(comparison: Comparison, changes: list[Change], text: str) -> Finding:
+    pair, delta, _members = changes[0]
+    deltas = [change.delta for change in changes]
+    weight = Weight.WORSE if leans_worse(delta) else Weight.BETTER
+    return replace(marked(delta, text, weight, cause_of_delta(comparison, pair, delta), deltas), deltas=deltas)
 
 
 def _sentence(comparison: Comparison, names: phrases.TestNames, change: Change) -> str:
@@ -75,7 +83,7 @@ def _figures(delta: Delta) -> str:
 
 def _where(comparison: Comparison, change: Change) -> str:
     if axes := change.delta.axes:
-        labels = listing([f"{_AXIS_NAMES[axis]} {code(change.pair.head.entry.axes[axis])}" for axis in axes])
+        labels = listing([f"{AXIS_NAMES[axis]} {code(change.pair.head.entry.axes[axis])}" for axis in axes])
         return f"with {labels} together" if len(axes) > 1 else f"with {labels}"
     is_alone = comparison.judges and len(comparison.pairs) == 1
     return f"{'on' if is_alone else 'in'} {phrases.who(comparison, [pair for pair, _ in change.members])}"
@@ -102,9 +110,6 @@ def _why_size(pair: Pair, delta: Delta) -> str:
             for name, count, gain in families[:3]
         ]
         text += f" Of the kernels, {listing(named)} gained most."
-    if seconds := causes.device_compile_seconds(pair):
-        before, after = map(format_seconds, seconds)
-        text += f" Compiling device code takes {after} in place of {before}."
     return text
 
 
@@ -121,16 +126,15 @@ def _why_slower(comparison: Comparison, pair: Pair, delta: Delta) -> str:
     if not leans_worse(delta):
         return text
     text += changed_kernels(comparison, pair, delta.name)
-    if flags := causes.suspect_flags(pair):
+    if flags := causes.suspect_flags(pair, delta, comparison.pairs):
         text += f" Its compiler commands {phrases.flag_list(flags)}."
-    if gains := causes.gains_of(comparison.run, pair.base.entry, pair.head.entry, delta.name):
+    if gains := causes.gains_of(comparison.run, pair, delta.name):
         gain = gains[0]
         on_device = pair.delta("device_time", delta.name)
         uses_gpu = any(cell.uses_gpu for cell in comparison.measurements.cells(pair.head.entry.key, delta.name))
         # Whichever host function waits for the GPU seems to have gained, unless the GPU's own time stood still.
         if uses_gpu and not gain.is_kernel and not (on_device and on_device.verdict is Verdict.SAME):
             return text
-        gained = format_seconds(gain.head - gain.base)
-        what = f"is new, and takes {gained}" if causes.took_over_from_another(gain, delta) else f"gained most, {gained}"
-        text += f" The {'kernel' if gain.is_kernel else 'function'} {code(brief(gain.name))} {what} a call."
+        what = f"The {'kernel' if gain.is_kernel else 'function'} {code(brief(gain.name, _NAME_WIDTH))}"
+        text += f" {what} gained most, {format_seconds(gain.head - gain.base)} a call."
     return text

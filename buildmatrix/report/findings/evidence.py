@@ -53,5 +53,5 @@ def explanations(run: Run, pairs: Sequence[Pair], with_flags: bool = True) -> It
         if kernels := list(dict.fromkeys(code(brief(change.name)) for change in pair.kernels)):
             yield f"Kernels that changed: {listing(kernels)}."
         for delta in pair.of("runtime"):
-            for gain in gains_of(run, pair.base.entry, pair.head.entry, delta.name)[:2]:
+            for gain in gains_of(run, pair, delta.name)[:2]:
                 yield f"{code(brief(gain.name))} gained {format_seconds(gain.head - gain.base)} a call."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from buildmatrix.binary.names import brief, demangle, function_of, told_apart
@@ -75,25 +75,30 @@ def hazard_json(hazard: Hazard) -> dict[str, Any]:
 
 def hazard_findings(comparison: Comparison) -> Iterator[Finding]:
     """Yield the hazards of a comparison, the gravest first. Those that several variants share are told once."""
-    who: dict[int, str] = {}
-    hazards = []
-    for label, hazard in labelled_hazards(comparison):
-        who[id(hazard)] = label
-        hazards.append(hazard)
+    from buildmatrix.judge.summaries.common_causes import FLAGS, choices_behind
+
+    labels = {id(hazard): label for label, hazard in labelled_hazards(comparison)}
+    pair_of = {id(hazard): pair for pair in comparison.pairs for hazard in pair.hazards}
     names_variants = not comparison.judges or len(comparison.pairs) > 1
-    for group, text in told(sorted(hazards, key=lambda hazard: hazard.rank)):
+    for group, text in told(sorted((hazard for _, hazard in labelled_hazards(comparison)), key=lambda h: h.rank)):
         first = group[0]
+        pairs = list({id(pair): pair for each in group if (pair := pair_of.get(id(each)))}.values())
+        is_paired = all(id(each) in pair_of for each in group)
         if names_variants:
-            text = f"In {listing([code(label) for label in dict.fromkeys(who[id(each)] for each in group)])}, {text}"
+            listed = listing([code(label) for label in dict.fromkeys(labels[id(each)] for each in group)])
+            text = f"In {phrases.who(comparison, pairs) if is_paired else listed}, {text}"
+        cause: Hashable = FLAGS if first.flags else first.kind
+        if is_paired and not comparison.judges:
+            cause = choices_behind(comparison, pairs) or cause
         if first.accepted:
-            yield Finding(Weight.WARNING, f"{strong('Accepted with --accept:')} {text}")
+            yield Finding(Weight.WARNING, f"{strong('Accepted with --accept:')} {text}", ("accepted", cause))
         elif first.fails and comparison.judges:
-            yield Finding(Weight.FAILURE, f"{strong(f'Fails ({first.kind}):')} {text}")
+            yield Finding(Weight.FAILURE, f"{strong(f'Fails ({first.kind}):')} {text}", cause, accept=[first.kind])
         elif first.fails:
-            yield Finding(Weight.OVER_BUDGET, phrases.capitalised(text))
+            yield Finding(Weight.OVER_BUDGET, phrases.capitalised(text), cause)
         else:
             weight = Weight.WARNING if first.kind in _MERELY_WORTH_KNOWING else Weight.HAZARD
-            yield Finding(weight, phrases.capitalised(text))
+            yield Finding(weight, phrases.capitalised(text), cause)
 
 
 def labelled_hazards(comparison: Comparison) -> Iterator[tuple[str, Hazard]]:

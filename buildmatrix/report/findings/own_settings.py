@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Delta
-from buildmatrix.report.phrases import Finding, Weight
+from buildmatrix.judge.summaries.common_causes import FLAGS, TARGETS
+from buildmatrix.report.phrases import UNCHECKED, Finding, Weight
 from buildmatrix.report.render.document import code, listing, strong
 from buildmatrix.results.records import Manifest, SettingsChange
 
@@ -23,7 +24,8 @@ def own_settings_findings(comparison: Comparison) -> Iterator[Finding]:
             sentences.append(f"The recipe's variants hide that, so {code(label)} is built as the project asks.")
         if sentences and (text := " ".join(sentences)) not in told:
             told.add(text)
-            yield Finding(Weight.HAZARD, text)
+            cause = TARGETS if set(change.targets[0]) != set(change.targets[1]) else FLAGS
+            yield Finding(Weight.HAZARD, text, cause, brief=sentences[0])
 
 
 def sentences_on(change: SettingsChange) -> Iterator[str]:
@@ -55,4 +57,4 @@ def unseen_finding(manifest: Manifest, delta: Delta) -> Finding:
             f"since the build fails without the recipe's: {code(change.error)}."
         )
     title = "Accepted with --accept, unchecked:" if delta.accepted else "Not checked:"
-    return Finding(Weight.WARNING, f"{strong(title)} {text}")
+    return Finding(Weight.WARNING, f"{strong(title)} {text}", UNCHECKED)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Reason, Verdict
 from buildmatrix.judge.pairs import Pair
+from buildmatrix.judge.summaries.common_causes import FLAGS, TARGETS, moved_targets
 from buildmatrix.report.phrases import Finding, Weight
 from buildmatrix.report.render.document import code, listing
 from buildmatrix.results.records import RECORDED, Build
@@ -36,7 +37,10 @@ def _variables(pair: Pair, base: Build, head: Build) -> Iterator[Finding]:
     for name in sorted(base.variables.keys() | head.variables.keys()):
         old, new = (code(side.variables[name]) if name in side.variables else "unset" for side in (base, head))
         if old != new and base.commands and head.commands:
-            yield Finding(Weight.HAZARD if has_done_harm else Weight.FACT, f"{code(name)} went from {old} to {new}.")
+            cause = TARGETS if any(moved_targets(pair)) else FLAGS
+            yield Finding(
+                Weight.HAZARD if has_done_harm else Weight.FACT, f"{code(name)} went from {old} to {new}.", cause
+            )
 
 
 def _reading(pair: Pair, base: Build, head: Build) -> Iterator[Finding]:

@@ -70,7 +70,7 @@ def result_sections(comparison: Comparison) -> Iterator[Block]:
         rows = [_row(delta, has_intervals) for delta in judged[:_MOST_ROWS]]
         header = ["Name", "Metric", "Old", "New", "Change", *(["Interval"] if has_intervals else []), "Verdict"]
         table = Table(header, capped(rows, _MOST_ROWS, len(judged)))
-        yield from folded(f"Every test ({len(judged):,})", [table]) if tests else [table]
+        yield from folded(f"Every {'test' if tests else 'result'} ({len(judged):,})", [table])
     for verdict, title in _GAP_TITLES.items():
         gaps = [delta for delta in deltas if delta.verdict == verdict]
         rows = [

@@ -9,7 +9,7 @@ from buildmatrix.judge.summaries.changes import reads_over_threshold, undecided
 from buildmatrix.judge.variants.cells import WHOLE_SUITE, describe_problem
 from buildmatrix.report import phrases
 from buildmatrix.report.findings.own_settings import unseen_finding
-from buildmatrix.report.phrases import Finding, Weight
+from buildmatrix.report.phrases import UNCHECKED, Finding, Weight
 from buildmatrix.report.render.document import code, counted, listing, strong
 
 _MOST_READINGS = 5
@@ -17,11 +17,11 @@ _MOST_CAUSES = 10
 _SIDES = {"base": "the base", "head": "head", "both": "both sides"}
 # {more} is how this kind of run gets more processes.
 _CAUSES = {
-    Reason.TOO_FEW_PROCESSES: "Too few processes ran for a verdict. It takes {more}.",
-    Reason.NEAR_THRESHOLD: "The change is too near the threshold to say on which side it lies. It takes {more}.",
+    Reason.TOO_FEW_PROCESSES: "Too few processes ran for a verdict. It needs {more}.",
+    Reason.NEAR_THRESHOLD: "The change is too near the threshold to say on which side it lies. It needs {more}.",
     Reason.NOISE: "The change could not be told from noise. A quieter machine or {more} may decide it.",
-    Reason.UNDECIDED: "The evidence gives no verdict. It takes {more}.",
-    Reason.NOT_PAIRED: "No compiles were timed side by side. That takes a gate, and a build that keeps their inputs.",
+    Reason.UNDECIDED: "The measurements give no verdict yet. It needs {more}.",
+    Reason.NOT_PAIRED: "No compiles were timed side by side. That needs a gate, and a build that deletes no source.",
     Reason.NEAR_BUILD_BUDGET: "The change is too near the budget to say on which side it lies.",
     Reason.OUTSIDE_THE_COMPILERS: "The time outside the compilers may have grown. It is measured once, and roughly.",
     Reason.DIFFERENT_MACHINES: "The two sides come from different machines. Measure both on one.",
@@ -59,10 +59,14 @@ def unchecked_findings(comparison: Comparison, names: phrases.TestNames) -> Iter
             title = "Accepted with --accept, unchecked:"
         else:
             title = "Inconclusive:" if was_measured else "Not checked:"
-        yield Finding(Weight.WARNING, f"{strong(title)} {_what(comparison, names, members)}. {cause}")
+        # Behind a broken build, it goes without saying.
+        is_told = bool(comparison.failures) and all(delta.reason is Reason.NO_BUILD for delta in members)
+        text = f"{strong(title)} {_what(comparison, names, members)}. {cause}"
+        brief = f"Also {counted(len(members), 'comparison')}: {members[0].note or 'undecided'}."
+        yield Finding(Weight.FACT if is_told else Weight.WARNING, text, UNCHECKED, brief)
     if rest := [delta for _, members in groups[_MOST_CAUSES:] for delta in members]:
         what = counted(len(rest), "more comparison")
-        yield Finding(Weight.WARNING, f"{strong('Not checked:')} {what}, listed in the JSON.")
+        yield Finding(Weight.WARNING, f"{strong('Not checked:')} {what}, listed in the JSON.", UNCHECKED)
 
 
 def _reading(comparison: Comparison, names: phrases.TestNames, delta: Delta) -> Finding:
@@ -72,8 +76,10 @@ def _reading(comparison: Comparison, names: phrases.TestNames, delta: Delta) -> 
     figures = ", ".join(filter(None, [phrases.before_and_after(delta), delta.note]))
     text = f"the {subject}{_where(comparison, [delta])} reads {strong(phrases.change(delta))} ({figures})."
     if comparison.judges:
-        return Finding(Weight.OVER_BUDGET, f"{strong('May be over budget:')} {text}")
-    return Finding(Weight.WORSE, f"{strong('May be worse:')} {text}")
+        return Finding(
+            Weight.OVER_BUDGET, f"{strong('May be over budget:')} {text}", "doubtful", phrases.capitalised(text)
+        )
+    return Finding(Weight.WORSE, f"{strong('May be worse:')} {text}", "doubtful", phrases.capitalised(text))
 
 
 def _what(comparison: Comparison, names: phrases.TestNames, deltas: list[Delta]) -> str:
@@ -96,14 +102,16 @@ def _subject(names: phrases.TestNames, delta: Delta) -> str:
 def _where(comparison: Comparison, deltas: list[Delta]) -> str:
     if comparison.judges and len(comparison.pairs) <= 1:
         return ""
-    return f" in {listing([code(variant) for variant in dict.fromkeys(delta.variant for delta in deltas)])}"
+    labels = dict.fromkeys(phrases.variant_label(comparison, delta.variant) for delta in deltas)
+    return f" in {listing(list(map(code, labels)))}"
 
 
 def _cause(comparison: Comparison, delta: Delta) -> str:
     if delta.problem and delta.problem_side:
         side, problem = _SIDES[delta.problem_side], describe_problem(delta.problem).rstrip(".")
         if delta.problem.status == "skipped":
-            return f"It is skipped on {side}, so {problem}."
+            remedy = " Run this on a machine with a GPU." if delta.problem.reason == "no GPU" else ""
+            return f"It is skipped on {side}, so {problem}.{remedy}"
         return f"It fails on {side}: {problem}."
     if delta.reason is Reason.SHARED_CODE_EDITED:
         modules = listing([code(name) for name in comparison.run.manifest.edited_shared_code])

@@ -58,10 +58,11 @@ class Picture:
 
 @dataclass(frozen=True)
 class Folded:
-    """Detail that markdown shows on a click, and a terminal leaves out."""
+    """Detail that markdown shows on a click, and a terminal leaves out unless it `is_for_terminals` too."""
 
     title: str
     blocks: Sequence["Block"]
+    is_for_terminals: bool = False
 
 
 Block = Heading | Paragraph | Bullets | Table | Verbatim | Picture | Folded

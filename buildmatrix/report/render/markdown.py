@@ -14,7 +14,15 @@ _BETWEEN_BLOCKS = "\n\n"
 # What markdown would take for a style, a link, a column, a heading or a list. An underscore inside a word is safe.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?= )|(?<=^\d)\.(?= )|(?<=^\d\d)\.(?= )")
 # A mention, an issue reference or a bare link would notify or lead somewhere. In a code span it does neither.
-_LIVE = re.compile(r"((?<!\w)[@#][\w/-]+|\b(?:https?://|www\.)\S+)")
+_LIVE = re.compile(
+    r"""(
+      \b(?:(?:https?|ftp)://|www\.)\S+
+    | (?<![\w./+-])[\w./+-]+ (?: \#\d+ | @[\w-]+(?:\.[\w-]+)+ | @[0-9a-f]{7,40}\b )  # org/repo#3, or an address
+    | (?<!\w)[@\#][\w/-]+
+    | \bGH-\d+
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def _fence(text: str, shortest: int) -> str:

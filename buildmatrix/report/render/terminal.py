@@ -62,14 +62,16 @@ def _block(block: doc.Block, width: int, styled: bool) -> list[str]:
         case doc.Heading(text, _):
             return [f"{_BOLD}{doc.plain(text)}{_RESET}" if styled else doc.plain(text)]
         case doc.Paragraph(text):
-            return _wrap(doc.plain(text), width)
+            return _wrap(doc.plain(text), width) if text else []
         case doc.Bullets(items):
             return [line for item in items for line in _wrap(doc.plain(item), width, "- ")]
         case doc.Table():
             return _table(block, width)
         case doc.Verbatim(text):
             return [f"    {line}" for line in doc.printable(text).splitlines()]
-        case doc.Picture() | doc.Folded():
+        case doc.Folded(_, blocks, True):
+            return to_terminal(blocks, width, styled).splitlines()
+        case _:
             return []
 
 

@@ -87,7 +87,7 @@ def _reference(row: AgainstReference) -> Json:
 
 def _delta(comparison: Comparison, pair: Pair, delta: Delta) -> Json:
     is_slower = delta.metric in metrics.CALL_TIMES and delta.verdict is Verdict.WORSE
-    gains = gains_of(comparison.run, pair.base.entry, pair.head.entry, delta.name) if is_slower else []
+    gains = gains_of(comparison.run, pair, delta.name) if is_slower else []
     if is_slower and comparison.run.surveys:
         changed = KernelUse(comparison.run, comparison.measurements, pair).changed_in(delta.name)
         delta = delta._replace(kernels=list(map(demangle, changed)))

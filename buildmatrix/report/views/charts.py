@@ -1,8 +1,6 @@
-"""SVG charts for report.md. Written directly: two kinds of chart do not justify matplotlib in every install."""
+"""SVG charts for report.md."""
 
 import math
-from html import escape
-from typing import NamedTuple
 
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.costs.build_cost import arch_seconds
@@ -10,7 +8,9 @@ from buildmatrix.judge.delta import Delta, Verdict
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.report import phrases
 from buildmatrix.report.phrases import side_label
+from buildmatrix.report.render import svg
 from buildmatrix.report.render.document import plain
+from buildmatrix.report.render.svg import CHARACTER, Chart
 from buildmatrix.units import format_ratio
 
 # Paul Tol's muted scheme, which survives colour blindness.
@@ -27,20 +27,11 @@ _MOST_ROWS = 60
 _ROW = 24  # the height of a bar's row
 _LINE = 18  # the height of an interval's row
 _PLOT = 480  # the width that the data is drawn in
-_CHARACTER = 7.0  # about the width of one
 _TOP = 44  # the room for the title
 _TICK_GAP = 44  # the least distance between two labels of the axis
 _TICKS = (1, 10, 0.1, 100, 2, 0.5, 5, 0.2, 20, 1.5, 1.2, 0.8, 1.1, 0.9, 1.05, 0.95)  # the most wanted first
 _LEAST_REACH = 0.1  # the log-ratio that the axis spans on each side of the base, however small the changes
 _PADDING = 1.1
-
-
-class Chart(NamedTuple):
-    """A picture, with the name of its file in the run folder."""
-
-    file: str
-    title: str
-    svg: str
 
 
 def charts(comparison: Comparison) -> list[Chart]:
@@ -69,28 +60,13 @@ def charts(comparison: Comparison) -> list[Chart]:
     return made
 
 
-def _text(x: float, y: float, text: str, style: str = "") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(plain(text))}</text>'
-
-
-def _box(x: float, y: float, width: float, height: float, colour: str) -> str:
-    return f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" fill="{colour}"/>'
-
-
-def _chart(file: str, title: str, width: float, height: float, shapes: list[str]) -> Chart:
-    size = f'width="{width:.0f}" height="{height:.0f}" viewBox="0 0 {width:.0f} {height:.0f}"'
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12" fill="#222">'
-    heading = _text(12, 24, title, 'font-size="15" font-weight="bold"')
-    return Chart(file, title, "\n".join([opening, _box(0, 0, width, height, "#fff"), heading, *shapes, "</svg>\n"]))
-
-
 def _legend(colours: dict[str, str], y: float, width: float) -> tuple[list[str], float]:
     shapes, x = [], 12.0
     for name, colour in colours.items():
-        if x + len(name) * _CHARACTER + 32 > width:
+        if x + len(name) * CHARACTER + 32 > width:
             x, y = 12, y + 20
-        shapes += [_box(x, y - 10, 11, 11, colour), _text(x + 16, y, name)]
-        x += len(name) * _CHARACTER + 32
+        shapes += [svg.box(x, y - 10, 11, 11, colour), svg.text(x + 16, y, name)]
+        x += len(name) * CHARACTER + 32
     return shapes, y + 14
 
 
@@ -98,19 +74,19 @@ def _stacked_bars(file: str, title: str, bars: dict[str, dict[str, float]], metr
     bars = dict(list(bars.items())[:_MOST_ROWS])
     targets = in_order(name for bar in bars.values() for name in bar if name != "host")
     colours = {"host": _HOST} | {target: _COLOURS[index % len(_COLOURS)] for index, target in enumerate(targets)}
-    left = 24 + _CHARACTER * max(map(len, bars))
+    left = 24 + CHARACTER * max(map(len, bars))
     scale = _PLOT / (max(sum(bar.values()) for bar in bars.values()) or 1)
     shapes = []
     for row, (label, bar) in enumerate(bars.items()):
         x, y = left, _TOP + row * _ROW
-        shapes.append(_text(left - 8, y + 13, label, 'text-anchor="end"'))
+        shapes.append(svg.text(left - 8, y + 13, label, 'text-anchor="end"'))
         for name in (name for name in colours if name in bar):
-            shapes.append(_box(x, y, max(bar[name] * scale - 0.7, 0.3), _ROW - 6, colours[name]))
+            shapes.append(svg.box(x, y, max(bar[name] * scale - 0.7, 0.3), _ROW - 6, colours[name]))
             x += bar[name] * scale
-        shapes.append(_text(x + 6, y + 13, phrases.amount(metric, sum(bar.values()))))
+        shapes.append(svg.text(x + 6, y + 13, phrases.amount(metric, sum(bar.values()))))
     width = left + _PLOT + 76
     legend, height = _legend(colours, _TOP + len(bars) * _ROW + 18, width)
-    return _chart(file, title, width, height, shapes + legend)
+    return svg.chart(file, title, width, height, shapes + legend)
 
 
 def _intervals(ratios: list[tuple[str, str, Delta]]) -> Chart:
@@ -119,7 +95,7 @@ def _intervals(ratios: list[tuple[str, str, Delta]]) -> Chart:
     ends = [math.log(end) for *_, d in rows for end in (d.ratio, d.low, d.high) if end]
     low = min(*ends, -_LEAST_REACH) * _PADDING
     high = max(*ends, _LEAST_REACH) * _PADDING
-    left = 36 + _CHARACTER * max(max(len(label), len(test) - 2) for test, label, _ in rows)
+    left = 36 + CHARACTER * max(max(len(label), len(test) - 2) for test, label, _ in rows)
 
     def x_of(ratio: float) -> float:
         return left + _PLOT * (math.log(ratio) - low) / (high - low)
@@ -129,23 +105,25 @@ def _intervals(ratios: list[tuple[str, str, Delta]]) -> Chart:
     group = None
     for test, label, delta in rows:
         if test != group:
-            shapes.append(_text(12, y + 12, test, 'font-weight="bold"'))
+            shapes.append(svg.text(12, y + 12, test, 'font-weight="bold"'))
             y += _LINE
             group = test
         colour, centre = _VERDICTS.get(delta.verdict, _HOST), x_of(delta.ratio or 1)
         if delta.low and delta.high:
-            shapes.append(_box(x_of(delta.low), y + 7, x_of(delta.high) - x_of(delta.low), 2, colour))
+            shapes.append(svg.box(x_of(delta.low), y + 7, x_of(delta.high) - x_of(delta.low), 2, colour))
         shapes.append(f'<circle cx="{centre:.1f}" cy="{y + 8:.1f}" r="3.5" fill="{colour}"/>')
-        shapes += [_text(24, y + 12, label), _text(left + _PLOT + 10, y + 12, phrases.change(delta))]
+        shapes += [svg.text(24, y + 12, label), svg.text(left + _PLOT + 10, y + 12, phrases.change(delta))]
         y += _LINE
     grid, taken = [], list[float]()
     for tick in _TICKS:
         if low <= math.log(tick) <= high and all(abs(x_of(tick) - other) > _TICK_GAP for other in taken):
             taken.append(x_of(tick))
-            grid.append(_box(x_of(tick), _TOP, 1, y - _TOP + 4, "#888" if tick == 1 else "#e4e4e4"))
-            grid.append(_text(x_of(tick), y + 18, "base" if tick == 1 else format_ratio(tick), 'text-anchor="middle"'))
+            grid.append(svg.box(x_of(tick), _TOP, 1, y - _TOP + 4, "#888" if tick == 1 else "#e4e4e4"))
+            grid.append(
+                svg.text(x_of(tick), y + 18, "base" if tick == 1 else format_ratio(tick), 'text-anchor="middle"')
+            )
     width = left + _PLOT + 70
     legend, height = _legend(_VERDICTS, y + 44, width)
-    return _chart(
+    return svg.chart(
         "runtime.svg", "Runtime against the base, with intervals (log scale)", width, height, grid + shapes + legend
     )

@@ -123,9 +123,12 @@ def _profiles(comparison: Comparison, names: phrases.TestNames) -> Iterator[Bloc
                         format_seconds(gain.base) if gain.base else "not seen",
                         format_seconds(gain.head),
                     ]
-                    for gain in gains_of(comparison.run, pair.base.entry, pair.head.entry, delta.name)
+                    for gain in gains_of(comparison.run, pair, delta.name)
                 ]
-                yield Table(["Function", "Runs on", "Before, a call", "After"], rows)
+                if rows:
+                    yield Table(["Function", "Runs on", "Before, a call", "After"], rows)
+                elif not (base.note or head.note):
+                    yield Paragraph("The samples single out no function.")
                 if note := base.note or head.note:
                     yield Paragraph(f"Host functions were not profiled: {note}")
 
