@@ -65,7 +65,7 @@ def format_seconds(seconds: float) -> str:
 
 def format_ratio(ratio: float) -> str:
     """Return a small change as a percentage, and a doubling or halving or more as a factor."""
-    if ratio >= 2:
+    if round(ratio, 2) >= 2:
         return f"{ratio:.1f}x"
     if ratio <= 0.5:
         return f"{ratio:.2g}x"

@@ -53,7 +53,8 @@ def unchecked_findings(comparison: Comparison, names: phrases.TestNames) -> Iter
     alike = defaultdict(list)
     for delta in deltas:
         alike[delta.accepted, delta.verdict is Verdict.INCONCLUSIVE, _cause(comparison, delta)].append(delta)
-    groups = list(alike.items())
+    # What was not measured at all comes before what was left in doubt, and the most comparisons first.
+    groups = sorted(alike.items(), key=lambda group: (*group[0][:2], -len(group[1])))
     for (is_accepted, was_measured, cause), members in groups[:_MOST_CAUSES]:
         if is_accepted:
             title = "Accepted with --accept, unchecked:"
@@ -62,7 +63,8 @@ def unchecked_findings(comparison: Comparison, names: phrases.TestNames) -> Iter
         # Behind a broken build, it goes without saying.
         is_told = bool(comparison.failures) and all(delta.reason is Reason.NO_BUILD for delta in members)
         text = f"{strong(title)} {_what(comparison, names, members)}. {cause}"
-        brief = f"Also {counted(len(members), 'comparison')}: {members[0].note or 'undecided'}."
+        why = (members[0].note or "undecided").removeprefix("not measured: ")
+        brief = f"{title} {len(members):,} more ({why})."
         yield Finding(Weight.FACT if is_told else Weight.WARNING, text, UNCHECKED, brief)
     if rest := [delta for _, members in groups[_MOST_CAUSES:] for delta in members]:
         what = counted(len(rest), "more comparison")
@@ -108,11 +110,11 @@ def _where(comparison: Comparison, deltas: list[Delta]) -> str:
 
 def _cause(comparison: Comparison, delta: Delta) -> str:
     if delta.problem and delta.problem_side:
-        side, problem = _SIDES[delta.problem_side], describe_problem(delta.problem).rstrip(".")
+        side = _SIDES[delta.problem_side]
         if delta.problem.status == "skipped":
             remedy = " Run this on a machine with a GPU." if delta.problem.reason == "no GPU" else ""
-            return f"It is skipped on {side}, so {problem}.{remedy}"
-        return f"It fails on {side}: {problem}."
+            return f"Skipped on {side}: {str(delta.problem.reason).rstrip('.')}.{remedy}"
+        return f"It fails on {side}: {describe_problem(delta.problem).rstrip('.')}."
     if delta.reason is Reason.SHARED_CODE_EDITED:
         modules = listing([code(name) for name in comparison.run.manifest.edited_shared_code])
         return (

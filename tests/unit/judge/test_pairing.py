@@ -152,7 +152,7 @@ def test_each_pattern_that_matches_nothing_is_said():
     assert [text for text in comparison_json(comparison)["findings"] if "matches nothing" in text] == [
         "The override for name libtypo.so matches nothing.",
         "The override for variant gone matches nothing.",
-        "--accept nope matches nothing, so it matched no regression.",
+        "--accept nope matches nothing. Check its spelling.",
     ]
 
 

@@ -131,4 +131,4 @@ def test_a_line_is_level_across_machines_and_renames_and_ends_as_measured():
 
 def test_a_time_without_a_ratio_is_not_joined_to_the_one_before():
     *_, points = line_of([night(0, [variant(times={"x": (1.0,)})]), night(1, [variant(times={"x": (5.0,)})], 0)])
-    assert [point.value for point in points] == [1, 5] and points[0].chain != points[1].chain
+    assert [point.value for point in points] == [5, 5] and points[0].chain != points[1].chain

@@ -15,7 +15,7 @@ from buildmatrix.report.render.document import Bullets
 from buildmatrix.report.render.markdown import to_markdown
 from buildmatrix.report.views.publish import Report
 from buildmatrix.results.folder import RunFolder
-from buildmatrix.results.records import Cell, Entry, Profile
+from buildmatrix.results.records import Cell, Entry, PairedTime, Profile
 
 GOLDEN = Path(__file__).with_name("golden")
 NO_GPU = Cell("skipped", "no GPU", is_benchmark=True)
@@ -29,7 +29,7 @@ def gate(has_suite=False):
 
 
 def compiled(key, *flags, **fields):
-    compile_ = command("ops.cpp", 5.0, identity="-".join(flags), arguments=["ops.cpp", "-O3", *flags])
+    compile_ = command("ops.cpp", 5.0, identity="-".join(["ops", *flags]), arguments=["ops.cpp", "-O3", *flags])
     return build(key, **{"size": 500_000, "commands": [compile_], "build_id": key} | fields)
 
 
@@ -57,7 +57,9 @@ def harmless_change():
 def one_flag():
     run = gate()
     run.builds["v"] = compiled("v", "-D_GLIBCXX_ASSERTIONS", size=560_000)
-    base = {f"test_op[{number}]": 1e-3 for number in range(30)}
+    study = run.studies["base/v", "v"] = run.study_of("base/v", "v")
+    study.times += [PairedTime(base=0, head=0, base_seconds=5.0, head_seconds=5.1)] * 3
+    base = {f"test_op[{number}]": 1e-3 for number in range(12)}
     return timed(run, base, {name: 1.2e-3 + number * 1e-4 for number, name in enumerate(base)})
 
 

@@ -44,7 +44,7 @@ def test_findings_come_first_and_what_was_not_measured_says_so():
     text = to_markdown(report_blocks(compare(run)))
     assert text.startswith("# Gate of p: fails")
     assert text.index("`test_one` is slower on head: **6.0x** (1.00 ms → 6.00 ms") < text.index("| Variant |")
-    assert text.index("| Variant |") < text.index("<details>") < text.index("| all | not measured: no GPU |")
+    assert text.index("Not checked") < text.index("<details>") < text.index("| all | not measured: no GPU |")
 
 
 def test_a_build_past_max_size_is_reported_though_the_base_did_not_build():
