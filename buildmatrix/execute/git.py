@@ -20,7 +20,7 @@ _EXECUTABLE_MODE = "100755"
 _PLAIN_MODE = "100644"
 
 
-class Tracked(NamedTuple):
+class GitObject(NamedTuple):
     """What a commit or an index holds for one path."""
 
     mode: str
@@ -71,13 +71,13 @@ def raise_if_disk_is_full(done: subprocess.CompletedProcess[bytes], written: Pat
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(written))
 
 
-def tracked_in(folder: Path, **env: str) -> dict[str, Tracked]:
+def tracked_in(folder: Path, **env: str) -> dict[str, GitObject]:
     """Return what the index holds under a folder, by the paths from that folder."""
     tracked = {}
     for record in records(folder, "ls-files", "-z", "--stage", "-v", **env):
         details, _, name = record.partition("\t")
         tag, mode, content, _stage = details.split()
-        tracked[name] = Tracked(mode, content, tag in "Ss", tag.islower())
+        tracked[name] = GitObject(mode, content, tag in "Ss", tag.islower())
     return tracked
 
 

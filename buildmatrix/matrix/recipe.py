@@ -38,13 +38,13 @@ SlurmName = Annotated[str, _read_by(spellings.slurm_name)]
 ArchList = Annotated[str, _read_by(spellings.arch_list, _OneOrMore)]
 
 
-class Table(BaseModel):
+class RecipeTable(BaseModel):
     """A table of a recipe. Unknown keys are refused, and each key's docstring goes into the JSON Schema."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
-class Project(Table):
+class Project(RecipeTable):
     """What is built, and how."""
 
     name: Text | None = None
@@ -92,7 +92,7 @@ class Project(Table):
         return self
 
 
-class Environment(Table):
+class Environment(RecipeTable):
     """Where the tools and packages of a build come from."""
 
     tools: Annotated[Literal["managed", "system"], Keyword] = "managed"
@@ -116,7 +116,7 @@ class Environment(Table):
     """Docker: your own Dockerfile template."""
 
 
-class FlagSet(Table):
+class FlagSet(RecipeTable):
     """Flags and variables that a variant adds to the project's own."""
 
     nvcc: Flags = []
@@ -125,7 +125,7 @@ class FlagSet(Table):
     env: Variables = {}
 
 
-class Matrix(Table):
+class Matrix(RecipeTable):
     """The axes, whose values are combined into variants."""
 
     cuda: Annotated[list[Version], CommaListed] = []
@@ -148,7 +148,7 @@ class Matrix(Table):
     """Tables of axis = label. A variant that matches every key of one table is left out."""
 
 
-class Bench(Table):
+class Bench(RecipeTable):
     """The benchmarks that each variant runs."""
 
     suite: RelativePath | None = None
@@ -168,15 +168,15 @@ class Bench(Table):
 # One optional percentage for each metric that can have a budget. Type checkers cannot follow a class made from data.
 if TYPE_CHECKING:
 
-    class _MetricBudgets(Table): ...
+    class _MetricBudgets(RecipeTable): ...
 
 else:
     _MetricBudgets = create_model(
-        "_MetricBudgets", __base__=Table, **dict.fromkeys(metrics.recipe_keys(), (Percent | None, None))
+        "_MetricBudgets", __base__=RecipeTable, **dict.fromkeys(metrics.recipe_keys(), (Percent | None, None))
     )
 
 
-class Thresholds(_MetricBudgets, Table):
+class Thresholds(_MetricBudgets, RecipeTable):
     max_size: Bytes | None = None
     """The most that a variant's artifacts may weigh together."""
 
@@ -196,12 +196,12 @@ class Gate(Thresholds):
     gpus: Annotated[list[Annotated[str, _read_by(spellings.gpu, str | float)]], CommaListed] = []
     """GPUs that must stay able to run every kernel. Default: all that the base could run on."""
     fail_on: Annotated[list[Annotated[str, _read_by(spellings.hazard_kind)]], CommaListed] = []
-    """Kinds of hazard that fail, besides stub, missing_library and platform_tag, which always do."""
+    """Kinds of hazard that fail, besides those that always do, such as stub and platform_tag."""
     overrides: list[Override] = []
     """Other budgets for some benchmarks, artifacts or variants. The last match wins."""
 
 
-class Slurm(Table):
+class Slurm(RecipeTable):
     """For --executor slurm. What is left out is the cluster's default."""
 
     partition: SlurmName | None = None
@@ -217,7 +217,7 @@ class Slurm(Table):
     """For the timing job. Default: gpu:1, if the partition has GPUs."""
 
 
-class Recipe(Table):
+class Recipe(RecipeTable):
     """A buildmatrix recipe. Paths are relative to it."""
 
     format_version: Literal[1] = Field(alias="schema")

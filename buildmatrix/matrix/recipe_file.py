@@ -25,7 +25,7 @@ _NAMED_AS_A_BENCHMARK = re.compile(r"(?<![a-z])(bench(es|marks?|marking)?|perf|t
 _PADDING = "\x1a\0"  # Ctrl-Z and NUL, which some programs leave at a file's end
 # Curly quotes and the no-break space get their plain forms, and the two spaces of no width are dropped.
 _PLAIN_CHARACTERS = str.maketrans("\u201c\u201d\u2018\u2019\xa0", "\"\"'' ", "\u200b\ufeff")
-_TABLES: dict[str, type[tables.Table]] = {
+_TABLES: dict[str, type[tables.RecipeTable]] = {
     "": Recipe,
     "project": tables.Project,
     "environment": tables.Environment,

@@ -11,14 +11,14 @@ GITHUB_JOB_LIMIT = 256
 _SLACK = 1.25  # how much longer than an even share a shard may be, to keep toolchains whole
 
 
-class Unit(NamedTuple):
+class BuiltTogether(NamedTuple):
     """Builds that stay on one machine: a variant, or the two sides of a gate."""
 
     keys: tuple[str, ...]
     variant: Variant
 
 
-def split(units: Sequence[Unit], count: int) -> list[list[Unit]]:
+def split(units: Sequence[BuiltTogether], count: int) -> list[list[BuiltTogether]]:
     """Return the units of each of `count` shards.
 
     Toolchains stay whole where that is nearly even. Otherwise the shards are even, and cut as few as may be.
@@ -28,7 +28,7 @@ def split(units: Sequence[Unit], count: int) -> list[list[Unit]]:
         by_toolchain[unit.variant.torch, unit.variant.cuda, unit.variant.compiler].append(unit)
     groups = list(by_toolchain.values())
     if len(groups) >= count:
-        shards: list[list[Unit]] = [[] for _ in range(count)]
+        shards: list[list[BuiltTogether]] = [[] for _ in range(count)]
         for group in sorted(groups, key=len, reverse=True):
             min(shards, key=len).extend(group)
         even = math.ceil(len(units) / count)
@@ -39,7 +39,7 @@ def split(units: Sequence[Unit], count: int) -> list[list[Unit]]:
     return [line[cuts[index] : cuts[index + 1]] for index in range(count)]
 
 
-def _heavy_beside_light(units: list[Unit]) -> list[Unit]:
+def _heavy_beside_light(units: list[BuiltTogether]) -> list[BuiltTogether]:
     """Return the lightest unit, the heaviest, the next lightest, and so on.
 
     Any stretch of them then has about its share of the long architecture lists.

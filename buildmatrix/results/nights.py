@@ -51,7 +51,7 @@ class TrackedVariant(BaseModel):
     readings: dict[str, dict[str, Reading]] = {}  # by metric, then by name
 
 
-class Cause(StrEnum):
+class SignalCause(StrEnum):
     """What a signal was traced to."""
 
     COMMIT = auto()
@@ -76,7 +76,7 @@ class Change(BaseModel):
 class RaisedSignal(Change):
     """A change that would fail a gate, and where it came from."""
 
-    cause: Cause
+    cause: SignalCause
     good: Hash  # the last commit that is known to be without it
     bad: Hash  # the first that is known to have it
     commit: Commit | None = None  # set if one commit brought it

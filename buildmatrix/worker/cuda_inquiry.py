@@ -21,7 +21,7 @@ _SMI_SECONDS = 30
 Gpu = dict[str, Any]  # the fields of `protocol.GpuFacts`
 
 
-class CudaError(Exception):
+class CudaDoesNotStart(Exception):
     """CUDA does not start. The message is its own reason."""
 
 
@@ -35,7 +35,7 @@ class Driver:
         if code:
             text = ctypes.c_char_p()
             self._library.cuGetErrorString(code, ctypes.byref(text))
-            raise CudaError(f"{(text.value or b'the driver gives no reason').decode()} (CUDA error {code})")
+            raise CudaDoesNotStart(f"{(text.value or b'the driver gives no reason').decode()} (CUDA error {code})")
 
     def _number(self, function: str, *arguments: int) -> int:
         number = ctypes.c_int()
@@ -105,9 +105,9 @@ def _find_gpus() -> tuple[list[Gpu], str | None]:
         gpus = Driver().gpus()
     except AttributeError:  # the driver is older than one of its functions that we call
         return _listed_by_smi(rows), None
-    except (OSError, CudaError) as error:
+    except (OSError, CudaDoesNotStart) as error:
         gpus = _listed_by_smi(rows)
-        return gpus, str(error) if gpus or isinstance(error, CudaError) else None
+        return gpus, str(error) if gpus or isinstance(error, CudaDoesNotStart) else None
     versions = {row[1]: row[4] for row in rows}
     return [gpu | {"driver": versions.get(gpu["board"], gpu["driver"])} for gpu in gpus], None
 

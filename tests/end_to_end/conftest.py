@@ -12,7 +12,7 @@ import pytest
 from buildmatrix.execute.backends.docker.engine import find_engine
 from buildmatrix.execute.cache import Cache
 from buildmatrix.execute.maintenance import cleaning
-from buildmatrix.execute.toolchains.conda import CondaPackages, Tool
+from buildmatrix.execute.toolchains.conda import CondaPackages, CondaTool
 
 
 def pytest_runtest_setup(item):
@@ -45,7 +45,7 @@ def backend(request):
 @pytest.fixture(scope="session")
 def install(cache):
     """The bin folder of some conda-forge packages."""
-    return lambda *specs: CondaPackages(cache).prefix(Tool(specs[0], specs)) / "bin"
+    return lambda *specs: CondaPackages(cache).prefix(CondaTool(specs[0], specs)) / "bin"
 
 
 @dataclass

@@ -99,7 +99,7 @@ def test_code_of_which_both_sides_ran_one_copy_ends_the_gate_with_5_and_an_unrea
     assert gate(project.write({"README.md": "More work"})).json["verdict"] == "pass"
     result = gate(project.write({"pkg/__init__.py": "N = 8000"}))
     assert (result.code, result.delta("runtime")["verdict"]) == (5, "not_measured")
-    assert "This change edits pkg/__init__.py," in result.findings
+    assert "timed with one copy of pkg/__init__.py," in result.findings
 
 
 @pytest.mark.parametrize("answer", ["[1.0, float('nan')]", "[1.0, 2.0, 3.0]"])

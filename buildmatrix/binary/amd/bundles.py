@@ -21,7 +21,7 @@ _SIZES = {2: struct.Struct("<II8x"), 3: struct.Struct("<QQ8x")}  # by version: o
 _ZLIB, _ZSTD = 0, 1
 
 
-class Entry(NamedTuple):
+class BundleEntry(NamedTuple):
     """One target's code in a bundle."""
 
     name: str  # like hipv4-amdgcn-amd-amdhsa--gfx942:xnack-
@@ -73,7 +73,7 @@ def _bundle_at(file: IO[bytes], position: int, window: bytes) -> Bundle:
     return Bundle(position, size, unpacked, method, header_size)
 
 
-def _entries(file: IO[bytes], start: int) -> tuple[list[Entry], int]:
+def _entries(file: IO[bytes], start: int) -> tuple[list[BundleEntry], int]:
     """Return the entries of a plain bundle, and the size of their list."""
     magic, count = _COUNT.unpack(read_exactly(file, start, _COUNT.size))
     if magic != PLAIN or count > _MOST_ENTRIES:
@@ -83,12 +83,12 @@ def _entries(file: IO[bytes], start: int) -> tuple[list[Entry], int]:
         offset, size, length = _ENTRY.unpack(read_exactly(file, position, _ENTRY.size))
         if length > _LONGEST_NAME or max(offset, size) > _MOST_BYTES:
             raise UnreadableError("its device code is corrupt: an entry of a bundle makes no sense")
-        entries.append(Entry(read_exactly(file, position + _ENTRY.size, length).decode("latin-1"), offset, size))
+        entries.append(BundleEntry(read_exactly(file, position + _ENTRY.size, length).decode("latin-1"), offset, size))
         position += _ENTRY.size + length
     return entries, position - start
 
 
-def contents(file: IO[bytes], bundle: Bundle, reads_code: bool) -> Iterator[tuple[Entry, bytes]]:
+def contents(file: IO[bytes], bundle: Bundle, reads_code: bool) -> Iterator[tuple[BundleEntry, bytes]]:
     """Yield each entry that is not empty, with its code if that is asked for."""
     start = bundle.offset
     if bundle.method is not None:

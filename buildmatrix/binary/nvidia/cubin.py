@@ -9,7 +9,7 @@ from typing import NamedTuple
 from buildmatrix.binary.digests import digest
 from buildmatrix.binary.facts import Depth, Kernel, Module, UnreadableError
 from buildmatrix.binary.names import stable_name
-from buildmatrix.binary.nvidia.machine_code import Reading, read_instructions
+from buildmatrix.binary.nvidia.machine_code import InstructionFacts, read_instructions
 
 _MAGIC = b"\x7fELF\x02\x01"  # 64 bits, little-endian
 # From the ELF header's e_shoff on: where the section table is, its length, and which section holds the others' names.
@@ -182,7 +182,7 @@ class _Cubin:
         instructions = self._slice(text.offset, text.size)
         calls_only_print = bool(self._callable) and self._callable <= _PRINTERS
         if self._depth is Depth.KERNELS and text.size > _LARGEST_STUB:
-            instructions, reading = instructions[:0], Reading(is_stub=False, instructions=None)
+            instructions, reading = instructions[:0], InstructionFacts(is_stub=False, instructions=None)
         else:
             reading = read_instructions(instructions, self._capability, calls_only_print)
         if self._depth is Depth.INSTRUCTIONS:

@@ -73,18 +73,18 @@ _READS_OF_THE_CLOCK = (0x05, 0xCB)  # CS2R and CS2UR, unless they read zero
 _WIDE_KINDS = {0x180: _Kind.VECTOR_LOAD, 0x181: _Kind.VECTOR_LOAD, 0x185: _Kind.VECTOR_STORE, 0x186: _Kind.VECTOR_STORE}
 
 
-class Reading(NamedTuple):
+class InstructionFacts(NamedTuple):
     """What a kernel's instructions show. None: they are of a generation that is not read."""
 
     is_stub: bool | None
     instructions: Instructions | None
 
 
-def read_instructions(text: memoryview, capability: int, calls_only_print: bool) -> Reading:
+def read_instructions(text: memoryview, capability: int, calls_only_print: bool) -> InstructionFacts:
     """Return what a kernel's code shows. `calls_only_print`: its file calls printf or assert, and nothing else."""
     if capability not in _KNOWN_CAPABILITIES or len(text) % _INSTRUCTION_BYTES:
         is_older = capability < _KNOWN_CAPABILITIES.start
-        return Reading(len(text) <= _EMPTY_KERNEL_BEFORE_VOLTA if is_older else None, None)
+        return InstructionFacts(len(text) <= _EMPTY_KERNEL_BEFORE_VOLTA if is_older else None, None)
     import numpy  # a command that reads only headers does not wait for it
 
     words, step = numpy.frombuffer(text, "<u2"), _INSTRUCTION_BYTES // 2
@@ -97,7 +97,7 @@ def read_instructions(text: memoryview, capability: int, calls_only_print: bool)
     is_stub = not any(work) and bool(always_traps or not may_call_work)
     flushing = int(numpy.count_nonzero(words[_FLUSH_WORD::step][kinds == _Kind.FP32] & 1))
     more = [len(kinds) - counts[_Kind.PADDING], counts[_Kind.FP32], flushing, counts[_Kind.APPROXIMATE]]
-    return Reading(is_stub, Instructions(*counts[_Kind.FP64 : _Kind.LOCAL_MEMORY + 1], *more))
+    return InstructionFacts(is_stub, Instructions(*counts[_Kind.FP64 : _Kind.LOCAL_MEMORY + 1], *more))
 
 
 @cache

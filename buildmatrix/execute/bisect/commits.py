@@ -10,8 +10,8 @@ from buildmatrix.execute.commits.measurer import Measurer, Point
 from buildmatrix.execute.commits.tracer import Tracer
 from buildmatrix.execute.experiments.commit_recipe import repository_for
 from buildmatrix.judge.search.culprits import Bisection, Culprit
-from buildmatrix.judge.search.regressions import Trace, moves_in
-from buildmatrix.results.nights import Cause
+from buildmatrix.judge.search.regressions import TracedRegression, moves_in
+from buildmatrix.results.nights import SignalCause
 
 
 def search_commits(measurer: Measurer, metrics: Collection[str], result: Bisection) -> None:
@@ -23,9 +23,9 @@ def search_commits(measurer: Measurer, metrics: Collection[str], result: Bisecti
     result.steps = measurer.steps
     result.note_ends(ends.step, [one.delta for one in moved.values()])
     tracer = Tracer(measurer, find)
-    by_range: dict[tuple[str, str], list[Trace]] = defaultdict(list)
+    by_range: dict[tuple[str, str], list[TracedRegression]] = defaultdict(list)
     for trace in tracer.trace(good, bad, ends, moved):
-        if trace.cause is Cause.CREEP:
+        if trace.cause is SignalCause.CREEP:
             delta, span = trace.regression.delta, f"{trace.good[:12]}..{trace.bad[:12]}"
             result.notes.append(
                 f"In {span}, the {delta.metric} of {delta.name} moved, and no one commit is shown to have done it."
@@ -37,7 +37,7 @@ def search_commits(measurer: Measurer, metrics: Collection[str], result: Bisecti
     result.skipped = tracer.unusable
 
 
-def _culprit(repository: Path, traces: list[Trace]) -> Culprit:
+def _culprit(repository: Path, traces: list[TracedRegression]) -> Culprit:
     last = traces[-1]  # its step has the times, if any has
     assert last.evidence
     parent, *candidates = (describe(repository, commit) for commit in line_of_descent(repository, last.good, last.bad))

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from buildmatrix.execute.identity import key_of
-from buildmatrix.worker.building.watching import KERNEL_FILES, Event, ReadSet, was_found
+from buildmatrix.worker.building.watching import KERNEL_FILES, PathEvent, ReadSet, was_found
 
 BYTECODE_FOLDER = "__pycache__"
 _ABSENT = "absent"
@@ -84,12 +84,12 @@ def inputs_of(reads: ReadSet, home: Path, tools: Path, started_ns: int) -> Input
     def is_newer(path: str) -> bool:
         return _changed_at(path, is_managed=path.startswith(managed)) > started_ns
 
-    def changed_meanwhile(path: str, seen: list[Event], now: str) -> bool:
+    def changed_meanwhile(path: str, seen: list[PathEvent], now: str) -> bool:
         if now == _ABSENT:
-            return was_found(seen) or Event.LISTED in seen
-        if not os.path.isdir(path) or Event.ABSENT in seen:
+            return was_found(seen) or PathEvent.LISTED in seen
+        if not os.path.isdir(path) or PathEvent.ABSENT in seen:
             return is_newer(path)
-        if Event.LISTED not in seen:
+        if PathEvent.LISTED not in seen:
             return False
         # The build's own files and Python's bytecode change their folder's time, but not what was read in it.
         is_explained = os.path.normpath(path) in written_in or is_newer(os.path.join(path, BYTECODE_FOLDER))
@@ -99,7 +99,7 @@ def inputs_of(reads: ReadSet, home: Path, tools: Path, started_ns: int) -> Input
     # nvcc lists this folder to find its own files. Every program on the machine changes what else is there.
     temporary = os.path.normpath(os.environ.get("TMPDIR") or "/tmp")
     for path, seen in history.items():
-        if BYTECODE_FOLDER in path or os.path.normpath(path) == temporary or set(seen) == {Event.CREATED}:
+        if BYTECODE_FOLDER in path or os.path.normpath(path) == temporary or set(seen) == {PathEvent.CREATED}:
             continue
         now = signature(path, is_managed=path.startswith(managed))
         if is_own(path):
@@ -108,12 +108,12 @@ def inputs_of(reads: ReadSet, home: Path, tools: Path, started_ns: int) -> Input
         elif changed_meanwhile(path, seen, now) or was_redirected(path):
             return Inputs(unknown=f"{path} changed while it ran")
         inputs.paths[path] = now
-        if Event.LISTED in seen:
+        if PathEvent.LISTED in seen:
             inputs.listings[path] = _listing(path)
     return inputs
 
 
-def _history_outside(reads: ReadSet, home: Path) -> dict[str, list[Event]]:
+def _history_outside(reads: ReadSet, home: Path) -> dict[str, list[PathEvent]]:
     """Return the events of each path outside the home. A path that leads out of it stands for where it leads."""
     inside = f"{home}/"
     real_folder = cache(os.path.realpath)
@@ -123,10 +123,10 @@ def _history_outside(reads: ReadSet, home: Path) -> dict[str, list[Event]]:
             folder, name = os.path.split(path)
             path = os.path.normpath(os.path.join(real_folder(folder), name))
             if os.path.islink(path):
-                if event is Event.CREATED:
+                if event is PathEvent.CREATED:
                     continue  # it made the link, and not what the link leads to
                 path = os.path.realpath(path)
-                event = Event.LISTED if event is Event.LISTED else Event.TRIED
+                event = PathEvent.LISTED if event is PathEvent.LISTED else PathEvent.TRIED
         if not (f"{path}/".startswith(inside) or _is_the_kernels(path)):
             history[path].append(event)
     return history
@@ -139,11 +139,11 @@ def _is_the_kernels(path: str) -> bool:
     return os.path.islink(path) and bool(KERNEL_FILES.match(os.path.realpath(path)))
 
 
-def _was_created(seen: list[Event]) -> bool:
+def _was_created(seen: list[PathEvent]) -> bool:
     """Return whether the build wrote a path afresh before it found anything there."""
-    if Event.CREATED not in seen:
+    if PathEvent.CREATED not in seen:
         return False
-    return not was_found(seen[: seen.index(Event.CREATED)])
+    return not was_found(seen[: seen.index(PathEvent.CREATED)])
 
 
 def _changed_at(path: str, is_managed: bool) -> int:

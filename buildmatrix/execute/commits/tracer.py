@@ -14,7 +14,7 @@ from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.search.culprits import Purpose
 from buildmatrix.judge.search.regressions import (
     Regressions,
-    Trace,
+    TracedRegression,
     can_tell,
     failed_variants,
     leanings_in,
@@ -22,7 +22,7 @@ from buildmatrix.judge.search.regressions import (
     shown_in,
 )
 from buildmatrix.judge.search.searches import Signal, Suspect, find_suspects, signal_of, stretches_beside
-from buildmatrix.results.nights import Cause
+from buildmatrix.results.nights import SignalCause
 
 
 class Tracer:
@@ -46,18 +46,18 @@ class Tracer:
         self.unusable: dict[str, str] = {}  # the commits that could not be measured, and why
         self.ran_out_of_time = False
 
-    def trace(self, start: Point, end: Point, ends: Measurement, regressions: Regressions) -> list[Trace]:
+    def trace(self, start: Point, end: Point, ends: Measurement, regressions: Regressions) -> list[TracedRegression]:
         """Return at least one trace for each regression that `ends` shows between two points."""
         self._deadline = time.monotonic() + self._seconds_left
         self._origin, self._broken_in_the_end = start, failed_variants(ends.comparison)
-        traces: list[Trace] = []
+        traces: list[TracedRegression] = []
         for group in searched_together(regressions):
             self._measured[start, end] = set(group), ends
             found = list(self._search(start, end, group))
             traced = {signal_of(trace.regression.delta) for trace in found}
             rest = {signal: one for signal, one in group.items() if signal not in traced}
             traces += found + _over_a_range(
-                Cause.RANGE if self.ran_out_of_time else Cause.CREEP, start, end, ends, rest
+                SignalCause.RANGE if self.ran_out_of_time else SignalCause.CREEP, start, end, ends, rest
             )
         self._seconds_left = self._deadline - time.monotonic()
         return traces
@@ -68,7 +68,7 @@ class Tracer:
     def _leads(self, measurement: Measurement, wanted: Regressions) -> frozenset[Signal]:
         return frozenset({*self._shown(measurement, wanted), *leanings_in(measurement.comparison, wanted)})
 
-    def _search(self, start: Point, end: Point, regressions: Regressions) -> Iterator[Trace]:
+    def _search(self, start: Point, end: Point, regressions: Regressions) -> Iterator[TracedRegression]:
         line = self._line(start, end)
 
         def split(
@@ -95,13 +95,13 @@ class Tracer:
                 if suspect.after - suspect.before == 1:
                     yield from self._blame(before, after, evidence, shown)
                 else:
-                    yield from _over_a_range(Cause.RANGE, before, after, evidence, shown)
+                    yield from _over_a_range(SignalCause.RANGE, before, after, evidence, shown)
         # A culprit does not excuse the creep before or after it.
         for (first, last), signals in stretches_beside(blamed, len(line)).items():
             wanted = {signal: regressions[signal] for signal in signals}
             rest = self._measure(line[first], line[last], wanted) if self._has_time() else None
             if rest:
-                yield from _over_a_range(Cause.CREEP, line[first], line[last], rest, self._shown(rest, wanted))
+                yield from _over_a_range(SignalCause.CREEP, line[first], line[last], rest, self._shown(rest, wanted))
 
     def _line(self, start: Point, end: Point) -> list[Point]:
         """List the points from start to end. A change of tools is a step of its own, before the first commit."""
@@ -120,7 +120,9 @@ class Tracer:
                 yield evidence, shown
                 wanted = {signal: one for signal, one in wanted.items() if signal not in shown}
 
-    def _blame(self, before: Point, after: Point, evidence: Measurement, shown: Regressions) -> Iterator[Trace]:
+    def _blame(
+        self, before: Point, after: Point, evidence: Measurement, shown: Regressions
+    ) -> Iterator[TracedRegression]:
         """Yield the traces for one step. A merge is blamed only for what no commit of its branches shows."""
         is_a_commit = before.commit != after.commit
         inside = list(self._search_merged(before, after, shown)) if is_a_commit else []
@@ -130,10 +132,12 @@ class Tracer:
         for signal, regression in shown.items():
             if signal not in explained:
                 tools = evidence.tool_changes.get(signal.variant, [])
-                cause = Cause.TOOLS if not is_a_commit or (tools and evidence.has_one_source) else Cause.COMMIT
-                yield Trace(regression, cause, before.commit, after.commit, commit, evidence.step, tools)
+                cause = (
+                    SignalCause.TOOLS if not is_a_commit or (tools and evidence.has_one_source) else SignalCause.COMMIT
+                )
+                yield TracedRegression(regression, cause, before.commit, after.commit, commit, evidence.step, tools)
 
-    def _search_merged(self, parent: Point, merge: Point, wanted: Regressions) -> Iterator[Trace]:
+    def _search_merged(self, parent: Point, merge: Point, wanted: Regressions) -> Iterator[TracedRegression]:
         for fork, tip in branches_merged(self._repository, parent.commit, merge.commit):
             ends = self._measure(Point(fork), Point(tip), wanted) if self._has_time() else None
             if ends and (shown := self._shown(ends, wanted)):
@@ -165,5 +169,7 @@ class Tracer:
         return not self.ran_out_of_time
 
 
-def _over_a_range(cause: Cause, good: Point, bad: Point, evidence: Measurement, shown: Regressions) -> list[Trace]:
-    return [Trace(one, cause, good.commit, bad.commit, evidence=evidence.step) for one in shown.values()]
+def _over_a_range(
+    cause: SignalCause, good: Point, bad: Point, evidence: Measurement, shown: Regressions
+) -> list[TracedRegression]:
+    return [TracedRegression(one, cause, good.commit, bad.commit, evidence=evidence.step) for one in shown.values()]

@@ -8,12 +8,12 @@ from buildmatrix.execute.distributed.handover import Handover
 from buildmatrix.execute.experiments.experiment import Experiment
 from buildmatrix.execute.experiments.runner import Runner
 from buildmatrix.execute.experiments.workspace import Workspace, open_workspace_for
-from buildmatrix.matrix.shards import Unit, split
+from buildmatrix.matrix.shards import BuiltTogether, split
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Manifest
 
 
-def units_of(experiment: Experiment) -> list[Unit]:
+def units_of(experiment: Experiment) -> list[BuiltTogether]:
     """Group an experiment's jobs into those that must be built on one machine."""
     together: dict[str, tuple[str, ...]] = {key: (key,) for key in experiment.jobs}
     # A gate judges build time, so the two sides of each pair are built on one machine.
@@ -22,7 +22,7 @@ def units_of(experiment: Experiment) -> list[Unit]:
         if is_gate and base in together and head in together:
             keys = tuple(dict.fromkeys(together[base] + together[head]))
             together |= dict.fromkeys(keys, keys)
-    return [Unit(keys, experiment.jobs[keys[-1]].variant) for keys in dict.fromkeys(together.values())]
+    return [BuiltTogether(keys, experiment.jobs[keys[-1]].variant) for keys in dict.fromkeys(together.values())]
 
 
 def in_shards(experiment: Experiment, count: int) -> Experiment:

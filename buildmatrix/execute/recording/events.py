@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from buildmatrix.worker.building.nvcc_times import phase_of
-from buildmatrix.worker.building.watching import Event
+from buildmatrix.worker.building.watching import PathEvent
 
 COMPILERS = ("gcc", "g++", "cc", "c++", "clang", "clang++", "nvcc", "hipcc", "amdclang", "amdclang++", "icx", "icpx",
              "ld", "ld.bfd", "ld.gold", "ld.lld", "lld")  # fmt: skip
@@ -85,7 +85,7 @@ def read_requests(content: bytes) -> list[Start]:
 
 def read_built_code(content: bytes) -> set[str]:
     """Return the objects and libraries that any program of the build opened, from some whole events of its log."""
-    return {os.path.normpath(event[1:]) for event in _events(content) if event[0] == Event.OPENED.value}
+    return {os.path.normpath(event[1:]) for event in _events(content) if event[0] == PathEvent.OPENED.value}
 
 
 def read_command_log(path: Path) -> CommandLog:
@@ -99,8 +99,8 @@ def read_command_log(path: Path) -> CommandLog:
             pid, time, code, own, others, largest = map(int, text.split())
             cpu = own / _MICROSECONDS, (own + others) / _MICROSECONDS
             log.ends[pid] = End(time / _NANOSECONDS, code, *cpu, largest * _BYTES_PER_KIB)
-        elif kind == Event.OPENED.value:
+        elif kind == PathEvent.OPENED.value:
             log.opened.add(os.path.normpath(text))
-        elif kind == Event.CREATED.value:
+        elif kind == PathEvent.CREATED.value:
             log.created.add(os.path.normpath(text))
     return log

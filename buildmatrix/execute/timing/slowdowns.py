@@ -10,7 +10,7 @@ from buildmatrix.execute.timing.processes.driver import VariantDriver
 from buildmatrix.execute.timing.processes.pool import DriverPool
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.delta import Verdict
-from buildmatrix.judge.summaries.changes import Change, notable_changes
+from buildmatrix.judge.summaries.changes import SummarisedChange, notable_changes
 from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.results.folder import Run, RunFolder
 from buildmatrix.results.records import Profile
@@ -35,7 +35,7 @@ def profile_slowdowns(folder: RunFolder, run: Run, pool: DriverPool) -> None:
         driver.stop()
 
 
-def _worst_first(run: Run) -> list[Change]:
+def _worst_first(run: Run) -> list[SummarisedChange]:
     """Return a slowdown for each benchmark and cause. Of the variants that share one, the report explains only one."""
     slowdowns = [
         change

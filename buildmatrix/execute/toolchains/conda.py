@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Tool:
+class CondaTool:
     """A set of conda packages that is installed into one prefix."""
 
     title: str
@@ -38,17 +38,19 @@ class Tool:
     optional_parts: tuple[str, ...] = ()  # those of the specs that may come from another minor release of CUDA
 
 
-MICROMAMBA = Tool("micromamba", ("micromamba=2",))
+MICROMAMBA = CondaTool("micromamba", ("micromamba=2",))
 
 
-def tools_of(job: Job) -> dict[str, Tool]:
+def tools_of(job: Job) -> dict[str, CondaTool]:
     """Return the tools that a job needs, each by the name of the image stage that holds it."""
     return {name: replace(tool, locked=job.locks.get(name)) for name, tool in _wanted_tools(job).items()}
 
 
-def _wanted_tools(job: Job) -> dict[str, Tool]:
+def _wanted_tools(job: Job) -> dict[str, CondaTool]:
     spec, python = job.spec, job.environment.python
-    tools = {"python": Tool(f"Python {python}", (f"python={python}", "pip", "libstdcxx", "make", "ninja", "cmake"))}
+    tools = {
+        "python": CondaTool(f"Python {python}", (f"python={python}", "pip", "libstdcxx", "make", "ninja", "cmake"))
+    }
     release = release_of(spec.cuda)
     if spec.uses_cuda and release:
         # Not cuda-nvcc, which would bring a gcc of its own.
@@ -58,11 +60,11 @@ def _wanted_tools(job: Job) -> dict[str, Tool]:
             wanted.add("nvrtc")  # torch's CMake package links it, whether or not the project uses it
         extras = tuple(map(package_of, sorted(wanted)))
         specs = (f"cuda-version={release[0]}.{release[1]}", *parts, *extras)
-        tools["cuda"] = Tool(f"CUDA {spec.cuda}", specs, optional_parts=extras)
+        tools["cuda"] = CondaTool(f"CUDA {spec.cuda}", specs, optional_parts=extras)
     version, sysroot = spec.compiler_version, f"sysroot_linux-64={_GLIBC}"
     git = ("git",) if spec.git_tag else ()  # here, since torch's environment is installed anew for another Python
     if spec.compiler == "gcc":
-        tools["compiler"] = Tool(f"gcc {version}", (f"gxx_impl_linux-64={version}", sysroot, *git))
+        tools["compiler"] = CondaTool(f"gcc {version}", (f"gxx_impl_linux-64={version}", sysroot, *git))
         return tools
     # Unpinned, clang would take the newest gcc's libstdc++ headers, which nvcc cannot read.
     toolkit = toolkits().get(release or (0, 0))
@@ -71,7 +73,7 @@ def _wanted_tools(job: Job) -> dict[str, Tool]:
     major = version.partition(".")[0]
     libcxx = (f"libcxx={major}", f"libcxx-devel={major}") if spec.stdlib == "libc++" else ()
     title = f"clang {version}" + (" with libc++" if libcxx else "")
-    tools["compiler"] = Tool(title, (f"clangxx={version}", *libcxx, headers, sysroot, *git))
+    tools["compiler"] = CondaTool(title, (f"clangxx={version}", *libcxx, headers, sysroot, *git))
     return tools
 
 
@@ -81,7 +83,7 @@ class CondaPackages:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
 
-    def lock(self, tool: Tool) -> list[dict[str, Any]]:
+    def lock(self, tool: CondaTool) -> list[dict[str, Any]]:
         """Return a tool's exact packages. They are solved the first time, and stay the same for both backends."""
         if tool.locked:
             return tool.locked
@@ -89,17 +91,17 @@ class CondaPackages:
             self._cache, f"conda-{key_of(tool.specs)}", tool.title, lambda: _run(self._solve(tool), tool)
         )
 
-    def explicit_list(self, tool: Tool) -> str:
+    def explicit_list(self, tool: CondaTool) -> str:
         """Return the lock in the form that micromamba installs from."""
         return "@EXPLICIT\n" + "".join(f"{record['url']}#{record['md5']}\n" for record in self.lock(tool))
 
-    def prefix(self, tool: Tool) -> Path:
+    def prefix(self, tool: CondaTool) -> Path:
         """Return the folder that holds the tool, and install it there if need be."""
         records = self.lock(tool)
         name = f"conda-{key_of([record['url'] for record in records])}"
         return installed(self._cache, name, tool.title, lambda path: _run(self._install(records, path), tool))
 
-    async def _solve(self, tool: Tool) -> list[dict[str, Any]]:
+    async def _solve(self, tool: CondaTool) -> list[dict[str, Any]]:
         """Solve a tool. A library that the channel lacks for this CUDA comes from a release of the same major."""
         from rattler.exceptions import SolverError
 
@@ -157,7 +159,7 @@ def trust(ca_bundle: str | None) -> None:
         os.environ.update(SSL_CERT_FILE=ca_bundle, PIP_CERT=ca_bundle)
 
 
-def _run(work: Coroutine[Any, Any, T], tool: Tool) -> T:
+def _run(work: Coroutine[Any, Any, T], tool: CondaTool) -> T:
     try:
         return asyncio.run(work)
     except ToolchainError:

@@ -31,7 +31,7 @@ from buildmatrix.judge.delta import TOTAL
 from buildmatrix.judge.search.regressions import (
     Regression,
     Regressions,
-    Trace,
+    TracedRegression,
     is_among,
     regressions_in,
     shown_in,
@@ -58,7 +58,7 @@ from buildmatrix.judge.variants.conditions import machine_of
 from buildmatrix.matrix.plan import make_plan
 from buildmatrix.matrix.recipe_file import RecipeFile
 from buildmatrix.results.history import History
-from buildmatrix.results.nights import Cause, Night, RaisedSignal, TrackedVariant
+from buildmatrix.results.nights import Night, RaisedSignal, SignalCause, TrackedVariant
 
 
 class Tracker:
@@ -113,7 +113,9 @@ class Tracker:
     def _first_night(self) -> Tracked:
         alone = self._measurer.measure("ends", None, self._tonight)
         found = regressions_in(alone.comparison).values()
-        traces = self._not_raised_before([Trace(one, Cause.LIMIT, self._commit, self._commit) for one in found])
+        traces = self._not_raised_before(
+            [TracedRegression(one, SignalCause.LIMIT, self._commit, self._commit) for one in found]
+        )
         night = self._night(alone, traces)
         untimed = list(tests_without_a_time(alone.comparison))
         self._notes += untimed
@@ -168,7 +170,9 @@ class Tracker:
         self._note_the_limits_of_the_search()
         return Tracked(night, reference, comparison, news, self._notes)
 
-    def _recheck(self, origin: Night, watched: set[Signal], raised: set[Signal]) -> tuple[drift.Recheck, list[Trace]]:
+    def _recheck(
+        self, origin: Night, watched: set[Signal], raised: set[Signal]
+    ) -> tuple[drift.Recheck, list[TracedRegression]]:
         """Measure some things beside an earlier reference, and trace those that have crept over their budget since."""
         say(f"Looking for creep since {origin.commit.hash[:12]}.")
         start, again = self._beside(origin, watched)
@@ -178,7 +182,7 @@ class Tracker:
 
     def _by_the_references_suite(
         self, reference: Night, start: Point, tonight: Comparison
-    ) -> tuple[drift.Recheck, list[Trace]] | None:
+    ) -> tuple[drift.Recheck, list[TracedRegression]] | None:
         """Measure with the reference's own suite what it cannot run of tonight's, as a gate would have."""
         gaps = [delta for delta in tonight.account.unchecked if delta.problem_side == "base"]
         if not gaps or reference.suite == self._suite_digest:
@@ -226,7 +230,7 @@ class Tracker:
             measurement = self._measurer.measure("ends", start, tonight, watched, must_time=must_time)
         return start, measurement
 
-    def _traced(self, tracer: Tracer, start: Point, ends: Measurement, found: Regressions) -> list[Trace]:
+    def _traced(self, tracer: Tracer, start: Point, ends: Measurement, found: Regressions) -> list[TracedRegression]:
         """Trace some regressions. One that noise could have made must first show again, in fresh processes."""
         if noisy := {signal: one for signal, one in found.items() if one.is_noisy}:
             say("Measuring again what looks over budget.")
@@ -242,7 +246,7 @@ class Tracker:
             found = {signal: one for signal, one in found.items() if signal in again or signal not in noisy}
         return tracer.trace(start, self._tonight, ends, found)
 
-    def _traces_from_record(self, reference: Night, tonight: Measurement) -> list[Trace]:
+    def _traces_from_record(self, reference: Night, tonight: Measurement) -> list[TracedRegression]:
         """Return what only the reference's record shows: where it cannot be built as it was, or max_size is lower."""
         recorded = {variant.id: variant for variant in reference.variants}
         then = {ours: recorded[theirs] for ours, theirs in tonight.former_ids.items() if theirs in recorded}
@@ -250,7 +254,9 @@ class Tracker:
         for variant, build in rebuilt(tonight.comparison, then).items():
             found = list(worse_than_recorded(variant, then[variant], build, budgets))
             if tools := tool_differences(then[variant].tools, build.tools):
-                traces += [Trace(regression, Cause.TOOLS, commit, commit, tools=tools) for regression in found]
+                traces += [
+                    TracedRegression(regression, SignalCause.TOOLS, commit, commit, tools=tools) for regression in found
+                ]
                 self._notes.append(f"The tools changed ({', '.join(tools)}). What that did to times is not measured.")
             elif found:
                 metrics = " and ".join(dict.fromkeys(regression.delta.metric for regression in found))
@@ -261,13 +267,13 @@ class Tracker:
         for variant, build in without_their_reference(tonight.comparison, then).items():
             self._notes.append(f"So the size and GPU cover of {variant} were compared with the reference's record.")
             worse = worse_than_recorded(variant, then[variant], build, budgets)
-            traces += [Trace(regression, Cause.RANGE, commit, self._commit) for regression in worse]
+            traces += [TracedRegression(regression, SignalCause.RANGE, commit, self._commit) for regression in worse]
         for delta in filter(was_too_big_already, tonight.comparison.violations):
             if not (delta.variant in then and then[delta.variant].is_over_max_size):
-                traces.append(Trace(Regression(delta), Cause.LIMIT, self._commit, self._commit))
+                traces.append(TracedRegression(Regression(delta), SignalCause.LIMIT, self._commit, self._commit))
         return traces
 
-    def _not_raised_before(self, traces: list[Trace]) -> list[Trace]:
+    def _not_raised_before(self, traces: list[TracedRegression]) -> list[TracedRegression]:
         """Leave out what a night of a later commit has raised, as happens when a history is filled backwards."""
         news = []
         for trace in traces:
@@ -287,7 +293,7 @@ class Tracker:
         if skipped := sorted(commit[:12] for commit in self._tracer.unusable):
             self._notes.append(f"The search could not measure {', '.join(skipped)}.")
 
-    def _night(self, measurement: Measurement, traces: list[Trace]) -> Night:
+    def _night(self, measurement: Measurement, traces: list[TracedRegression]) -> Night:
         comparison = measurement.comparison
         machines = (machine_of(comparison.run, key) for key in comparison.outcomes)
         machine = next(filter(None, machines), None)
@@ -317,10 +323,10 @@ class Tracker:
         return records
 
 
-def _raised(trace: Trace) -> RaisedSignal:
+def _raised(trace: TracedRegression) -> RaisedSignal:
     change = change_of(trace.regression.delta).model_dump()
     return RaisedSignal(**change, cause=trace.cause, good=trace.good, bad=trace.bad, commit=trace.commit)
 
 
-def _signals_of(traces: list[Trace]) -> set[Signal]:
+def _signals_of(traces: list[TracedRegression]) -> set[Signal]:
     return {signal_of(trace.regression.delta) for trace in traces}

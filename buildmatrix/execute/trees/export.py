@@ -68,7 +68,9 @@ def _write(repository: Repository, commit: str, tree: Path, scratch: Path) -> _W
     return written
 
 
-def _check_out(repository: Repository, commit: str, tree: Path, index: Path) -> tuple[dict[str, git.Tracked], set[str]]:
+def _check_out(
+    repository: Repository, commit: str, tree: Path, index: Path
+) -> tuple[dict[str, git.GitObject], set[str]]:
     """Have git write a commit's files. Return what the commit holds, and the files that git may have converted.
 
     This goes through an index of our own, since `git archive` would drop export-ignore files. With the tree as the
@@ -92,7 +94,7 @@ def _check_out(repository: Repository, commit: str, tree: Path, index: Path) -> 
 
 
 def _match_checkout(
-    checkout: Path, tracked: dict[str, git.Tracked], hashes: dict[str, str], tree: Path
+    checkout: Path, tracked: dict[str, git.GitObject], hashes: dict[str, str], tree: Path
 ) -> Iterator[str]:
     """Undo the differences that come from how the checkout was made, and yield the files that are no longer git's.
 

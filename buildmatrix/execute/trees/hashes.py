@@ -33,7 +33,7 @@ def converted_among(names: Collection[str], folder: Path, **env: str) -> set[str
     }
 
 
-def plain_hashes(tracked: dict[str, git.Tracked], converted: Collection[str]) -> dict[str, str]:
+def plain_hashes(tracked: dict[str, git.GitObject], converted: Collection[str]) -> dict[str, str]:
     """Return the hash of each file that git writes just as it stores it."""
     return {
         name: entry.object
@@ -42,7 +42,7 @@ def plain_hashes(tracked: dict[str, git.Tracked], converted: Collection[str]) ->
     }
 
 
-def unedited_among(tracked: dict[str, git.Tracked], folder: Path) -> set[str]:
+def unedited_among(tracked: dict[str, git.GitObject], folder: Path) -> set[str]:
     """Return the paths of a checkout that git has looked at, and holds to be as its index has them."""
     edited = git.git(folder, "-c", "core.fsmonitor=false", "ls-files", "-z", "--modified")
     if edited is None:

@@ -45,7 +45,7 @@ class Submodule:
         return self.folder is not None and not any(self.folder.glob("*"))
 
 
-def submodules_of(parent: Repository, commit: str, tracked: dict[str, git.Tracked]) -> dict[str, Submodule]:
+def submodules_of(parent: Repository, commit: str, tracked: dict[str, git.GitObject]) -> dict[str, Submodule]:
     """Return the submodules among a commit's paths, each with the folder that the checkout has it in."""
     commits = {path: entry.object for path, entry in tracked.items() if entry.is_submodule}
     if not commits:

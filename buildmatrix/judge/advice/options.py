@@ -20,7 +20,7 @@ _DEBUG_SHARE_WORTH_STRIPPING = 0.1  # even where the file fits as it is
 
 
 @dataclass(frozen=True)
-class Option:
+class WayToShip:
     """One way to ship."""
 
     archs: ArchList
@@ -41,7 +41,7 @@ class Advice:
     binary: Binary
     gpus: list[str]
     max_size: int | None
-    options: list[Option]
+    options: list[WayToShip]
     current: Targets
     unserved: list[str]  # GPUs that the build has no real code for, so that no list can be vouched for
     sampled_share: float
@@ -89,7 +89,7 @@ def advise(artifacts: list[Binary], gpus: list[str], max_size: int | None, repac
     return Advice(binary, gpus, max_size, options, lists.current, unserved, *known)
 
 
-def _every_option(binary: Binary, gpus: list[str], lists: Lists, sizing: Sizing) -> Iterator[Option]:
+def _every_option(binary: Binary, gpus: list[str], lists: Lists, sizing: Sizing) -> Iterator[WayToShip]:
     toolkit = toolkit_of(binary)
     # Zstandard packs best. LZ4 is for a build that must still run on a driver from before it, or can't ask for it.
     modes = {None, "speed" if toolkit < (13,) else None, "size" if toolkit >= FIRST_CUDA_WITH_COMPRESS_MODE else None}
@@ -102,7 +102,7 @@ def _every_option(binary: Binary, gpus: list[str], lists: Lists, sizing: Sizing)
         for packing in packings:
             is_zstd = packing.compress == "size" or (packing.compress is None and was_zstd)
             needs = {g: driver_needed(binary, g, is_zstd, g in (*archs.compiling, *compiles_today)) for g in gpus}
-            yield Option(
+            yield WayToShip(
                 archs,
                 packing,
                 sizing.estimate(archs.sources, packing),
@@ -112,7 +112,7 @@ def _every_option(binary: Binary, gpus: list[str], lists: Lists, sizing: Sizing)
             )
 
 
-def _cost(option: Option, strips_anyway: bool) -> tuple[int, ...]:
+def _cost(option: WayToShip, strips_anyway: bool) -> tuple[int, ...]:
     """Return a key by which the option that gives up least sorts first. The dearest sacrifice leads."""
     archs = option.archs
     return (
@@ -129,13 +129,13 @@ def _cost(option: Option, strips_anyway: bool) -> tuple[int, ...]:
     )
 
 
-def _a_few(ranked: list[Option], sizing: Sizing, max_size: int | None) -> list[Option]:
+def _a_few(ranked: list[WayToShip], sizing: Sizing, max_size: int | None) -> list[WayToShip]:
     """Return the cheapest option that fits, or else the smallest, and then some of other sizes."""
 
-    def weighed(option: Option) -> Option:
+    def weighed(option: WayToShip) -> WayToShip:
         return replace(option, size=sizing.best(option.archs.sources, option.packing))
 
-    steps: list[Option] = []  # each gives up more than the one before, and is smaller
+    steps: list[WayToShip] = []  # each gives up more than the one before, and is smaller
     for option in ranked:
         if not steps or option.size < steps[-1].size:
             steps.append(option)

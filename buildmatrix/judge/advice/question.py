@@ -22,7 +22,7 @@ _NEEDS_GPUS = "name the GPUs that it must run on, as in --gpus T4,A100,H100"
 
 
 @dataclass(frozen=True)
-class Answer:
+class AdviceOnRun:
     """Advice, and what a run folder adds to it."""
 
     advice: Advice
@@ -31,7 +31,7 @@ class Answer:
     compiler_seconds: dict[str, float] = field(default_factory=dict)  # by architecture, and for "host"
 
 
-def answer_for(path: Path, gpus: list[str], max_size: int | None) -> Answer:
+def answer_for(path: Path, gpus: list[str], max_size: int | None) -> AdviceOnRun:
     """Return advice on a library, a wheel or a run folder. A run folder has its own GPUs and limit, unless given."""
     if RunFolder(path).exists:
         return _of_a_run(path, gpus, max_size)
@@ -40,10 +40,10 @@ def answer_for(path: Path, gpus: list[str], max_size: int | None) -> Answer:
     binary = read_binary(path, Depth.INSTRUCTIONS)
     repacked = Repacked(path, binary, _BYTES_TO_COMPRESS)
     binary.weights = repacked.weights
-    return Answer(advise([binary], gpus, max_size, repacked), binary.name)
+    return AdviceOnRun(advise([binary], gpus, max_size, repacked), binary.name)
 
 
-def _of_a_run(path: Path, gpus: list[str], max_size: int | None) -> Answer:
+def _of_a_run(path: Path, gpus: list[str], max_size: int | None) -> AdviceOnRun:
     run = RunFolder(path).read()
     manifest = run.manifest
     builds = {e.id: build for e in manifest.entries if e.side == "head" and (build := run.good_build(e.key))}
@@ -59,7 +59,7 @@ def _of_a_run(path: Path, gpus: list[str], max_size: int | None) -> Answer:
         limit = budget_for(manifest.budgets, "max_size", TOTAL, variant, aliases)
         max_size = None if limit is None else int(limit)
     advice = advise(build.artifacts, gpus, max_size)
-    return Answer(advice, manifest.project, variant if len(builds) > 1 else None, arch_seconds(build))
+    return AdviceOnRun(advice, manifest.project, variant if len(builds) > 1 else None, arch_seconds(build))
 
 
 def limits_passed(build: Build, manifest: Manifest, variant: str) -> list[tuple[list[Binary], int]]:

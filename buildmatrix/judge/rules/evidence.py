@@ -45,14 +45,14 @@ _LOG_WINS = np.log([1 - _LONG_SHOT_STAKE + _LONG_SHOT_STAKE * odds for odds in _
 _HALVINGS = 15  # steps of the search for an interval's end
 
 
-class Table(NamedTuple):
+class SeriesTable(NamedTuple):
     """Some series side by side: a row for each block, and a column for each series."""
 
     values: Array
     present: Array  # 1 where the series has that block, and 0 below its end
 
     @classmethod
-    def of(cls, series: Sequence[Sequence[float]]) -> "Table":
+    def of(cls, series: Sequence[Sequence[float]]) -> "SeriesTable":
         """Return the table of series that may differ in length."""
         lengths = np.array([len(one) for one in series])
         longest = int(lengths.max())
@@ -60,17 +60,17 @@ class Table(NamedTuple):
         present = np.arange(longest)[:, None] < lengths
         return cls(np.array(padded, dtype=np.float64).T.copy(), present.astype(np.float64))
 
-    def mirrored(self) -> "Table":
+    def mirrored(self) -> "SeriesTable":
         """Return the table with every sign turned, so that evidence for "above" is evidence for "below"."""
-        return Table(-self.values, self.present)
+        return SeriesTable(-self.values, self.present)
 
 
-def evidence_by_block(table: Table, lines: Array | float) -> Array:
+def evidence_by_block(table: SeriesTable, lines: Array | float) -> Array:
     """Return the evidence that each series is above its line, as it stood after each block."""
     return _evidence(table, lines, lambda operation, terms: operation.accumulate(terms, axis=-2))
 
 
-def lower_bounds(table: Table, level: float) -> Array:
+def lower_bounds(table: SeriesTable, level: float) -> Array:
     """Return the highest line that each series is shown to be above, at this level of evidence; NaN if none is."""
 
     def in_all(operation: np.ufunc, terms: Array) -> Array:
@@ -93,7 +93,7 @@ def lower_bounds(table: Table, level: float) -> Array:
 
 
 @np.errstate(over="ignore")
-def _evidence(table: Table, lines: Array | float, fold: _Fold) -> Array:
+def _evidence(table: SeriesTable, lines: Array | float, fold: _Fold) -> Array:
     excess = (table.values - lines) * table.present
     blocks = fold(np.add, table.present)
     quick = np.maximum(_by_steadiness(excess, blocks, fold), _by_size(excess, blocks, fold))

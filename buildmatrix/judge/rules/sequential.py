@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from buildmatrix.judge.delta import Reason, Verdict
-from buildmatrix.judge.rules.evidence import Table, evidence_by_block, lower_bounds
+from buildmatrix.judge.rules.evidence import SeriesTable, evidence_by_block, lower_bounds
 
 FALSE_ALARM_RATE = 0.01
 SURE = 20.0  # the evidence that gives each end of an interval 95% confidence
@@ -65,7 +65,7 @@ def _batches(series: Sequence[Series]) -> list[Sequence[Series]]:
 
 
 def _first_verdicts(series: Sequence[Series], comparisons: int) -> list[tuple[Verdict, int]]:
-    rising = Table.of([one.log_ratios for one in series])
+    rising = SeriesTable.of([one.log_ratios for one in series])
     falling = rising.mirrored()
     margins = np.array([margin_of(one.threshold) for one in series])
     needed = comparisons / FALSE_ALARM_RATE
@@ -140,7 +140,7 @@ def _intervals(series: Sequence[Series], level: float) -> list[tuple[float, floa
     """Return the log-ratios that each series is shown to lie between; NaN for an end that it does not have."""
     if not series:
         return []
-    table = Table.of([one.log_ratios for one in series])
+    table = SeriesTable.of([one.log_ratios for one in series])
     lows = lower_bounds(table, level)
     highs = -lower_bounds(table.mirrored(), level)
     return list(zip(lows.tolist(), highs.tolist(), strict=True))

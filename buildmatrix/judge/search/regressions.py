@@ -11,7 +11,7 @@ from buildmatrix.judge.pairs import Pair
 from buildmatrix.judge.search.culprits import Step
 from buildmatrix.judge.search.searches import Signal, has_moved, is_worth_following, signal_of
 from buildmatrix.metrics import METRICS, Scope, budget_key
-from buildmatrix.results.nights import Cause, Commit
+from buildmatrix.results.nights import Commit, SignalCause
 
 HAZARD = "hazard"  # the metric of a signal whose name is a kind of hazard
 
@@ -44,11 +44,11 @@ Regressions = dict[Signal, Regression]
 
 
 @dataclass(frozen=True)
-class Trace:
+class TracedRegression:
     """A regression, and where it came from."""
 
     regression: Regression
-    cause: Cause
+    cause: SignalCause
     good: str  # the last commit that is known to be without it
     bad: str  # the first that is known to have it
     commit: Commit | None = None  # set if one commit brought it

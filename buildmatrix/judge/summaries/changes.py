@@ -25,7 +25,7 @@ class Gravity(NamedTuple):
 AFTER_EVERY_DELTA = Gravity(is_allowed=True, rank=len(_RANKS) + 1, negated_size=0)
 
 
-class Change(NamedTuple):
+class SummarisedChange(NamedTuple):
     """One name that moved in one metric and direction, for one cause."""
 
     pair: Pair  # the closest to the baseline, which shows the cause most cleanly
@@ -51,7 +51,7 @@ def leans_worse(delta: Delta) -> bool:
     return delta.reads_lower if METRICS[delta.metric].higher_is_better else (delta.ratio or 1) > 1
 
 
-def notable_changes(comparison: Comparison) -> list[list[Change]]:
+def notable_changes(comparison: Comparison) -> list[list[SummarisedChange]]:
     """Return a list of changes for each metric and direction in which something moved, each with its gravest first."""
     kinds: dict[tuple[str, bool], dict[object, list[tuple[Pair, Delta]]]] = {
         (name, is_worse): defaultdict(list)
@@ -86,9 +86,9 @@ def _gravest(members: list[tuple[Pair, Delta]]) -> Gravity:
     return min(worst_first(delta) for _, delta in members)
 
 
-def _change_of(members: list[tuple[Pair, Delta]]) -> Change:
+def _change_of(members: list[tuple[Pair, Delta]]) -> SummarisedChange:
     pair, delta = min(members, key=lambda member: (_axes_apart(member[0]), worst_first(member[1])))
-    return Change(pair, delta, members)
+    return SummarisedChange(pair, delta, members)
 
 
 def _axes_apart(pair: Pair) -> int:

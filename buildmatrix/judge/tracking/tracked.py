@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from buildmatrix.errors import Exit
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.search.regressions import Trace
+from buildmatrix.judge.search.regressions import TracedRegression
 from buildmatrix.results.nights import Night
 
 
@@ -15,7 +15,7 @@ class Tracked:
     night: Night
     reference: Night | None
     comparison: Comparison | None  # None if the history had this night already, and nothing was measured
-    traces: list[Trace] = field(default_factory=list)
+    traces: list[TracedRegression] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     is_owed: bool = False  # an earlier command stored the night, and ended before it had reported the signals
 

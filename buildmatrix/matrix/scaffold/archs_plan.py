@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from buildmatrix.matrix.archs import Targets, number_list, torch_list
 from buildmatrix.matrix.scaffold.findings import Findings, Settings
-from buildmatrix.matrix.scaffold.targets import COMPUTES_TARGETS, ArchList, ShippedTargets
+from buildmatrix.matrix.scaffold.targets import COMPUTES_TARGETS, NamedTargets, ShippedTargets
 from buildmatrix.matrix.toolkits import Release, named
 
 _USUAL_LISTS = {"ampere": "8.0", "wide": "8.0;9.0"}
@@ -56,7 +56,7 @@ def _guess(found: Findings) -> ArchsPlan:
     )
 
 
-def _listed(label: str, shipped: ArchList, found: Findings, cuda: Release) -> ArchsPlan:
+def _listed(label: str, shipped: NamedTargets, found: Findings, cuda: Release) -> ArchsPlan:
     lacking = shipped.lacking_in(cuda)
     buildable = tuple(target for target in shipped.targets if target not in lacking)
     notes = [f"CUDA {named(cuda)} cannot build {_spelled(lacking)}, which is left out."] if lacking else []
@@ -64,7 +64,7 @@ def _listed(label: str, shipped: ArchList, found: Findings, cuda: Release) -> Ar
     return ArchsPlan(lists, place=shipped.place, notes=notes, settings=found.arch_lists)
 
 
-def _cheap_offer(shipped: ArchList, cuda: Release, own_variable: Settings | None = None) -> ArchsPlan:
+def _cheap_offer(shipped: NamedTargets, cuda: Release, own_variable: Settings | None = None) -> ArchsPlan:
     """Return the plan that leaves the targets to the project, with one short list in comments."""
     lacking, offered = shipped.lacking_in(cuda), own_variable or Settings()
     purpose = f"CUDA {named(cuda)} cannot build {_spelled(lacking)}, so" if lacking else "For a cheaper build,"
@@ -88,7 +88,7 @@ def _needs_to_see_a_gpu(found: Findings) -> bool:
     return bool(_COMPILES_CUDA.search(with_one)) and not _COMPILES_CUDA.search(without)
 
 
-def _other_lists(chosen: ArchList, candidates: list[ArchList]) -> list[str]:
+def _other_lists(chosen: NamedTargets, candidates: list[NamedTargets]) -> list[str]:
     newest_first = sorted(candidates, key=lambda each: each.toolkits, reverse=True)
     others: dict[Targets, str] = {}
     for each in newest_first:

@@ -52,7 +52,7 @@ class Facts:
 
 
 @dataclass
-class Scope:
+class BuildFileScope:
     """The variables and the open branches at one point of a build's files."""
 
     facts: Facts

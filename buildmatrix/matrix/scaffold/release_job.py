@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 
 from buildmatrix.matrix.scaffold.cited_text import CitedText, blank
-from buildmatrix.matrix.scaffold.conditions import Facts, Scope, is_for_another_platform, plain_value
+from buildmatrix.matrix.scaffold.conditions import BuildFileScope, Facts, is_for_another_platform, plain_value
 from buildmatrix.matrix.scaffold.findings import (
     CHOOSES_A_BACKEND,
     TURNS_CUDA_OFF,
@@ -69,7 +69,7 @@ def _lines_for_linux(script: str) -> str:
     script = re.sub(r"(?m)^ENV +(\w+) +", r"\1=", script)  # a Dockerfile's older spelling
     script = re.sub(r"""(?m) # [^"'\n]*$""", "", script)
     script = _STEP.sub(lambda step: blank(step[0]) if _is_idle_step(step[0]) else step[0], script)
-    scope, kept = Scope(Facts()), []
+    scope, kept = BuildFileScope(Facts()), []
     for line in script.split("\n"):
         if (branch := _SHELL_BRANCH.match(line)) and not re.search(r";\s*fi\b", line):
             scope.branch("endif" if branch[1] == "fi" else branch[1], _condition(line))

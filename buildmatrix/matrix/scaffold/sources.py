@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from buildmatrix.matrix.scaffold.cited_text import CitedText, blank
-from buildmatrix.matrix.scaffold.conditions import Facts, Scope, is_for_another_platform
+from buildmatrix.matrix.scaffold.conditions import BuildFileScope, Facts, is_for_another_platform
 from buildmatrix.matrix.scaffold.findings import Findings
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
 from buildmatrix.worker.building.products.side_products import is_side_product
@@ -77,7 +77,7 @@ def _is_under(name: str, paths: set[str]) -> bool:
 def _compiled(text: str, facts: Facts) -> str:
     text = _COMMENT.sub(lambda match: match[0] if match[0].startswith('"') else blank(match[0]), text)
     first, *rest = _DIRECTIVE.split(f"\n{text}")
-    scope, kept = Scope(facts, _CCCL_OF_CUDA_13), [first]
+    scope, kept = BuildFileScope(facts, _CCCL_OF_CUDA_13), [first]
     for directive, word, test, body in zip(*(rest[part::4] for part in range(4)), strict=True):
         test = re.sub(r"defined|&&|\|\||!(?!=)|\\\n", lambda sign: _AS_PYTHON.get(sign[0], " "), test)
         scope.branch("if" if word.startswith("if") else word, f"not {test}" if word == "ifndef" else test)

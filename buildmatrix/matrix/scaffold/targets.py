@@ -42,7 +42,7 @@ _MOST_HANDOVERS = 3
 _OF_THE_ENVIRONMENT = ("TORCH_CUDA_ARCH_LIST", "CUDAARCHS")
 
 
-class ArchList(NamedTuple):
+class NamedTargets(NamedTuple):
     """Targets, and where the project names them."""
 
     targets: Targets
@@ -68,14 +68,14 @@ class ShippedTargets:
         self.hints = [each for each in given if names_targets(each.name) and re.fullmatch(_LIST, each.value)]
         self.hints += [each for each in given if each.name in followed and "$" in each.value]
 
-    def own(self, cuda: Release) -> ArchList | None:
+    def own(self, cuda: Release) -> NamedTargets | None:
         """Return the targets that the build files fix or have as their default, or None if they have none."""
         return _own_list(self._found.code_for(replace(self._found.facts, cuda=cuda)))
 
-    def released(self, cuda: Release) -> ArchList | None:
+    def released(self, cuda: Release) -> NamedTargets | None:
         """Return the release job's list for a toolkit, or else for the nearest older one, or for any."""
 
-        def fit(candidate: ArchList) -> tuple[bool, bool, bool, Release]:
+        def fit(candidate: NamedTargets) -> tuple[bool, bool, bool, Release]:
             older = [release for release in candidate.toolkits if release <= cuda]
             is_from_a_workflow = "Dockerfile" not in candidate.place
             is_in_reach = bool(older) or not candidate.toolkits
@@ -83,20 +83,20 @@ class ShippedTargets:
 
         return max(self.in_the_release, key=fit, default=None)
 
-    def shipped(self, cuda: Release) -> ArchList | None:
+    def shipped(self, cuda: Release) -> NamedTargets | None:
         """Return the list that ships with a toolkit, or None if nothing names one."""
         return self.released(cuda) or self.own(cuda)
 
 
-def _own_list(code: CitedText) -> ArchList | None:
+def _own_list(code: CitedText) -> NamedTargets | None:
     if defaults := list(_default_lists(code)):
         first, place = defaults[0]
         alike = [match[2] for match, _ in defaults if match[1] == first[1] and match.string is first.string]
-        return ArchList(_parsed(" ".join(alike)), place)
+        return NamedTargets(_parsed(" ".join(alike)), place)
     flags = list(code.find(_FLAG))
     if not flags or (COMPUTES_TARGETS.search(code.text) and _ASKS_THE_GPU.search(code.text)):
         return None
-    return ArchList(_parsed(" ".join(match[1] or "" for match, _ in flags)), flags[0][1])
+    return NamedTargets(_parsed(" ".join(match[1] or "" for match, _ in flags)), flags[0][1])
 
 
 def _default_lists(code: CitedText) -> Iterator[tuple[re.Match[str], str]]:
@@ -123,7 +123,7 @@ def _followed_variables(found: Findings, given: list[Assignment]) -> list[str]:
     return own + [name for name in usual if name in text or not has_fixed_flags]
 
 
-def _released_lists(job: CitedText, given: list[Assignment], variable: str, found: Findings) -> Iterator[ArchList]:
+def _released_lists(job: CitedText, given: list[Assignment], variable: str, found: Findings) -> Iterator[NamedTargets]:
     """Yield the lists that reach a variable: at once, through other variables, or through a workflow's matrix."""
     names = {variable}
     for _ in range(_MOST_HANDOVERS):
@@ -146,7 +146,7 @@ def _released_lists(job: CitedText, given: list[Assignment], variable: str, foun
             has_a_placeholder = variable in found.arch_lists.given and re.search(r"[.-]", value)
             is_unclear = is_a_keyword or (is_own_list_of_targets(variable) and not has_a_placeholder)
             verbatim = spelled(Assignment(variable, value, place)) if is_unclear else None
-            yield ArchList(targets, place, _toolkits_for(job, place), verbatim)
+            yield NamedTargets(targets, place, _toolkits_for(job, place), verbatim)
 
 
 def _toolkits_for(job: CitedText, place: str) -> tuple[Release, ...]:

@@ -11,7 +11,7 @@ from buildmatrix.matrix.cuda_libraries import libraries_named_in
 from buildmatrix.matrix.scaffold.cited_text import CitedText
 from buildmatrix.matrix.scaffold.findings import Findings
 from buildmatrix.matrix.scaffold.release_job import released_toolkits, released_torches
-from buildmatrix.matrix.scaffold.targets import ArchList
+from buildmatrix.matrix.scaffold.targets import NamedTargets
 from buildmatrix.matrix.toolkits import (
     DEFAULT_CUDA,
     LAST_CUDA_12,
@@ -120,7 +120,7 @@ def standard_to_force(code: CitedText, torch: str) -> tuple[int, str] | None:
 
 
 def cuda_for(
-    torches: list[Choice], job: CitedText, sources: CitedText, shipped: Callable[[Release], ArchList | None]
+    torches: list[Choice], job: CitedText, sources: CitedText, shipped: Callable[[Release], NamedTargets | None]
 ) -> Choice:
     """Return the first toolkit that builds the sources and the targets that are shipped with it.
 

@@ -7,8 +7,8 @@ from typing import Any
 from buildmatrix.binary.coverage import cover_of
 from buildmatrix.binary.facts import Binary
 from buildmatrix.binary.names import demangle, told_apart
-from buildmatrix.judge.advice.options import FIRST_CUDA_WITH_COMPRESS_MODE, Advice, Option, toolkit_of
-from buildmatrix.judge.advice.question import Answer
+from buildmatrix.judge.advice.options import FIRST_CUDA_WITH_COMPRESS_MODE, Advice, WayToShip, toolkit_of
+from buildmatrix.judge.advice.question import AdviceOnRun
 from buildmatrix.judge.advice.waste import duplicates_in, families_in
 from buildmatrix.matrix.archs import Targets, cmake_list, gencode_flags, parse_archs, torch_list
 from buildmatrix.report.findings.hazards import INSTRUCTION_NAMES
@@ -42,13 +42,13 @@ def _torch_can_say(targets: Targets) -> bool:
     return bool(targets) and parse_archs(torch_list(targets)) == tuple(sorted(targets))
 
 
-def _nvcc_flags(advice: Advice, option: Option) -> list[str]:
+def _nvcc_flags(advice: Advice, option: WayToShip) -> list[str]:
     mode = option.packing.compress
     has_modes = toolkit_of(advice.binary) >= FIRST_CUDA_WITH_COMPRESS_MODE
     return ["-Xfatbin=-compress-all", *([f"--compress-mode={mode}"] if has_modes else [])] if mode else []
 
 
-def _changes(advice: Advice, option: Option) -> str:
+def _changes(advice: Advice, option: WayToShip) -> str:
     """Return what to do, in words."""
     steps = (
         [f"keep one copy of {listing([code(c[0]) for c in advice.binary.duplicates] or ['each file'])}"]
@@ -64,7 +64,7 @@ def _changes(advice: Advice, option: Option) -> str:
     return listing(steps) or "ship it as it is"
 
 
-def _given_up(option: Option) -> list[str]:
+def _given_up(option: WayToShip) -> list[str]:
     archs = option.archs
     items = [f"machine code for {listing(archs.compiling)}, which would compile PTX"] if archs.compiling else []
     items += [
@@ -95,13 +95,13 @@ def advice_sentence(advice: Advice) -> str:
     return f"{start}{_changes(advice, first)}, which makes {size} and {cost}."
 
 
-def _by_hand(advice: Advice, option: Option) -> list[str]:
+def _by_hand(advice: Advice, option: WayToShip) -> list[str]:
     """Return what must be removed for an option's size, since no added line can undo it."""
     steps = []
     if tuple(sorted(option.archs.targets)) != advice.current:
         steps.append(
-            f"Remove any {code('-gencode')} or {code('-arch')} that the project gives all its files, and any list of "
-            f"its own: those win over these lines, or add to them. "
+            f"Remove any {code('-gencode')} or {code('-arch')} that applies to the whole project, and its own list "
+            f"of architectures: they override or extend these lines. "
             f"In a recipe, {code('impose_archs = true')} does that."
         )
     if option.packing.strip and advice.binary.has_line_info:
@@ -112,7 +112,7 @@ def _by_hand(advice: Advice, option: Option) -> list[str]:
     return steps
 
 
-def _lines(advice: Advice, option: Option) -> dict[str, str]:
+def _lines(advice: Advice, option: WayToShip) -> dict[str, str]:
     """Return what to paste into each kind of build file."""
     targets, nvcc = option.archs.targets, _nvcc_flags(advice, option)
     link = ["-s"] if option.packing.strip else []
@@ -137,13 +137,13 @@ def _lines(advice: Advice, option: Option) -> dict[str, str]:
     return {name: "\n".join(lines) for name, lines in files.items() if lines}
 
 
-def _compiler_seconds(answer: Answer, option: Option) -> float | None:
+def _compiler_seconds(answer: AdviceOnRun, option: WayToShip) -> float | None:
     kept = {*option.archs.sources, *(str(target._replace(is_ptx=False)) for target in option.archs.targets)}
     seconds = answer.compiler_seconds
     return sum(spent for name, spent in seconds.items() if name in (*kept, "host")) if len(seconds) > 1 else None
 
 
-def _notes(answer: Answer) -> Iterator[str]:
+def _notes(answer: AdviceOnRun) -> Iterator[str]:
     advice = answer.advice
     if advice.binary.unread:
         yield "Some of its device code cannot be read. That stays in every option, and its cover is not measured."
@@ -154,21 +154,21 @@ def _notes(answer: Answer) -> Iterator[str]:
     if answer.variant:
         yield f"It starts from the variant {code(answer.variant)}, which has the most targets."
     if advice.has_several_lists:
-        yield "Its libraries have different lists. The sizes hold if each keeps only its own targets of an option's."
+        yield "Its libraries target different architectures. The sizes assume that none gains a target."
     if advice.sampled_share < 1:
         yield f"Compression was tried on a sample: {format_percent(round(advice.sampled_share, 3))} of the device code."
     if not advice.knows_packings:
-        yield "Compression and stripping were not measured, since this run has no record of them. Ask about the file."
+        yield "This run did not measure compression or stripping. For those, give advise the wheel or library."
     if any(option.archs.is_estimated for option in advice.options):
-        yield "PTX for a target that had none is taken to weigh as much as the PTX that is there."
+        yield "The size of new PTX is estimated from the PTX that is there."
     lacking = [gpu for gpu in advice.gpus if cover_of(advice.binary, gpu).level == "partial"]
     if lacking and advice.options:
         yield f"Some kernels are not built for {listing(lacking)} today. No option adds them, or drops another."
     if any(file.traits and file.traits.has_device_debug for file in advice.binary.each_file):
-        yield f"It is built with {code('-G')}. Without that its code is quite another, so build it so, and ask again."
+        yield f"It is built with {code('-G')}, which distorts its sizes. Build it without, and run advise again."
 
 
-def advice_json(answer: Answer) -> dict[str, Any]:
+def advice_json(answer: AdviceOnRun) -> dict[str, Any]:
     """Return what `advise --format json` prints."""
     advice = answer.advice
     return {
@@ -201,7 +201,7 @@ def advice_json(answer: Answer) -> dict[str, Any]:
     }
 
 
-def advice_blocks(answer: Answer) -> list[Block]:
+def advice_blocks(answer: AdviceOnRun) -> list[Block]:
     """Return the advice, each option with its lines to paste, and where the device code repeats itself."""
     advice = answer.advice
     limit = f", for a limit of {format_bytes(advice.max_size)}" if advice.max_size is not None else ""
@@ -222,7 +222,7 @@ def advice_blocks(answer: Answer) -> list[Block]:
     return [*blocks, *_waste(advice.binary)]
 
 
-def _options_table(answer: Answer) -> Table:
+def _options_table(answer: AdviceOnRun) -> Table:
     advice = answer.advice
     has_times = len(answer.compiler_seconds) > 1
     rows = []
@@ -232,7 +232,7 @@ def _options_table(answer: Answer) -> Table:
         driver = str(option.driver).removeprefix("driver ") if option.driver else "not known"
         cells = [str(number), size + ("" if option.fits else ", too big"), *option.coverage.values(), driver, *seconds]
         rows.append([*cells, "; ".join(_given_up(option)) or "nothing"])
-    return Table(["Option", "Size", *advice.gpus, "Driver", *(["Compiler time"] * has_times), "Gives up"], rows)
+    return Table(["WayToShip", "Size", *advice.gpus, "Driver", *(["Compiler time"] * has_times), "Gives up"], rows)
 
 
 def _waste(binary: Binary) -> Iterator[Block]:

@@ -57,7 +57,7 @@ def _change(comparison: Comparison, names: phrases.TestNames, members: list[tupl
     text = f"{code(names(delta.name))} gives another answer in {who}: {_how_far(delta.difference)}"
     if delta.over_budget and delta.budget is not None:
         text += f" (budget {format_percent(delta.budget)})"
-    flags = f" Its compiler commands {phrases.flag_list(pair.flags)}." if pair.flags and len(members) == 1 else ""
+    flags = f" The compiler commands {phrases.flag_list(pair.flags)}." if pair.flags and len(members) == 1 else ""
     finding = marked(delta, f"{text}.{flags}", Weight.WARNING, cause_of_delta(comparison, pair, delta))
     return replace(finding, brief=f"{code(names(delta.name))} gives another answer.")
 

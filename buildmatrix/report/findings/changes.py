@@ -9,7 +9,7 @@ from buildmatrix.judge.advice.waste import families_that_grew
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import TOTAL, Delta, Verdict
 from buildmatrix.judge.pairs import Pair
-from buildmatrix.judge.summaries.changes import Change, leans_worse, notable_changes, worst_first
+from buildmatrix.judge.summaries.changes import SummarisedChange, leans_worse, notable_changes, worst_first
 from buildmatrix.judge.summaries.common_causes import cause_of_delta
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.metrics import CALL_TIMES, METRICS, Scope
@@ -29,7 +29,7 @@ AXIS_NAMES = {"cuda": "CUDA version", "torch": "torch version", "compiler": "com
 
 def change_findings(comparison: Comparison, names: phrases.TestNames) -> list[Finding]:
     """Return a sentence for each change, the largest first, and then a count of those that had no room."""
-    told: list[Change] = []
+    told: list[SummarisedChange] = []
     untold: list[Finding] = []
     for alike in notable_changes(comparison):
         told += alike[:_MOST_OF_A_KIND]
@@ -41,14 +41,14 @@ def change_findings(comparison: Comparison, names: phrases.TestNames) -> list[Fi
     return [_finding(comparison, [change], _sentence(comparison, names, change)) for change in told] + untold
 
 
-def _finding(comparison: Comparison, changes: list[Change], text: str) -> Finding:
+def _finding(comparison: Comparison, changes: list[SummarisedChange], text: str) -> Finding:
     pair, delta, _members = changes[0]
     deltas = [change.delta for change in changes]
     weight = Weight.WORSE if leans_worse(delta) else Weight.BETTER
     return replace(marked(delta, text, weight, cause_of_delta(comparison, pair, delta), deltas), deltas=deltas)
 
 
-def _sentence(comparison: Comparison, names: phrases.TestNames, change: Change) -> str:
+def _sentence(comparison: Comparison, names: phrases.TestNames, change: SummarisedChange) -> str:
     pair, delta = change.pair, change.delta
     if not pair.head.build:
         return f"{code(names(delta.name))} {_verb(delta)}: {_figures(delta)}."
@@ -81,7 +81,7 @@ def _figures(delta: Delta) -> str:
     return f"{strong(phrases.change(delta) or 'from nothing')} ({', '.join(details)})"
 
 
-def _where(comparison: Comparison, change: Change) -> str:
+def _where(comparison: Comparison, change: SummarisedChange) -> str:
     if axes := change.delta.axes:
         labels = listing([f"{AXIS_NAMES[axis]} {code(change.pair.head.entry.axes[axis])}" for axis in axes])
         return f"with {labels} together" if len(axes) > 1 else f"with {labels}"
@@ -127,7 +127,7 @@ def _why_slower(comparison: Comparison, pair: Pair, delta: Delta) -> str:
         return text
     text += changed_kernels(comparison, pair, delta.name)
     if flags := causes.suspect_flags(pair, delta, comparison.pairs):
-        text += f" Its compiler commands {phrases.flag_list(flags)}."
+        text += f" The compiler commands {phrases.flag_list(flags)}."
     if gains := causes.gains_of(comparison.run, pair, delta.name):
         gain = gains[0]
         on_device = pair.delta("device_time", delta.name)

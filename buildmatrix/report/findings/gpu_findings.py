@@ -27,7 +27,7 @@ def kernel_or_launch(pair: Pair, delta: Delta) -> str:
         return f" The kernel moved: device time is {figures}."
     if device.verdict is Verdict.INCONCLUSIVE:
         return f" Whether the kernel or its launch moved is undecided: device time reads {figures}."
-    return f" The launch moved, not the kernel: device time is {figures}."
+    return f" The launch overhead changed, not the kernel: device time is {figures}."
 
 
 def _number(value: float | str | None) -> float:

@@ -1,5 +1,6 @@
 """The few findings that a report shows unfolded: one for each cause, the gravest first, with what to do about it."""
 
+import math
 import shlex
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -60,7 +61,7 @@ def _other_numbers(
 ) -> Iterator[str]:
     """Yield a sentence each for what else is over budget, worse and better."""
     told = {(delta.metric, delta.name) for delta in first.deltas}
-    over, worse, better = titles = "Also over budget", "Also worse", "Better"
+    over, worse, better = titles = "Also over budget:", "Also worse:", "It does improve"
     kinds: dict[str, dict[str, list[Delta]]] = {title: defaultdict(list) for title in titles}
     for delta in deltas:
         if (delta.metric, delta.name) not in told:
@@ -70,16 +71,17 @@ def _other_numbers(
         yield f"It also changes in {listing(list(variants))}."
     for title, by_metric in kinds.items():
         if by_metric:
-            yield f"{title}: {listing([_numbers(names, each) for each in by_metric.values()])}."
+            yield f"{title} {listing([_numbers(names, each) for each in by_metric.values()])}."
 
 
 def _numbers(names: phrases.TestNames, deltas: list[Delta]) -> str:
-    """Return the form "runtime of 9 benchmarks (+12% to 3.1x)", for deltas of one metric."""
+    """Return the form "runtime of 9 benchmarks (up to 3.1x)", for deltas of one metric."""
     metric = deltas[0].metric
     deltas = [delta for delta in deltas if delta.name == TOTAL] or deltas
     subjects = list(dict.fromkeys(delta.name for delta in deltas))
-    ratios = sorted(delta.ratio for delta in deltas if delta.ratio)
-    ends = " to ".join(dict.fromkeys(map(format_ratio, ratios[:1] + ratios[-1:]))) or "from nothing"
+    ratios = [delta.ratio for delta in deltas if delta.ratio]
+    furthest = format_ratio(max(ratios, key=lambda ratio: abs(math.log(ratio)))) if ratios else "from nothing"
+    ends = "up to " * (len(set(map(format_ratio, ratios))) > 1) + furthest
     if subjects == [TOTAL]:
         return f"{phrases.label(metric)} ({ends})"
     noun = "benchmark" if METRICS[metric].scope is Scope.BENCHMARK else "file"
@@ -98,4 +100,4 @@ def _how_to_accept(group: list[Finding]) -> Iterator[str]:
     ]
     if patterns:
         options = " ".join(f"--accept {shlex.quote(pattern)}" for pattern in patterns)
-        yield f"Fix it or, if it is meant, pass {code(options)}."
+        yield f"Fix the regression, or accept it by running the gate with {code(options)}."

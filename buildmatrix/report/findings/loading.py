@@ -67,7 +67,7 @@ def loading_sentences(binary: Binary, versions: list[str]) -> Iterator[str]:
     if minimum := minimum_torch(binary):
         yield f"It keeps to torch's stable ABI, and needs torch {minimum} or newer.{required}"
     elif not versions:
-        yield f"It uses more of torch than the stable ABI as known here. --torch says where it loads.{required}"
+        yield f"It uses torch symbols outside the known stable ABI. Check versions with --torch.{required}"
     if versions:
         yield f"It {_where_it_loads(binary)}."
 

@@ -21,7 +21,7 @@ def own_settings_findings(comparison: Comparison) -> Iterator[Finding]:
         sentences = list(sentences_on(change))
         if label := own_labels.get(change.variant):
             sentences = sentences or ["The project's own flags or files change."]
-            sentences.append(f"The recipe's variants hide that, so {code(label)} is built as the project asks.")
+            sentences.append(f"The recipe overrides that, so an extra build, {code(label)}, uses the project's own.")
         if sentences and (text := " ".join(sentences)) not in told:
             told.add(text)
             cause = TARGETS if set(change.targets[0]) != set(change.targets[1]) else FLAGS
@@ -53,8 +53,8 @@ def unseen_finding(manifest: Manifest, delta: Delta) -> Finding:
         )
     else:
         text = (
-            f"{code(change.file)} may change settings that the recipe replaces. Those could not be seen, "
-            f"since the build fails without the recipe's: {code(change.error)}."
+            f"{code(change.file)} may change settings that the recipe overrides. "
+            f"A build without the overrides failed: {code(change.error)}."
         )
     title = "Accepted with --accept, unchecked:" if delta.accepted else "Not checked:"
     return Finding(Weight.WARNING, f"{strong(title)} {text}", UNCHECKED)

@@ -21,7 +21,7 @@ _CAUSES = {
     Reason.NEAR_THRESHOLD: "The change is too near the threshold to say on which side it lies. It needs {more}.",
     Reason.NOISE: "The change could not be told from noise. A quieter machine or {more} may decide it.",
     Reason.UNDECIDED: "The measurements give no verdict yet. It needs {more}.",
-    Reason.NOT_PAIRED: "No compiles were timed side by side. That needs a gate, and a build that deletes no source.",
+    Reason.NOT_PAIRED: "One build a side is too noisy. A gate times compiles again, if the build keeps its sources.",
     Reason.NEAR_BUILD_BUDGET: "The change is too near the budget to say on which side it lies.",
     Reason.OUTSIDE_THE_COMPILERS: "The time outside the compilers may have grown. It is measured once, and roughly.",
     Reason.DIFFERENT_MACHINES: "The two sides come from different machines. Measure both on one.",
@@ -30,7 +30,7 @@ _CAUSES = {
     Reason.NOT_RUN: "The suite has not run it on both sides, or its records are lost.",
     Reason.NOT_RECORDED: "The records lack a value on one side or both.",
     Reason.PARAMETERS_MOVED: "Its parameters are named by position, and have moved. Name them with ids= in the suite.",
-    Reason.DEVICE_TIME_LOST: "The base has a device time. On head the call has none that can be taken.",
+    Reason.DEVICE_TIME_LOST: "Its device time could be measured before this change, and no longer can.",
     Reason.NO_ANSWER: "gate.answer has nothing to compare. Return the result from the benchmarked call.",
     Reason.ONLY_PTX: "A GPU would compile a changed kernel from PTX, which shows no registers. Build for that GPU.",
     Reason.UNREAD: "Some device code cannot be read, and may be what that GPU runs.",
@@ -112,13 +112,13 @@ def _cause(comparison: Comparison, delta: Delta) -> str:
     if delta.problem and delta.problem_side:
         side = _SIDES[delta.problem_side]
         if delta.problem.status == "skipped":
-            remedy = " Run this on a machine with a GPU." if delta.problem.reason == "no GPU" else ""
+            remedy = " Run buildmatrix on a machine with a GPU." if delta.problem.reason == "no GPU" else ""
             return f"Skipped on {side}: {str(delta.problem.reason).rstrip('.')}.{remedy}"
         return f"It fails on {side}: {describe_problem(delta.problem).rstrip('.')}."
     if delta.reason is Reason.SHARED_CODE_EDITED:
         modules = listing([code(name) for name in comparison.run.manifest.edited_shared_code])
         return (
-            f"This change edits {modules}, which the suite reads and may be project code, and both sides ran one copy. "
+            f"Base and head were timed with one copy of {modules}, so this change's edit there was not measured. "
             "Put project code inside project.source and outside bench.suite, and helpers in a folder named for tests."
         )
     more = "more processes on each side" if comparison.run.manifest.kind == "compare" else "a larger bench.time_budget"

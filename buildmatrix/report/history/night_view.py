@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.search.regressions import Trace
+from buildmatrix.judge.search.regressions import TracedRegression
 from buildmatrix.judge.tracking.tracked import Tracked
 from buildmatrix.report import phrases
 from buildmatrix.report.findings.evidence import SHORT_HASH, change_table, commit_phrase, explanations
@@ -92,7 +92,7 @@ def _lead(result: Tracked) -> str:
     if result.comparison is None:
         report = f" That night's report is {code(report_file(night))}." if night.has_report else ""
         if result.is_owed:
-            return f"{_verdict(night)} {commit} was measured by a run that ended before it could say so.{report}"
+            return f"{_verdict(night)} An interrupted run measured {commit}, and this is its result.{report}"
         return f"The history has {commit} already, with this recipe and these tools. Nothing was added.{report}"
     machine = f" on {night.machine}" if night.machine else ""
     if result.reference:
@@ -109,7 +109,7 @@ def _verdict(night: Night) -> str:
     return strong(f"{listing(parts)}." if parts else "No signal.")
 
 
-def _evidence(traces: list[Trace]) -> Iterator[Block]:
+def _evidence(traces: list[TracedRegression]) -> Iterator[Block]:
     deltas = [trace.regression.delta for trace in traces if not trace.regression.hazards]
     if deltas:
         yield change_table(deltas)

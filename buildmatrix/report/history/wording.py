@@ -6,7 +6,7 @@ from buildmatrix.metrics import METRICS, Scope, Unit
 from buildmatrix.report import phrases
 from buildmatrix.report.findings.evidence import SHORT_HASH, commit_phrase, subject_of
 from buildmatrix.report.render.document import code, counted
-from buildmatrix.results.nights import Cause, Change, Night, RaisedSignal
+from buildmatrix.results.nights import Change, Night, RaisedSignal, SignalCause
 from buildmatrix.units import format_bytes, format_ratio
 
 
@@ -43,9 +43,9 @@ def where_from(signal: RaisedSignal) -> str:
     span = code(f"{signal.good[:SHORT_HASH]}..{signal.bad[:SHORT_HASH]}")
     commit = commit_phrase(signal.commit) if signal.commit else None
     return {
-        Cause.COMMIT: f"Commit {commit}",
-        Cause.CREEP: f"Creep over {span}, where no one commit is shown to be over the budget",
-        Cause.RANGE: f"Somewhere in {span}",
-        Cause.TOOLS: f"The tools, as changed by {commit}" if commit else "The tools, with the source unchanged",
-        Cause.LIMIT: f"Over a limit at {code(signal.bad[:SHORT_HASH])}, with no earlier commit known to be within it",
+        SignalCause.COMMIT: f"Commit {commit}",
+        SignalCause.CREEP: f"Creep over {span}, where no one commit is shown to be over the budget",
+        SignalCause.RANGE: f"Somewhere in {span}",
+        SignalCause.TOOLS: f"The tools, as changed by {commit}" if commit else "The tools, with the source unchanged",
+        SignalCause.LIMIT: f"Over a limit at {code(signal.bad[:SHORT_HASH])}, with no earlier commit known within it",
     }[signal.cause]

@@ -99,7 +99,8 @@ def _name(culprit: Culprit) -> str:
 
 def _explanations(culprit: Culprit) -> Iterator[str]:
     if len(culprit.candidates) > 1:
-        yield f"All but the last cannot be measured: {listing([commit_phrase(c) for c in culprit.candidates], 12)}."
+        commits = listing([commit_phrase(commit) for commit in culprit.candidates], 12)
+        yield f"Any of these may be the cause, since only the last can be measured: {commits}."
     hazards = [hazard for pair in culprit.pairs for hazard in pair.hazards if hazard.fails]
     yield from (sentence for _, sentence in told(hazards))
     yield from explanations(culprit.step.comparison.run, culprit.pairs, with_flags=culprit.parent is not None)

@@ -77,7 +77,7 @@ def _benchmarks(comparison: Comparison, names: phrases.TestNames) -> Iterator[Bl
     if rows:
         yield Table(header, capped(rows, _MOST_ROWS, len(lines)))
         yield Paragraph(
-            "A change is the median ratio between processes that took turns, and its time is the base's times that. "
+            "Each change is the median ratio of interleaved processes, and its time is the base's time by that ratio. "
             "Memory is one call's peak above what was held before it."
         )
 

@@ -29,7 +29,7 @@ from .products.load_check import LoadCheck
 from .progress import reporting_progress
 from .recorded_commands import recorded_commands
 from .systems import OPTIONAL_PROGRAMS, build_commands, drivers_among
-from .watching import Event, Watch, in_sight
+from .watching import PathEvent, Watch, in_sight
 from .wrappers import stubs
 from .wrappers.server import serving
 from .wrappers.settings import SETTINGS_FILE
@@ -112,7 +112,9 @@ def _attempt(
         ran_a_stub=(home.tools / stubs.RAN_MARKER).exists(),
         trials=trials,
         cmake=answers_of_cmake(home) if spec.system == "cmake" else None,
-        drivers=drivers_among([*seen.paths(Event.FOUND), *seen.paths(Event.OPENED), *seen.paths(Event.CREATED)]),
+        drivers=drivers_among(
+            [*seen.paths(PathEvent.FOUND), *seen.paths(PathEvent.OPENED), *seen.paths(PathEvent.CREATED)]
+        ),
     )
 
 

@@ -22,7 +22,7 @@ _VERSION_SCRIPT = "GLIBC_2.27 { global: glob; glob64; };\n"
 _LOADER_FILES = ("/etc/ld.so.cache", "/etc/ld.so.preload")
 
 
-class Event(Enum):
+class PathEvent(Enum):
     """What a build did with a path, by the letter that watcher.c writes for it."""
 
     FOUND = "F"
@@ -39,19 +39,19 @@ class Event(Enum):
 class ReadSet:
     """What a build, a compile or a suite was seen to do. `escape` says how it got out of sight, if it did."""
 
-    def __init__(self, events: Iterable[tuple[Event, str]]) -> None:
+    def __init__(self, events: Iterable[tuple[PathEvent, str]]) -> None:
         self.escape: str | None = None
         self.variables: set[str] = set()
-        self.history: dict[str, list[Event]] = {}  # by path, in order
+        self.history: dict[str, list[PathEvent]] = {}  # by path, in order
         for event, text in events:
-            if event is Event.ESCAPED:
+            if event is PathEvent.ESCAPED:
                 self.escape = self.escape or text
-            elif event is Event.VARIABLE:
+            elif event is PathEvent.VARIABLE:
                 self.variables.add(text)
             elif not KERNEL_FILES.match(f"{text}/"):
                 self.history.setdefault(text, []).append(event)
 
-    def paths(self, kind: Event | None = None) -> list[str]:
+    def paths(self, kind: PathEvent | None = None) -> list[str]:
         """Return the paths with an event of this kind, or of any."""
         return [path for path, seen in self.history.items() if kind is None or kind in seen]
 
@@ -59,14 +59,14 @@ class ReadSet:
         """Return what it did in a project. `name_of` gives the project's names for a path: none if it is outside."""
         touched, opened, listed, searched = (
             sorted({name for path in self.paths(kind) for name in name_of(path)})
-            for kind in (None, Event.OPENED, Event.LISTED, Event.SEARCHED)
+            for kind in (None, PathEvent.OPENED, PathEvent.LISTED, PathEvent.SEARCHED)
         )
         return Footprint(None if self.escape else touched, opened, listed, searched)
 
 
-def was_found(seen: list[Event]) -> bool:
+def was_found(seen: list[PathEvent]) -> bool:
     """Return whether any of a path's events shows that it was there."""
-    return Event.FOUND in seen or Event.OPENED in seen
+    return PathEvent.FOUND in seen or PathEvent.OPENED in seen
 
 
 class Watch:
@@ -100,22 +100,22 @@ class Watch:
         except (OSError, subprocess.CalledProcessError):
             is_working = False
         if not is_working:
-            self._note(Event.ESCAPED, ["its C compiler could not make the library that watches it"])
+            self._note(PathEvent.ESCAPED, ["its C compiler could not make the library that watches it"])
             return {}
         searched = [os.path.join(folder, name) for folder in os.get_exec_path(env) for name in programs]
-        self._note(Event.TRIED, [*_LOADER_FILES, *map(os.path.abspath, searched)])
+        self._note(PathEvent.TRIED, [*_LOADER_FILES, *map(os.path.abspath, searched)])
         return {"LD_PRELOAD": f"{env.get('LD_PRELOAD', '')} {preloaded}".strip()}
 
     def read_set(self, command_log: Path | None = None) -> ReadSet:
         """Return what the build did, or one of its commands. A lost or damaged note counts as an escape."""
         try:
             notes = os.fsdecode((command_log or self.log).read_bytes()).split("\0")[:-1]
-            events = [(Event(note[:1]), note[1:]) for note in notes]
+            events = [(PathEvent(note[:1]), note[1:]) for note in notes]
             with self._seen.open("rb") as seen:
                 is_whole = bool(events) and not any(seen.read(_SLOT_BYTES))
         except (OSError, ValueError):
             is_whole = False
-        return ReadSet(events if is_whole else [(Event.ESCAPED, "the notes of what it read are incomplete")])
+        return ReadSet(events if is_whole else [(PathEvent.ESCAPED, "the notes of what it read are incomplete")])
 
     def compile(self, compiler: Path | str, env: dict[str, str], **more: str) -> str:
         """Make the library, with `more` texts defined, and return its name for LD_PRELOAD."""
@@ -144,7 +144,7 @@ class Watch:
         )
         return preloaded
 
-    def _note(self, event: Event, texts: list[str]) -> None:
+    def _note(self, event: PathEvent, texts: list[str]) -> None:
         with self.log.open("ab") as log:
             log.writelines(os.fsencode(f"{event.value}{text}\0") for text in texts)
 

@@ -27,7 +27,7 @@ def pytest_arguments(launch: Launch) -> list[str]:
     return [launch.suite, *options]
 
 
-class Collection:
+class CollectingPlugin:
     """The pytest plugin that says which files are collected.
 
     While a test file is being imported, `progress` holds its path, in case that ends the process.

@@ -26,7 +26,7 @@ from ..protocol import (
     SurveyTest,
     read_request,
 )
-from .collection import Collection, pytest_arguments
+from .collection import CollectingPlugin, pytest_arguments
 from .errors import REASON_CHARACTERS, classify, summary
 from .forking.observing import StartWatch
 from .gpu.devices import free_cached_memory, gpus_in_use, unchecked_failure
@@ -36,7 +36,7 @@ from .names import Names
 from .parameters import positional_digests
 from .sampling.answers import answer_file
 from .sampling.fixture import TimedFixture
-from .sampling.survey import Survey
+from .sampling.survey import Surveyor
 from .searches import mark_searches
 from .seeding import Seeding
 from .startup import QuickStart
@@ -59,7 +59,7 @@ class Session:
         self._fixture = TimedFixture(self._receive, self._send, clear_l2)
         self._seeding = Seeding()
         self._launch = launch
-        self._collection = Collection(launch, folder / PROGRESS_FILE)
+        self._collection = CollectingPlugin(launch, folder / PROGRESS_FILE)
         self._names = Names(launch)
         self._origins = Origins(launch)
         self._collection_errors = _known_errors(launch)
@@ -133,10 +133,10 @@ class Session:
         session.testsfailed = 0  # the host has those, so that the exit code tells only of what goes wrong from here on
         return True
 
-    def _survey_for(self, request: RunTest | SurveyTest) -> Survey | None:
+    def _survey_for(self, request: RunTest | SurveyTest) -> Surveyor | None:
         if isinstance(request, RunTest):
             return None
-        return Survey(answer_file(self._scratch, request.test) if request.keeps_answer else None)
+        return Surveyor(answer_file(self._scratch, request.test) if request.keeps_answer else None)
 
     def _run(self, item: pytest.Item, following: pytest.Item | None) -> Finished:
         """Run one test, and return how it ended. With code that is not this variant's, that is an error."""

@@ -18,7 +18,7 @@ from buildmatrix.execute.planning import load_plan
 from buildmatrix.results.folder import RunFolder
 from buildmatrix.results.records import Process
 from buildmatrix.worker.build_result import Attempt, BuildResult, Ending, Loading, MachineFacts, Products
-from buildmatrix.worker.building.watching import Event, ReadSet
+from buildmatrix.worker.building.watching import PathEvent, ReadSet
 
 FILES = ["spec.json", "worker/__main__.py", "src/work.cpp", "out/build.log", "out/artifacts.json", "out/artifacts/a"]
 FLAGS = '[matrix.flags]\none = {}\ntwo = { env = { TWO = "1" } }\n'
@@ -171,7 +171,8 @@ def inputs(outside, events, started=FAR_AHEAD):
 
 
 @pytest.mark.parametrize(
-    ("event", "read", "written"), [(Event.FOUND, "a.h", "a.h"), (Event.ABSENT, "b.h", "b.h"), (Event.LISTED, "", "c.h")]
+    ("event", "read", "written"),
+    [(PathEvent.FOUND, "a.h", "a.h"), (PathEvent.ABSENT, "b.h", "b.h"), (PathEvent.LISTED, "", "c.h")],
 )
 def test_a_change_to_what_was_read_missed_or_listed_is_seen(outside, event, read, written):
     known = inputs(outside, [(event, read)])
@@ -184,19 +185,19 @@ def test_a_change_to_what_was_read_missed_or_listed_is_seen(outside, event, read
 def test_a_path_through_a_link_in_the_home_is_an_input(outside):
     link = outside.with_name("home") / "include"
     link.symlink_to(outside)
-    assert list(inputs(outside, [(Event.ABSENT, link / "b.h")]).paths) == [str(outside / "b.h")]
+    assert list(inputs(outside, [(PathEvent.ABSENT, link / "b.h")]).paths) == [str(outside / "b.h")]
 
 
 @pytest.mark.parametrize(
-    "event", [(Event.FOUND, "a.h"), (Event.FOUND, "gone.h"), (Event.ABSENT, "a.h"), (Event.LISTED, "")]
+    "event", [(PathEvent.FOUND, "a.h"), (PathEvent.FOUND, "gone.h"), (PathEvent.ABSENT, "a.h"), (PathEvent.LISTED, "")]
 )
 def test_what_changed_during_the_build_is_not_known(outside, event):
     assert "changed while it ran" in inputs(outside, [event], started=LONG_AGO).unknown
 
 
 def test_the_builds_own_temporary_files_are_no_inputs(outside):
-    events = [(Event.CREATED, "tmp"), (Event.FOUND, "tmp/x.s"), (Event.FOUND, "/proc/self/maps")]
+    events = [(PathEvent.CREATED, "tmp"), (PathEvent.FOUND, "tmp/x.s"), (PathEvent.FOUND, "/proc/self/maps")]
     (outside / "mtab").symlink_to("/proc/self/mounts")
-    events.append((Event.FOUND, "mtab"))
+    events.append((PathEvent.FOUND, "mtab"))
     found = inputs(outside, events, started=LONG_AGO)
     assert (found.paths, found.unknown) == ({}, None)

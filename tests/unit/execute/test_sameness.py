@@ -8,7 +8,7 @@ from buildmatrix.execute.experiments.sameness import SourceChange
 from buildmatrix.execute.source import take_snapshot
 from buildmatrix.execute.timing.watched_run import WatchedRun
 from buildmatrix.worker.build_result import Footprint
-from buildmatrix.worker.building.watching import Event, ReadSet
+from buildmatrix.worker.building.watching import PathEvent, ReadSet
 
 FILES = {"README.md": "", "docs/guide.md": "", "docs/sample.png": "", "data/a.json": "", "ops.py": "", "work.h": ""}
 READ = Footprint(touched=["ops.py", "docs/sample.png", "data", "settings.toml"], opened=[], listed=["data"])
@@ -45,5 +45,5 @@ def test_only_what_the_suite_never_looked_at_is_unread(change, name, if_all_ran,
 
 
 def test_a_suite_that_got_out_of_sight_may_read_anything(change):
-    footprint = ReadSet([(Event.ESCAPED, "it ran a static program")]).footprint(lambda path: [path])
+    footprint = ReadSet([(PathEvent.ESCAPED, "it ran a static program")]).footprint(lambda path: [path])
     assert not change("README.md").is_unread_by(WatchedRun(footprint=footprint, is_whole=True))

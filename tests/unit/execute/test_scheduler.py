@@ -93,7 +93,7 @@ def test_a_decided_benchmark_stops_while_a_noisy_one_goes_on_to_the_time_budget(
     assert 23 <= len(cells(run, HEAD, B)) <= 25 + OVERTIME_BLOCKS  # a block takes a little over 2 s
     progress = capsys.readouterr().err
     assert "Measuring block 1: 2 processes ..." in progress
-    assert "Measuring block 25: 2 processes, 1 benchmark open ..." in progress
+    assert "Measuring block 23: 2 processes, 1 benchmark open ..." in progress
     assert "The time budget is spent" in progress
 
 

@@ -13,7 +13,7 @@ def test_runtimes_are_unchecked_and_the_module_is_named():
     comparison = compare(measure(measure(run, "base/v", {TEST: 1.0}, 20), "v", {TEST: 1.0}, 20))
     assert not comparison.account.allows_a_pass
     assert [(delta.name, delta.reason) for delta in comparison.account.unchecked] == [(TEST, Reason.SHARED_CODE_EDITED)]
-    assert "This change edits `pkg/core.py`" in to_markdown(report_blocks(comparison))
+    assert "timed with one copy of `pkg/core.py`" in to_markdown(report_blocks(comparison))
     assert (comparison.exit_code(), comparison.pairs[0].delta("runtime", TEST).verdict) == (5, "not_measured")
     run.manifest.accepted = ["runtime"]
     assert compare(run).exit_code() == 0

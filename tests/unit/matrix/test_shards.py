@@ -8,7 +8,7 @@ from projects import in_process
 
 from buildmatrix.matrix.archs import Target
 from buildmatrix.matrix.recipe import FlagSet
-from buildmatrix.matrix.shards import Unit, split
+from buildmatrix.matrix.shards import BuiltTogether, split
 from buildmatrix.matrix.variant import Compiler, Variant
 
 
@@ -16,7 +16,7 @@ def units(sizes, widths=(1,)):
     def unit(version, number):
         targets = (Target(False, 80),) * widths[number * len(widths) // sizes[version]]
         variant = Variant("", {}, "13.0", None, Compiler("gcc", str(version)), "libstdc++", targets, FlagSet())
-        return Unit((f"{version}.{number}",), variant)
+        return BuiltTogether((f"{version}.{number}",), variant)
 
     return [unit(version, number) for version, size in enumerate(sizes) for number in range(size)]
 

@@ -60,7 +60,11 @@ def one_flag():
     study = run.studies["base/v", "v"] = run.study_of("base/v", "v")
     study.times += [PairedTime(base=0, head=0, base_seconds=5.0, head_seconds=5.1)] * 3
     base = {f"test_op[{number}]": 1e-3 for number in range(12)}
-    return timed(run, base, {name: 1.2e-3 + number * 1e-4 for number, name in enumerate(base)})
+    timed(run, base, {name: 1.2e-3 + number * 1e-4 for number, name in enumerate(base)})
+    for process in (process for process in run.processes if process.variant == "v"):
+        noise = 1 + (process.block % 3 - 1) / 50
+        process.cells = {test: replace(cell, runtime=cell.runtime * noise) for test, cell in process.cells.items()}
+    return run
 
 
 def lost_gpu():
@@ -112,7 +116,7 @@ def test_no_change_is_one_line_and_the_report_keeps_the_detail(tmp_path):
 @pytest.mark.parametrize("case", [one_flag, lost_gpu])
 def test_the_options_that_a_comment_offers_make_the_gate_pass(case, tmp_path):
     run = case()
-    options = comment_on(run, tmp_path).partition("pass `")[2].partition("`")[0].split()
+    options = comment_on(run, tmp_path).partition("gate with `")[2].partition("`")[0].split()
     run.manifest.accepted = options[1::2]
     assert (compare(case()).exit_code(), compare(run).exit_code()) == (1, 0)
 

@@ -7,7 +7,7 @@ import pytest
 
 from buildmatrix.worker.building.compile_store.command import StoredCommand
 from buildmatrix.worker.building.compile_store.keeping import keep
-from buildmatrix.worker.building.watching import Event, ReadSet
+from buildmatrix.worker.building.watching import PathEvent, ReadSet
 from buildmatrix.worker.compiler_command import Tool, read
 
 FIRST, SECOND = "0123456789abcdef", "fedcba9876543210"
@@ -35,7 +35,12 @@ def run(command, *more_events):
     source = f"{command.home}/src"
     with open("a.o", "w") as output:
         output.write(f"made in {source}")
-    events = [(Event.OPENED, "a.cpp"), (Event.ABSENT, "early.h"), (Event.OPENED, "a.h"), (Event.CREATED, "a.o")]
+    events = [
+        (PathEvent.OPENED, "a.cpp"),
+        (PathEvent.ABSENT, "early.h"),
+        (PathEvent.OPENED, "a.h"),
+        (PathEvent.CREATED, "a.o"),
+    ]
     seen = ReadSet([*((event, f"{source}/{name}") for event, name in events), *more_events])
     return keep(command, seen, time.time_ns() + 10**9, ["", ""], COST)
 
@@ -62,4 +67,4 @@ def test_a_command_that_may_hide_its_folder_is_not_kept(command_in, case):
 
 
 def test_a_command_that_got_out_of_sight_is_not_kept(command_in):
-    assert run(command_in(FIRST), (Event.ESCAPED, "it ran a static program")) is None
+    assert run(command_in(FIRST), (PathEvent.ESCAPED, "it ran a static program")) is None

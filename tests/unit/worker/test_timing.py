@@ -10,7 +10,7 @@ from buildmatrix.worker import gpu, gpu_state
 from buildmatrix.worker.protocol import GpuReading
 from buildmatrix.worker.timing.errors import classify
 from buildmatrix.worker.timing.gpu import device_timer
-from buildmatrix.worker.timing.gpu.gpus import Gpu
+from buildmatrix.worker.timing.gpu.gpus import GpuInUse
 from buildmatrix.worker.timing.gpu.kernel_trace import traced
 from buildmatrix.worker.timing.sampling import stopwatch
 from buildmatrix.worker.timing.sampling import timer as timing
@@ -18,7 +18,7 @@ from buildmatrix.worker.timing.sampling.profiling import self_time_shares
 from buildmatrix.worker.timing.sampling.stopwatch import Call, Stopwatch
 
 
-class SimulatedGpu(Gpu):
+class SimulatedGpu(GpuInUse):
     def __init__(self):
         self.now = self.busy_until = 0.0
         self.compiled = self.cache_is_warm = False

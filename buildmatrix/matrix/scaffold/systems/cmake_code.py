@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from buildmatrix.matrix.scaffold.cited_text import CitedText, blank
-from buildmatrix.matrix.scaffold.conditions import UNKNOWN, Facts, Scope, is_for_another_platform, plain_value
+from buildmatrix.matrix.scaffold.conditions import UNKNOWN, BuildFileScope, Facts, is_for_another_platform, plain_value
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
 from buildmatrix.worker.building.products.side_products import is_side_product
 
@@ -26,12 +26,12 @@ _TEST = re.compile(r"(?<![^ (])(?:(?:DEFINED|EXISTS|TARGET|COMMAND|POLICY) [^ ()
 def cmake_code(files: ProjectFiles, facts: Facts, top: str = "CMakeLists.txt") -> CitedText:
     """Return the project's CMake files without their comments, their messages and the branches that are not taken."""
     code = CitedText()
-    scope = Scope(facts, {name: plain_value(value) for name, value in (facts.given or {}).items()})
+    scope = BuildFileScope(facts, {name: plain_value(value) for name, value in (facts.given or {}).items()})
     _read(files, top, scope, code)
     return code
 
 
-def _read(files: ProjectFiles, name: str, scope: Scope, code: CitedText) -> None:
+def _read(files: ProjectFiles, name: str, scope: BuildFileScope, code: CitedText) -> None:
     text = _COMMENT.sub(lambda match: match[1] or blank(match[0]), files.source_text(name))
     if not text or files.cited(name) in code:
         return
@@ -80,7 +80,7 @@ def _condition(words: list[str]) -> str:
     return re.sub(r"\$\w*\{\S*", "unknown", re.sub(r"\((not|and|or)\)", r"\1", text))
 
 
-def _assign(command: str, words: list[str], scope: Scope) -> None:
+def _assign(command: str, words: list[str], scope: BuildFileScope) -> None:
     name, *values = words
     if command == "option" or (command == "set" and "CACHE" in values and "FORCE" not in values):
         default = values[1:2] if command == "option" else values[:1]
@@ -92,7 +92,7 @@ def _assign(command: str, words: list[str], scope: Scope) -> None:
             scope.assign(changed, UNKNOWN)
 
 
-def _value(word: str, scope: Scope) -> object:
+def _value(word: str, scope: BuildFileScope) -> object:
     if reference := re.fullmatch(r"\$\{(\w+)\}", word):
         return scope.variables.get(reference[1], UNKNOWN)
     return UNKNOWN if "$" in word else plain_value(word)

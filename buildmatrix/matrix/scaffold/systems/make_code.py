@@ -3,7 +3,7 @@
 import re
 
 from buildmatrix.matrix.scaffold.cited_text import CitedText, blank
-from buildmatrix.matrix.scaffold.conditions import UNKNOWN, Facts, Scope, is_for_another_platform, plain_value
+from buildmatrix.matrix.scaffold.conditions import UNKNOWN, BuildFileScope, Facts, is_for_another_platform, plain_value
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
 from buildmatrix.worker.building.products.side_products import is_side_product
 
@@ -16,7 +16,7 @@ _COMPARED = re.compile(r"\(\s*\$[({](\w+)[)}]\s*,\s*([\w.]*)\s*\)")
 def make_code(files: ProjectFiles, facts: Facts) -> CitedText:
     """Return the top Makefile and those below it, each statement on one line, without the branches not taken."""
     given = facts.given or {}
-    scope = Scope(facts, {name: plain_value(value) for name, value in given.items()})
+    scope = BuildFileScope(facts, {name: plain_value(value) for name, value in given.items()})
     code = CitedText()
     for name in files.named(*MAKEFILES, "*.mk", "Makefile.config"):
         if is_side_product(name) or is_for_another_platform(name):

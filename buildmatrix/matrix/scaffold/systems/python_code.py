@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from buildmatrix.matrix.scaffold.cited_text import CitedText
-from buildmatrix.matrix.scaffold.conditions import UNKNOWN, Facts, Scope
+from buildmatrix.matrix.scaffold.conditions import UNKNOWN, BuildFileScope, Facts
 from buildmatrix.matrix.scaffold.project_files import ProjectFiles
 
 _MESSAGE = re.compile(r"print|warn|warning|info")
@@ -32,7 +32,7 @@ def _what_may_run(text: str, facts: Facts) -> str:
     tree = parsed(text)
     lines = [re.sub(r"""^\s*#.*|\s#[^"']*$""", "", line) for line in text.split("\n")]
     changing = {name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names}
-    for statement in _idle(tree.body, Scope(facts, changing=changing)):
+    for statement in _idle(tree.body, BuildFileScope(facts, changing=changing)):
         if not lines[statement.lineno - 1][: statement.col_offset].rstrip().endswith(";"):
             _erase(lines, statement)
     for function in reversed([node for node in tree.body if isinstance(node, ast.FunctionDef)]):
@@ -47,7 +47,7 @@ def _erase(lines: list[str], statement: ast.stmt) -> None:
         lines[index] = lines[index][: statement.col_offset].rstrip() if index < statement.lineno else ""
 
 
-def _idle(statements: list[ast.stmt], scope: Scope) -> Iterator[ast.stmt]:
+def _idle(statements: list[ast.stmt], scope: BuildFileScope) -> Iterator[ast.stmt]:
     """Yield the statements that do not run, or that only say something."""
     # A function is read last, since it sees the variables as they are when it is called.
     for statement in sorted(statements, key=lambda each: isinstance(each, ast.FunctionDef | ast.ClassDef)):
@@ -61,7 +61,7 @@ def _idle(statements: list[ast.stmt], scope: Scope) -> Iterator[ast.stmt]:
             scope.branch("endif")
         elif isinstance(statement, ast.FunctionDef | ast.ClassDef):
             parameters = {node.arg: UNKNOWN for node in ast.walk(statement) if isinstance(node, ast.arg)}
-            yield from _idle(statement.body, Scope(scope.facts, scope.variables | parameters, scope.changing))
+            yield from _idle(statement.body, BuildFileScope(scope.facts, scope.variables | parameters, scope.changing))
         elif isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
             value = scope.value(statement.value)
             scope.assign(statement.targets[0].id, UNKNOWN if isinstance(value, tuple) else value)  # a list may grow

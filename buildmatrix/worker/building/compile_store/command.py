@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 
 from ...compiler_command import Argument, Kind, has_option, leaves
-from .entries import Entry
+from .entries import StoredCompile
 from .passing_names import masks_for, passing_names, renamed, renamed_in_file
 from .records import Reads, StoreRequest
 from .states import States, digest_of
@@ -57,18 +57,18 @@ class StoredCommand:
         """Return a digest of a variable's value, or None if it is not set."""
         return digest_of(os.fsencode(self.masked(os.environ[name]))) if name in os.environ else None
 
-    def find(self) -> Entry | None:
+    def find(self) -> StoredCompile | None:
         """Return the entry of a run that read just what this one would, if there is one."""
         for path in self._candidates():
             try:
-                entry = Entry(path)
+                entry = StoredCompile(path)
                 if self._is_unchanged(entry.manifest["reads"]):
                     return entry
             except (OSError, ValueError, KeyError):
                 continue  # damaged, or just removed
         return None
 
-    def restore(self, entry: Entry) -> bool:
+    def restore(self, entry: StoredCompile) -> bool:
         """Write an entry's files as this build would have, and return whether that worked."""
         manifest = entry.manifest
         try:

@@ -4,11 +4,11 @@ import json
 import os
 from typing import Any
 
-from .records import Manifest, Summary
+from .records import CompileRecord, Summary
 from .states import masked_digest
 
 
-class Entry:
+class StoredCompile:
     """One stored run of a command. Opening a damaged one raises OSError or ValueError."""
 
     def __init__(self, path: str) -> None:
@@ -16,7 +16,7 @@ class Entry:
         self.identity = os.path.basename(path)
         with open(path, "rb") as file:
             file.readline()
-            self.manifest: Manifest = _record(file.readline())
+            self.manifest: CompileRecord = _record(file.readline())
             self._outputs_start = file.tell()
 
     def contents(self) -> list[bytes]:
@@ -44,7 +44,7 @@ def _record(line: bytes) -> Any:
     return json.loads(line)
 
 
-def write_entry(path: str, summary: Summary, manifest: Manifest, contents: list[bytes]) -> None:
+def write_entry(path: str, summary: Summary, manifest: CompileRecord, contents: list[bytes]) -> None:
     """Put an entry in place by a rename, so that no other build sees a part of it."""
     folder = os.path.dirname(path)
     os.makedirs(folder, exist_ok=True)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from ...compiler_command import CXX_SUFFIXES, Kind, leaves, output_of, sources
 from ...spec import Home
-from ..watching import Event, ReadSet, was_found
+from ..watching import PathEvent, ReadSet, was_found
 from .command import StoredCommand
 from .entries import write_entry
 from .passing_names import holds_a_piece_of_the_home
-from .records import Cost, Manifest, Output, Reads, Summary
+from .records import CompileRecord, Cost, Output, Reads, Summary
 from .states import ABSENT, digest_of, masked_digest
 
 _COMPRESSES = re.compile(r"^-(flto|dlto|-dlink-time-opt|-?lto$|gz)|\blto_\d")
@@ -22,7 +22,7 @@ _LONGEST_SCRIPT = 1 << 20
 # Compilers look these up, and they say only where to work and with how many processes.
 _IDLE_VARIABLES = {"TMPDIR", "TMP", "TEMP", "MAKEFLAGS", "MFLAGS", "MAKELEVEL", "LD_PRELOAD", "OLDPWD", "SHLVL", "_"}
 
-History = dict[str, list[Event]]
+History = dict[str, list[PathEvent]]
 
 
 class _UnstorableError(Exception):
@@ -50,7 +50,7 @@ def _may_hide_a_passing_name(command: StoredCommand, seen: ReadSet) -> bool:
     if any(option.kind is not Kind.INPUT and _COMPRESSES.search(option.spelling) for option in options):
         return True
     macros = [option.spelling for option in options if option.kind is Kind.MACRO]
-    own = [path for path in seen.paths(Event.OPENED) if any(name in path for name in command.names)]
+    own = [path for path in seen.paths(PathEvent.OPENED) if any(name in path for name in command.names)]
     code = [path for path in own if not path.startswith(f"{command.home}/tools/") and path.endswith(_SOURCE_TEXT)]
     lines = [line for path in code if os.path.isfile(path) for line in os.fsdecode(Path(path).read_bytes()).split("\n")]
     spelled = "\n".join([*macros, *(line for line in lines if not line.startswith("#include"))])
@@ -58,7 +58,7 @@ def _may_hide_a_passing_name(command: StoredCommand, seen: ReadSet) -> bool:
 
 
 def _keep(command: StoredCommand, seen: ReadSet, started_ns: int, printed: list[str], cost: Cost) -> str:
-    created = {os.path.realpath(path): path for path in seen.paths(Event.CREATED)}
+    created = {os.path.realpath(path): path for path in seen.paths(PathEvent.CREATED)}
     outputs, contents = _outputs(command, created)
     paths, listings = _paths_read(command, seen.history, set(created), started_ns)
     names = seen.variables | _named_by_scripts(paths)
@@ -70,7 +70,7 @@ def _keep(command: StoredCommand, seen: ReadSet, started_ns: int, printed: list[
         variables={name: value for name, value in variables.items() if not name.startswith("BUILDMATRIX_")},
     )
     identity = digest_of(json.dumps([command.key, reads], sort_keys=True).encode())
-    manifest = Manifest(
+    manifest = CompileRecord(
         names=command.names, reads=reads, outputs=outputs, printed=[command.masked(text) for text in printed], cost=cost
     )
     path = os.path.join(command.home, command.request["write_to"], command.key, identity)
@@ -124,10 +124,10 @@ def _paths_read(
             # One missing folder stands for the thousands of headers that were looked for in it.
             while states.of(parent := os.path.dirname(path)) == ABSENT:
                 path = parent
-        elif Event.ABSENT in seen or (os.path.isfile(path) and os.stat(path).st_ctime_ns > started_ns):
+        elif PathEvent.ABSENT in seen or (os.path.isfile(path) and os.stat(path).st_ctime_ns > started_ns):
             raise _UnstorableError  # it changed meanwhile
         paths[path] = state
-        if Event.LISTED in seen:
+        if PathEvent.LISTED in seen:
             listings[path] = states.listing(path)
     return paths, listings
 

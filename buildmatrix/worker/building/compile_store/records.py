@@ -51,7 +51,7 @@ class Cost(TypedDict):
     timed_by: str  # the id of the host's command
 
 
-class Manifest(TypedDict):
+class CompileRecord(TypedDict):
     """What a command read, wrote, printed and cost."""
 
     names: list[str]  # the passing names of the build that ran it, which its outputs still hold

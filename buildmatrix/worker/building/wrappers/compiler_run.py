@@ -12,7 +12,7 @@ from ..compile_store.keeping import keep
 from ..compile_store.records import Cost, StoreRequest
 from ..nvcc_times import take_nvcc_times
 from ..process_tree import thinned
-from ..watching import COMMAND_LOG_VARIABLE, Event, Watch
+from ..watching import COMMAND_LOG_VARIABLE, PathEvent, Watch
 from .caller import Caller
 
 
@@ -55,8 +55,8 @@ class CompilerRun:
             reads = Watch(Home(Path(self._home))).read_set(Path(log))
             reads.history.pop(self._table, None)
             fields["identity"] = keep(command, reads, started_ns, printed, cost)
-            self.files_read = None if reads.escape else command.in_the_source(reads.paths(Event.OPENED))
-            self.files_written = list(filter(os.path.isfile, reads.paths(Event.CREATED)))
+            self.files_read = None if reads.escape else command.in_the_source(reads.paths(PathEvent.OPENED))
+            self.files_written = list(filter(os.path.isfile, reads.paths(PathEvent.CREATED)))
         os.unlink(log)
         return fields
 

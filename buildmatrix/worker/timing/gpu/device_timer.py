@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 
-from .gpus import Gpu
+from .gpus import GpuInUse
 
 MOST_CALLS = 32  # behind one hold; more could fill the GPU's queue
 SYNCHRONISES = "it waits for the GPU inside the call, or queues more than the GPU can hold"
@@ -37,7 +37,7 @@ class _Held:
 class DeviceTimer:
     """Times one call on these GPUs. `runtime` is about what one call takes, with the wait for them."""
 
-    def __init__(self, call: Callable[[], object], gpus: Sequence[Gpu], runtime: float, clear_l2: bool) -> None:
+    def __init__(self, call: Callable[[], object], gpus: Sequence[GpuInUse], runtime: float, clear_l2: bool) -> None:
         self._call = call
         self._gpus = gpus
         self._clear_l2 = clear_l2

@@ -9,13 +9,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .gpus import CudaError, DriverGpu, Gpu, TorchGpu, current_context, load_driver
+from .gpus import CudaError, DriverGpu, GpuInUse, TorchGpu, current_context, load_driver
 
 # What programs meet and go on from: no memory, not ready, and peer access or registration that is already as wanted.
 _HARMLESS_ERRORS = (0, 2, 600, 704, 705, 712, 713)
 
 
-def gpus_in_use() -> tuple[Gpu, ...]:
+def gpus_in_use() -> tuple[GpuInUse, ...]:
     """Return each GPU on which this process has a context."""
     if torch := _started_torch():
         used = [index for index in range(torch.cuda.device_count()) if torch._C._cuda_hasPrimaryContext(index)]
@@ -32,11 +32,11 @@ def _started_torch() -> Any:
 
 
 @cache
-def _torch_gpu(index: int) -> Gpu:
+def _torch_gpu(index: int) -> GpuInUse:
     return TorchGpu(sys.modules["torch"], index)
 
 
-def _driver_gpu(context: int) -> Gpu:
+def _driver_gpu(context: int) -> GpuInUse:
     driver, generation = load_driver(), ctypes.c_ulonglong()
     assert driver
     if hasattr(driver, "cuCtxGetId"):  # a context that is made again after a reset has the old one's address
@@ -45,7 +45,7 @@ def _driver_gpu(context: int) -> Gpu:
 
 
 @cache
-def _gpu_of(driver: ctypes.CDLL, context: int, _generation: int) -> Gpu:
+def _gpu_of(driver: ctypes.CDLL, context: int, _generation: int) -> GpuInUse:
     return DriverGpu(driver, context)
 
 

@@ -20,7 +20,7 @@ class CudaError(RuntimeError):
     """A call to CUDA failed, or work that it had been given."""
 
 
-class Gpu(ABC):
+class GpuInUse(ABC):
     """A GPU on which this process has a context."""
 
     @abstractmethod
@@ -56,7 +56,7 @@ class Gpu(ABC):
         return 0
 
 
-class TorchGpu(Gpu):
+class TorchGpu(GpuInUse):
     """A GPU of a suite that started CUDA through torch."""
 
     def __init__(self, torch: Any, index: int) -> None:
@@ -103,7 +103,7 @@ class TorchGpu(Gpu):
         return int(self._cuda.memory_stats(self._index)[f"{counter}.all.{when}"])
 
 
-class DriverGpu(Gpu):
+class DriverGpu(GpuInUse):
     """One CUDA context of a suite without torch, and its default stream. Its memory is not measured."""
 
     def __init__(self, driver: ctypes.CDLL, context: int) -> None:

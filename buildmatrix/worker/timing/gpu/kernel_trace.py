@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from .gpus import Gpu
+from .gpus import GpuInUse
 
 _SECONDS_PER_MICROSECOND = 1e-6
 _HOLD_KERNEL = "spin_kernel"
@@ -48,7 +48,7 @@ def traced(torch: Any) -> Iterator[list[KernelRun]]:
 class HeldCall:
     """One call behind a hold, for the profiler to watch. Work that does not wait for the hold then starts far ahead."""
 
-    def __init__(self, gpus: Sequence[Gpu], usual_seconds: float) -> None:
+    def __init__(self, gpus: Sequence[GpuInUse], usual_seconds: float) -> None:
         self._gpus = gpus
         self._seconds = _LEAST_HOLD_SECONDS + 2 * usual_seconds
         self._has_lasted = False

@@ -10,7 +10,7 @@ from pytest_benchmark.timers import default_timer
 from ...protocol import AnyRequest, FinishTest, Message, Profiled, Sampled, TakeProfile
 from .pedantic import NO_CALLS_TO_HOLD, Rounds
 from .stopwatch import Call, Stopwatch
-from .survey import Survey
+from .survey import Surveyor
 from .timer import Timer, WarmUp
 
 _PLAIN_PEDANTIC = BenchmarkFixture._raw_pedantic
@@ -25,7 +25,7 @@ class TimedFixture:
         self._send = send
         self._clear_l2 = clear_l2
         self._is_finishing = False  # the host gives the running test no more turns
-        self.survey: Survey | None = None  # takes the place of timing, while it is set
+        self.survey: Surveyor | None = None  # takes the place of timing, while it is set
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         """Replace the fixture's two ways of timing, and undo a project's settings that switch benchmarks off."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...protocol import Ready, Sampled
 from ..gpu.devices import LaunchErrors, gpus_in_use
-from ..gpu.gpus import Gpu
+from ..gpu.gpus import GpuInUse
 from .answers import digest_of
 from .contention import Contention
 
@@ -49,7 +49,7 @@ class Stopwatch:
         clear_l2: bool = False,
         disable_gc: bool = False,
         own_timer: Callable[[], float] | None = None,
-        find_gpus: Callable[[], tuple[Gpu, ...]] = gpus_in_use,
+        find_gpus: Callable[[], tuple[GpuInUse, ...]] = gpus_in_use,
     ) -> None:
         self._clear_l2 = clear_l2
         self._disable_gc = disable_gc

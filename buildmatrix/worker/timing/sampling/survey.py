@@ -17,7 +17,7 @@ _LONGEST_LAUNCH_SECONDS = 0.1
 _NOT_KERNELS = ("Memcpy", "Memset")
 
 
-class Survey:
+class Surveyor:
     """The survey of one test. The answer's bytes go to `answer_file`, if one is given."""
 
     def __init__(self, answer_file: Path | None) -> None:
