@@ -47,6 +47,7 @@ def objections(
     too, and `overridden` that nvcc is told to accept any compiler.
     """
     found = list(_objections_to_torch(torch, python if managed else None))
+    found += _doubts_of_torchs_helper(torch if torch_helper else None, compiler, targets)
     if stdlib == "libc++" and compiler.family == "gcc":
         found.append(Objection("gcc cannot build with libc++: it has no -stdlib option. Use clang for libc++."))
     for target in targets:
@@ -84,12 +85,26 @@ def _objections_to_torch(torch: str | None, python: str | None) -> Iterator[Obje
         yield Objection(f"torch {torch} has no wheel for Python {python}. Use Python {named(newest)} or older.")
 
 
+def _doubts_of_torchs_helper(torch: str | None, compiler: Compiler, targets: Targets) -> Iterator[Objection]:
+    """Yield warnings only, since a project may pass its own targets, or include few of torch's headers."""
+    if not (release := release_of(torch)):
+        return
+    for target in targets:
+        first = (2, 6) if target.number >= 100 else (2, 2) if target.suffix else release
+        if release < first:
+            text = f"torch {torch} refuses {target.dotted} in TORCH_CUDA_ARCH_LIST. Use a newer torch."
+            yield Objection(text, fatal=False)
+    if release >= (2, 4) and compiler.family == "gcc" and compiler.major and compiler.major < 9:
+        yield Objection(f"The headers of torch {torch} need gcc 9 or newer.", fatal=False)
+
+
 def _torch_objections(release: Release, torch: str | None) -> Iterator[Objection]:
     built_with = cuda_of_torch(torch)
     if built_with and built_with[0] != release[0]:
         yield Objection(
             f"torch {torch} is built with CUDA {named(built_with)} and refuses CUDA {named(release)}. "
-            f'Use CUDA {built_with[0]}.x, or a "+cu{release[0]}{release[1]}" torch with environment.extra_index_url.'
+            f"Use CUDA {built_with[0]}.x, or a version of torch that has a build for CUDA {release[0]}. "
+            'One such as "2.9.0+cu130" needs environment.extra_index_url.'
         )
 
 

@@ -110,3 +110,10 @@ def newest_for_torchs_helper(version: str | None, cuda: Release, family: str) ->
     if family == "clang":
         return _TORCH_NEWEST_CLANG.get(cuda)
     return _TORCH_2_11_NEWEST_GCC.get(cuda) if torch == (2, 11) else None
+
+
+def packages_for_torch(version: str | None) -> list[str]:
+    """Return the requirements that a torch needs and does not state. The old ones break on today's releases."""
+    torch = release_of(version)
+    numpy = "numpy<2" if torch and torch < (2, 3) else "numpy"
+    return [numpy, "setuptools<70"] if torch and torch < (2, 2) else [numpy]

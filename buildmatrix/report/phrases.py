@@ -57,12 +57,12 @@ def marked(delta: Delta, text: str, weight: Weight, cause: Hashable = None, also
         return Finding(Weight.WARNING, f"{strong('Accepted with --accept:')} {text}", ("accepted", cause or text))
     if delta.over_budget:
         prefix = "Over budget:" if delta.budget is not None and delta.verdict in _PAST_A_BUDGET else "Fails:"
-        patterns = [pattern for each in (delta, *also) if each.over_budget for pattern in _patterns_for(each)]
+        patterns = [pattern for each in (delta, *also) if each.over_budget for pattern in patterns_for(each)]
         return Finding(Weight.OVER_BUDGET, f"{strong(prefix)} {text}", cause, accept=patterns)
     return Finding(weight, capitalised(text), cause)
 
 
-def _patterns_for(delta: Delta) -> list[str]:
+def patterns_for(delta: Delta) -> list[str]:
     """Return the narrowest patterns of --accept that let a delta through."""
     if delta.reason is Reason.VARIANT_GONE:
         return [delta.variant]

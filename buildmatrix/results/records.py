@@ -210,6 +210,7 @@ class Build(Record):
     ] = {}  # for a wheel's files: the libraries that they take from the build's folder
     machine: Machine | None = None
     notes: list[str] = []
+    idle_flags: list[str] = []  # the variant's flags that had no effect; a note says why
     remedies: dict[str, Any] = {}  # what `reason` asks to be added to the recipe, by key, such as "project.env"
 
     @property

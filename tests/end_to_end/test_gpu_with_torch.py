@@ -76,7 +76,7 @@ def test_the_profiler_checks_device_time_and_memory_is_what_was_asked_for(projec
     joined, own, small, large = result.json["variants"][0]["tests"].values()
     assert (joined["status"], joined["device_time"], own["device_time"]) == ("ok", None, None)
     assert "the profiler saw its kernels take far longer" in result.findings
-    assert "a stream that the current one does not wait for" in result.findings
+    assert "its kernels run on another stream" in result.findings
     assert (small["gpu_memory"], large["gpu_memory"]) == (2_076_000, 2_097_152)
     assert small["device_time"] > 0
 

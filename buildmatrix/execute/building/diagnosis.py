@@ -27,7 +27,7 @@ _KILLED = re.compile(
 )
 _ERROR_LINES = (
     r"^.*(?:\berror\b ?(?:#\d+(?:-D)?)?:|\bfatal\s*:|undefined reference to|relocation truncated|cannot find -l).*$",
-    r"^(?:CMake Error.*|\w*(?:Error|Exception): .*|.*: (?:command )?not found.*|make.*\*\*\*.*)$",
+    r"^(?:CMake Error.*|\w*(?:Error|Exception): .*|.*: (?:(?:command )?not found|Permission denied).*|make.*\*\*\*.*)$",
 )
 _NOT_THE_CAUSE = re.compile(r"^\$ |^\[\d+/\d+\]|error: (?:command .* (?:failed|exit)|subprocess-exited)|warning")
 _NO_DEVICE_LINK = (

@@ -115,13 +115,19 @@ def _check(
     if lost and not any(command.sources for command in build.commands) and not commands:
         build.notes.append(f"No compile was seen, so {_as_typed(lost)} could not be read back.")
     elif lost and not commands:
-        build.notes.append(f"{_as_typed(lost)} had no effect: the build compiles no file of the kind that it is for.")
+        for_c = " For C files, set CFLAGS in the flag set's env." if variable == "CXXFLAGS" else ""
+        _note_idle(build, lost, f"the build compiles no file of the kind that it is for.{for_c}")
     elif lost:
         # Name the kind of command where the user would otherwise find the flag in the log.
         where = kind if len(_absent(lost, build.commands)) < len(lost) else "compiler"
         yield f"Asked for {_as_typed(lost)}, but no {where} command had it; {_advice(job, variable)}."
     elif overridden := [option for option in in_effect(options) if _is_overridden(option, commands)]:
-        build.notes.append(f"{_as_typed(overridden)} had no effect: a later flag of the project's overrides it.")
+        _note_idle(build, overridden, "a later flag of the project's overrides it.")
+
+
+def _note_idle(build: Build, options: list[Argument], why: str) -> None:
+    build.idle_flags.append(_as_typed(options))
+    build.notes.append(f"{_as_typed(options)} had no effect: {why}")
 
 
 def _asked(job: Job, flags: list[str], tool: Tool) -> list[Argument]:

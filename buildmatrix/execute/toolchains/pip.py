@@ -26,6 +26,7 @@ from buildmatrix.execute.toolchains.conda import CondaPackages, tools_of
 from buildmatrix.execute.toolchains.errors import ToolchainError
 from buildmatrix.execute.toolchains.installs import installed
 from buildmatrix.execute.toolchains.stored_locks import Packages, stored_lock
+from buildmatrix.matrix.toolkits import packages_for_torch
 from buildmatrix.worker.secrets import masked, tokens_in
 
 # pytest-benchmark is capped because the worker replaces two of its private methods.
@@ -84,7 +85,8 @@ class PipPackages:
     def __init__(self, cache: Cache, conda: CondaPackages, job: Job) -> None:
         self._cache, self._conda, self._job = cache, conda, job
         environment, torch = job.environment, job.spec.torch
-        self._requirements = [*_ALWAYS, *([_torch_requirement(job), "numpy"] if torch else []), *environment.pip]
+        for_torch = [_torch_requirement(job), *packages_for_torch(torch)] if torch else []
+        self._requirements = [*_ALWAYS, *for_torch, *environment.pip]
         self._direct = [requirement for requirement in environment.pip if is_direct(requirement)]
         self._indexes = {name: url for key, name in INDEX_VARIABLES.items() if (url := getattr(environment, key))}
         self.title = f"the suite's packages for torch {torch}" if torch else "the suite's packages"

@@ -166,7 +166,7 @@ class Tracker:
             night.is_reference = True
             night.gaps = list(lost_comparisons(comparison.account.unchecked, night.variants, reference))
             night.drift = drift.carried_over(owed, comparison, reference.id, rechecks, settled)
-            self._notes.append(f"This commit is the new reference, since {reasons[0]}.")
+            self._notes.append(f"Later nights are compared with the tracked commit, since {reasons[0]}.")
         self._note_the_limits_of_the_search()
         return Tracked(night, reference, comparison, news, self._notes)
 

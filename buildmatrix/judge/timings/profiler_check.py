@@ -8,7 +8,7 @@ from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Cell, SurveyedTest
 
 DISAGREES = "the profiler saw its kernels take far longer, as they do if the call joins a stream that it did not fork"
-UNSEEN = "its kernels run on a stream that the current one does not wait for"
+UNSEEN = "its kernels run on another stream, which the call does not both fork and join"
 # One profiled call is slower than one of many in a row: the profiler adds to each kernel, and the clocks may be low.
 _MOST_FACTOR = 4
 _MOST_EXTRA_SECONDS = 1e-3
@@ -26,7 +26,10 @@ def without_contradicted_times(run: Run) -> Run:
 
     def checked(key: str, test: str, cell: Cell) -> Cell:
         reason = cell.runtime and reasons.get((key, test))
-        return replace(cell, uses_gpu=True, device_time=None, no_device_time=reason) if reason else cell
+        if not reason:
+            return cell
+        memory = cell.gpu_memory or 0  # the worker leaves a peak of nothing out for what it takes for host work
+        return replace(cell, uses_gpu=True, device_time=None, no_device_time=reason, gpu_memory=memory)
 
     processes = [
         each.model_copy(update={"cells": {test: checked(each.variant, test, c) for test, c in each.cells.items()}})

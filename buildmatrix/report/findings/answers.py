@@ -67,9 +67,9 @@ def _how_far(difference: Difference | None) -> str:
         return "by how much was not measured"
     if difference.unlike:
         return code(difference.unlike)
-    if not difference.differing:
+    if not difference.differing or difference.relative is None:
         return "its numbers are equal, but not their type or their bits"
     return (
         f"{difference.differing:,} of {counted(difference.values, 'number')} changed, by at most "
-        f"{strong(f'{difference.absolute:.2g}')}, which is {difference.relative:.2g} of the largest"
+        f"{strong(f'{difference.absolute:.3g}')}, which is {difference.relative * 100:.3g}% of the largest"
     )

@@ -53,7 +53,7 @@ def _told_together(comparison: Comparison, names: phrases.TestNames, group: list
     briefs = list(dict.fromkeys(finding.brief or finding.text for finding in rest if not finding.deltas))
     more = [f"The details have {len(briefs) - _MOST_BRIEFS} more."] if len(briefs) > _MOST_BRIEFS else []
     numbers = _other_numbers(comparison, names, first, [delta for finding in rest for delta in finding.deltas])
-    return " ".join([first.text, *numbers, *briefs[:_MOST_BRIEFS], *more, *_how_to_accept(group)])
+    return " ".join([first.text, *numbers, *briefs[:_MOST_BRIEFS], *more, *_how_to_accept(comparison, group)])
 
 
 def _other_numbers(
@@ -65,7 +65,8 @@ def _other_numbers(
     kinds: dict[str, dict[str, list[Delta]]] = {title: defaultdict(list) for title in titles}
     for delta in deltas:
         if (delta.metric, delta.name) not in told:
-            kinds[over if delta.over_budget else worse if leans_worse(delta) else better][delta.metric].append(delta)
+            fails = delta.over_budget and not delta.accepted
+            kinds[over if fails else worse if leans_worse(delta) else better][delta.metric].append(delta)
     if comparison.judges and (again := [delta for delta in deltas if (delta.metric, delta.name) in told]):
         variants = dict.fromkeys(code(phrases.variant_label(comparison, delta.variant)) for delta in again)
         yield f"It also changes in {listing(list(variants))}."
@@ -89,9 +90,14 @@ def _numbers(names: phrases.TestNames, deltas: list[Delta]) -> str:
     return f"{phrases.label(metric)} of {whose} ({ends})"
 
 
-def _how_to_accept(group: list[Finding]) -> Iterator[str]:
+def _how_to_accept(comparison: Comparison, group: list[Finding]) -> Iterator[str]:
+    failing = [pattern for finding in group for pattern in finding.accept]
+    # A test that breaks on head leaves its other metrics unchecked, and those must be accepted with it.
+    subjects = {pattern.partition(":")[2] for pattern in failing}
+    gaps = [delta for delta in comparison.account.unchecked if delta.problem_side == "head"]
+    also = [each for delta in gaps for each in phrases.patterns_for(delta) if each.partition(":")[2] in subjects]
     by_metric: dict[str, dict[str, None]] = defaultdict(dict)
-    for pattern in (pattern for finding in group for pattern in finding.accept):
+    for pattern in (*failing, *also):
         by_metric[pattern.partition(":")[0]][pattern] = None
     patterns = [
         pattern

@@ -33,6 +33,9 @@ def _row(effect: AxisEffect) -> list[str]:
     usual = " with ".join(code(effect.pair.base.entry.axes.get(axis, "none")) for axis, _ in effect.choices)
     if not effect.pair.head.good_build:
         return [chosen, usual, strong(effect.pair.head.status), *[NOT_MEASURED] * 3]
+    base = effect.pair.base.good_build
+    if idle := [flags for flags in effect.pair.head.good_build.idle_flags if not base or flags not in base.idle_flags]:
+        chosen += f" ({code(' '.join(idle))} {strong('had no effect')})"
     size = format_ratio(effect.size.ratio) if effect.size and effect.size.verdict is Verdict.SAME else None
     return [chosen, usual, _total(effect.build_time), size or _total(effect.size), _runtime(effect), _cover(effect)]
 

@@ -5,6 +5,7 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from buildmatrix.judge.comparison import Comparison
+from buildmatrix.judge.delta import Verdict
 from buildmatrix.report.render import svg
 from buildmatrix.units import format_bytes, format_ratio, format_seconds
 
@@ -23,11 +24,13 @@ class _Point(NamedTuple):
 def trade_off(comparison: Comparison) -> list[svg.Chart]:
     """Return the chart, or nothing unless this is a matrix of which at least two variants were built."""
     runtimes = {} if comparison.judges else _mean_runtimes(comparison)
+    unclear = {d.variant for d in comparison.deltas if d.metric == "runtime" and d.verdict is Verdict.INCONCLUSIVE}
     points = []
     for key, outcome in comparison.outcomes.items():
         if (build := outcome.good_build) and build.seconds and build.binary.size and (key in runtimes or not runtimes):
             built_in = f", built in {format_seconds(build.seconds)}" if runtimes else ""
-            name = "baseline" if key == comparison.run.manifest.baseline else outcome.entry.label
+            name = outcome.entry.label + " (baseline)" * (key == comparison.run.manifest.baseline)
+            name += " (runtime unclear)" * (key in unclear)
             points.append(_Point(name + built_in, build.binary.size, runtimes.get(key, build.seconds)))
     if comparison.judges or len(points) < 2:
         return []

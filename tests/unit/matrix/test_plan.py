@@ -9,6 +9,7 @@ from buildmatrix.execute.job import make_spec
 from buildmatrix.matrix.plan import Host, make_plan
 from buildmatrix.matrix.recipe import Recipe
 from buildmatrix.matrix.recipe_file import load_recipe
+from buildmatrix.matrix.toolkits import packages_for_torch
 
 HEAD = "schema = 1\n[project]\n"
 
@@ -210,3 +211,22 @@ def test_what_the_tools_accept_is_planned(plan, matrix):
 def test_a_python_that_cannot_be_used_is_refused(plan, table, python):
     with pytest.raises(InputError, match=rf"{table}\.python.*from 3\.10 on"):
         plan(f'[{table}]\npython = "{python}"')
+
+
+@pytest.mark.parametrize(
+    ("torch", "packages"), [("2.1.2", ["numpy<2", "setuptools<70"]), ("2.2.2+cu121", ["numpy<2"]), ("2.3.1", ["numpy"])]
+)
+def test_an_old_torch_gets_packages_that_it_works_with(torch, packages):
+    assert packages_for_torch(torch) == packages
+
+
+@pytest.mark.parametrize(
+    ("matrix", "warning"),
+    [
+        ('torch = "2.1.2"\narchs = "9.0a"', "refuses 9.0a"),
+        ('torch = "2.5.1"\ncuda = "12.8"\narchs = "10.0"', "refuses 10.0"),
+        ('torch = "2.8.0"\ncompiler = "gcc@8"', "need gcc 9"),
+    ],
+)
+def test_what_torchs_helper_may_refuse_is_warned_of(plan, matrix, warning):
+    assert warning in " ".join(plan(f"[matrix]\n{matrix}").notes)

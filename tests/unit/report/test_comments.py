@@ -8,9 +8,12 @@ from projects import RELEASE
 from runs import TEST, build, command, made_run, measure
 
 from buildmatrix.binary.facts import Traits
+from buildmatrix.execute.building.diagnosis import first_error
 from buildmatrix.execute.building.interpretation import _with_the_projects_paths
+from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.comparison import compare
+from buildmatrix.matrix.recipe import Gate
 from buildmatrix.report.render.document import Bullets
 from buildmatrix.report.render.markdown import to_markdown
 from buildmatrix.report.views.publish import Report
@@ -200,3 +203,34 @@ def test_the_few_more_symbols_that_another_compiler_exports_are_no_finding(compi
         run.builds[key].tools = {"compiler": tool}
         run.builds[key].artifacts = [replace(library, exports=exports, traits=Traits(private_symbols=private))]
     assert [hazard.kind for hazard in compare(run).pairs[0].hazards] == kinds
+
+
+def test_the_options_offered_for_a_broken_test_leave_nothing_unchecked(tmp_path):
+    run = gate()
+    run.manifest.budgets = budgets_of(Gate(answer="0%"))
+    timed(run, {"test_f": 1e-3}, {"test_f": Cell("error", "no such symbol", is_benchmark=True)})
+    options = comment_on(run, tmp_path).partition("gate with `")[2].partition("`")[0].split()
+    run.manifest.accepted = options[1::2]
+    assert (options[1::2], compare(run).verdict) == (["runtime:test_f", "answer:test_f"], "pass")
+
+
+def test_what_was_accepted_is_not_called_over_budget(tmp_path):
+    run = one_flag()
+    run.manifest.accepted = ["runtime", "size"]
+    assert "over budget:" not in "".join(in_sight(comment_on(run, tmp_path))).lower()
+
+
+def test_a_choice_whose_flags_reached_no_compile_is_not_shown_as_free(tmp_path):
+    run = matrix({"gcc-libstdc++": 1.0, "clang-libstdc++": 1.0})
+    run.builds["13.0-clang-libstdc++"].idle_flags = ["-Os"]
+    assert "| `clang` (`-Os` **had no effect**) |" in comment_on(run, tmp_path)
+
+
+def test_the_chart_says_whose_runtime_is_undecided(tmp_path):
+    comment_on(matrix({"gcc-libstdc++": 1.0, "clang-libstdc++": 1.0}, noise=["clang-libstdc++"]), tmp_path)
+    assert ">clang (runtime unclear), built" in (tmp_path / "trade-off.svg").read_text()
+
+
+def test_the_error_shown_is_the_shells_and_not_makes():
+    cause = "/bin/sh: 1: ./gen.sh: Permission denied"
+    assert first_error(f"./gen.sh\n{cause}\nmake: *** [Makefile:2: libs.so] Error 126") == cause
