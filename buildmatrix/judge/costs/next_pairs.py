@@ -51,7 +51,7 @@ def _allowance(costs: BuildCosts, work: Work, is_open: bool) -> float:
     looks_changed = max(work.ratio, 1 / work.ratio) > _LOOKS_CHANGED
     if costs.kind != "run":
         return max(30 if looks_changed else 2, 0.15 * work.head)
-    return max(10, 0.3 * work.head) if looks_changed and is_open else max(2, 0.12 * work.head)
+    return max(10 if is_open else 2, (0.3 if looks_changed and is_open else 0.12) * work.head)
 
 
 def _by_worth(costs: BuildCosts, work: Work, tries: Counter[int]) -> list[int]:

@@ -31,15 +31,18 @@ def cause_of_delta(comparison: Comparison, pair: Pair, delta: Delta) -> Hashable
 
 
 def _nearest_choices(comparison: Comparison, choices: Sequence[Choice], delta: Delta) -> tuple[Choice, ...]:
-    """Return the choices less those that move the same number by themselves, and so have a finding on it already."""
+    """Return a choice that moves the same number about as far by itself, or else those that do not move it alone."""
     if len(choices) == 1:
         return tuple(choices)
     alone = {
-        own[0]
+        own[0]: other
         for pair in comparison.pairs
         if len(own := choices_of(pair.head.entry, pair.base.entry)) == 1 and own[0] in choices
         if (other := pair.delta(delta.metric, delta.name)) and other.verdict is delta.verdict
     }
+    for choice, other in alone.items():
+        if delta.low and delta.high and other.ratio and delta.low <= other.ratio <= delta.high:
+            return (choice,)
     return tuple(choice for choice in choices if choice not in alone) or tuple(choices[-1:])
 
 

@@ -84,7 +84,7 @@ def _figures(delta: Delta) -> str:
 def _where(comparison: Comparison, change: SummarisedChange) -> str:
     if axes := change.delta.axes:
         labels = listing([f"{AXIS_NAMES[axis]} {code(change.pair.head.entry.axes[axis])}" for axis in axes])
-        return f"with {labels} together" if len(axes) > 1 else f"with {labels}"
+        return f"with {labels}"
     is_alone = comparison.judges and len(comparison.pairs) == 1
     return f"{'on' if is_alone else 'in'} {phrases.who(comparison, [pair for pair, _ in change.members])}"
 

@@ -13,6 +13,7 @@ from buildmatrix.execute.building.interpretation import _with_the_projects_paths
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.causes import gains_of
 from buildmatrix.judge.comparison import compare
+from buildmatrix.judge.summaries.common_causes import cause_of_delta
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.report.render.document import Bullets
 from buildmatrix.report.render.markdown import to_markdown
@@ -234,3 +235,11 @@ def test_the_chart_says_whose_runtime_is_undecided(tmp_path):
 def test_the_error_shown_is_the_shells_and_not_makes():
     cause = "/bin/sh: 1: ./gen.sh: Permission denied"
     assert first_error(f"./gen.sh\n{cause}\nmake: *** [Makefile:2: libs.so] Error 126") == cause
+
+
+def test_a_change_that_one_label_explains_is_not_told_under_another():
+    times = {"gcc-libstdc++": 1.0, "gcc-libc++": 2.0, "clang-libc++": 2.0}
+    comparison = compare(matrix(times))
+    pair = comparison.pairs[1]
+    doubtful = pair.delta("runtime", TEST)._replace(axes=["compiler", "stdlib"], low=1.5, high=2.5)
+    assert cause_of_delta(comparison, pair, doubtful) == (("stdlib", "libc++"),)
