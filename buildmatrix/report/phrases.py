@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from buildmatrix.binary.coverage import files_without_cover
 from buildmatrix.binary.facts import Binary
 from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
+from buildmatrix.judge.variants.labels import choices_of
 from buildmatrix.matrix.archs import target_named
 from buildmatrix.metrics import METRICS, Unit
 from buildmatrix.report.render.document import code, listing, strong
@@ -162,9 +163,12 @@ def interval(delta: Delta) -> str:
 
 
 def pair_label(pair: Pair, comparison: Comparison) -> str:
-    """Return head's label, or both ids where a variant is compared with its replacement."""
+    """Return head's label. Where a variant is compared with its replacement, say what was replaced."""
     base, head = pair.base.entry, pair.head.entry
-    return f"{base.id} → {head.id}" if comparison.judges and base.id != head.id else head.label
+    if not comparison.judges or base.id == head.id:
+        return head.label
+    old, new = ("-".join(label for _, label in choices_of(*sides)) for sides in ((base, head), (head, base)))
+    return f"{head.label} ({old} → {new})" if old and new and head.label != head.id else f"{base.id} → {head.id}"
 
 
 def part_order(part: str) -> tuple[object, ...]:

@@ -27,4 +27,4 @@ def test_fast_math_is_seen_and_what_varies_by_itself_is_not_blamed_on_it(project
     verdicts = [result.delta("answer", name)["verdict"] for name in ("thirds", "seeded", "varies")]
     assert verdicts == ["changed", "same", "inconclusive"]
     assert 0 < result.delta("answer", "thirds")["difference"]["relative"] < 1e-15
-    assert "differs between processes of one build" in result.findings
+    assert "varies from run to run in one build" in result.findings

@@ -11,7 +11,11 @@ def choices_of(entry: Entry, baseline: Entry) -> tuple[Choice, ...]:
 
 
 def briefly_labelled(manifest: Manifest) -> list[Entry]:
-    """Return a run's entries. Those of a matrix get short labels, unless two would then be called alike."""
+    """Return a run's entries. They get short labels, unless two would then be called alike."""
+    sides = [entry.side for entry in manifest.entries if not entry.is_projects_own]
+    if manifest.kind == "gate" and len(sides) == len(set(sides)):
+        # A recipe's only variant is called by its list of targets, which is what sets it apart from `own`.
+        return [each.model_copy(update={"label": each.axes.get("archs", each.label)}) for each in manifest.entries]
     baseline = next((entry for entry in manifest.entries if entry.key == manifest.baseline), None)
     if manifest.kind != "run" or baseline is None:
         return manifest.entries

@@ -110,8 +110,9 @@ def _matrix_lead(comparison: Comparison) -> str:
     if unsupported := sum(outcome.status == "unsupported" for outcome in outcomes.values()):
         text += f", {unsupported} of them unsupported"
     text += f", against the baseline {code(outcomes[baseline].entry.label if baseline in outcomes else baseline)}."
-    has_changes = any(d.is_worse_or_better for d in comparison.deltas) or any(p.hazards for p in comparison.pairs)
-    if comparison.pairs and not has_changes and not comparison.failures:
+    has_changes = any(delta.is_worse_or_better or delta.verdict is Verdict.CHANGED for delta in comparison.deltas)
+    has_hazards = any(pair.hazards for pair in comparison.pairs)
+    if comparison.pairs and not (has_changes or has_hazards or comparison.failures):
         text += " None is shown to differ from it beyond the thresholds."
     return text
 

@@ -243,3 +243,11 @@ def test_a_change_that_one_label_explains_is_not_told_under_another():
     pair = comparison.pairs[1]
     doubtful = pair.delta("runtime", TEST)._replace(axes=["compiler", "stdlib"], low=1.5, high=2.5)
     assert cause_of_delta(comparison, pair, doubtful) == (("stdlib", "libc++"),)
+
+
+def test_a_gate_calls_a_replaced_variant_by_what_was_replaced(tmp_path):
+    run = harmless_change()
+    for entry, stdlib in zip(run.manifest.entries, ("libstdc++", "libc++"), strict=True):
+        entry.axes = {"cuda": "13.0", "stdlib": stdlib, "archs": "wide"}
+        entry.id = entry.label = "-".join(entry.axes.values())
+    assert "| `wide (libstdc++ → libc++)` | ok |" in comment_on(run, tmp_path)
