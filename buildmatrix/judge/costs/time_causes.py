@@ -17,6 +17,7 @@ from buildmatrix.worker.protocol import Trace
 _MOST_OF_A_KIND = 5
 _MINOR_SHARE = 0.05  # of the whole growth
 _NOISE_SHARE = 0.1  # of a file's own time
+_NOISE_SECONDS = 0.05  # by which even a short command's time moves on a busy machine
 _MOST_SECONDS_PER_BYTE = 3e-6  # that reading preprocessed code takes, over all of a compile's passes
 _EXPLAINED_SHARE = 0.25
 _MANY_INSTANCES = 4
@@ -55,7 +56,8 @@ def causes_of(base: Build | None, head: Build, traced: list[Cause]) -> list[Caus
     if total <= 0:
         return []
     # Among many files, each is minor. The largest are named all the same, unless noise can explain them.
-    clear = [each for each in grown if each.seconds >= min(_NOISE_SHARE * each.command.seconds, total / 2)]
+    noises = [max(_NOISE_SHARE * each.command.seconds, _NOISE_SECONDS) for each in grown]
+    clear = [each for each, noise in zip(grown, noises, strict=True) if each.seconds >= min(noise, total / 2)]
     is_in_the_files = sum(each.seconds for each in clear) >= total / 2
     least = _MINOR_SHARE * min(total, 2 * clear[0].seconds if is_in_the_files else total)
     causes = [Cause(kind="file", name=g.command.name, seconds=g.seconds, evidence=_phase_of(g)) for g in clear]

@@ -10,6 +10,7 @@ from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.costs.build_cost import BuildCosts, arch_seconds
 from buildmatrix.judge.costs.next_pairs import next_pairs
+from buildmatrix.judge.costs.time_causes import causes_of
 from buildmatrix.judge.sides import joined
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.report.render.markdown import to_markdown
@@ -175,3 +176,9 @@ def test_a_base_from_a_much_slower_machine_does_not_make_head_quicker():
     runs = [studied([1] * 8, [1] * 8, seed, speeds=(2.5, 1), same=range(1, 8), reused=True) for seed in range(10)]
     deltas = list(map(cost, runs))
     assert {delta.verdict for delta in deltas} == {"same"} and all(delta.low <= 1 <= delta.high for delta in deltas)
+
+
+def test_a_short_commands_noise_is_no_cause():
+    base = build("base/v", commands=[command("a.cpp", 0.8, "old"), command("b.cpp", 0.03, "old b")])
+    head = build("v", commands=[command("a.cpp", 0.97, "new"), command("b.cpp", 0.05, "new b")])
+    assert [cause.name for cause in causes_of(base, head, [])] == ["a.cpp"]
