@@ -84,7 +84,8 @@ def our_gate(project, base, options, checkout=None):
     python = options.python or sys.executable
     report = workload.buildmatrix(project, "gate", "--base", base, python=python, cache=cache, checkout=checkout)
     seconds = time.monotonic() - started
-    building = sum(variant["build_wall_time"] for variant in report["variants"] + report["base_variants"])
+    wall_time = "build_time" if checkout else "build_wall_time"  # as the release calls it
+    building = sum(variant[wall_time] for variant in report["variants"] + report["base_variants"])
     deltas = [delta for delta in report["deltas"] if delta["metric"] == "runtime" and delta["samples"]]
     if len(deltas) != len(workload.BODIES):
         raise SystemExit(f"The gate did not time every benchmark: {report['findings']}")
