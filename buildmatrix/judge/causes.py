@@ -162,17 +162,22 @@ def attribute_to_axes(pairs: list[Pair]) -> None:
 def _with_uncleared_axes(pair: Pair, delta: Delta, axes: list[str], others: dict[Labels, Delta]) -> list[str]:
     """Return the blamed axes, and each other one that differs and that no variant clears of the blame.
 
-    One is cleared if the change is shown without it, or if alone it is shown to do little.
+    One is cleared if most of the change is shown without it, or if alone it is shown to do little.
     """
     base, head = pair.base.entry.axes, pair.head.entry.axes
+
+    def share_of(ratio: float) -> float:
+        return math.log(ratio) / math.log(delta.ratio or 1)
 
     def is_cleared(axis: str) -> bool:
         without = others.get(tuple((head | {axis: base.get(axis, "")}).values()))
         alone = others.get(tuple((base | {axis: head[axis]}).values()))
-        if (without and without.verdict is delta.verdict) or (alone and alone.verdict is Verdict.SAME):
+        if alone and alone.verdict is Verdict.SAME:
+            return True
+        if without and without.verdict is delta.verdict and share_of(without.ratio or 1) >= _ENOUGH:
             return True
         ends = _interval_of(alone, alone.ratio) if alone and alone.ratio else (0, math.inf)
-        return all(0 < end < math.inf and math.log(end) / math.log(delta.ratio or 1) < 1 - _ENOUGH for end in ends)
+        return all(0 < end < math.inf and share_of(end) < 1 - _ENOUGH for end in ends)
 
     differing = [axis for axis in head if head[axis] != base.get(axis, "")]
     return [axis for axis in differing if axis in axes or not is_cleared(axis)] if axes else []

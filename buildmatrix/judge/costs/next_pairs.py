@@ -6,6 +6,7 @@ from buildmatrix.judge.budgets import budget_for
 from buildmatrix.judge.costs.build_cost import TIME, BuildCosts
 from buildmatrix.judge.costs.work import DRIFT, Work
 from buildmatrix.judge.delta import TOTAL, Verdict
+from buildmatrix.metrics import METRICS
 
 _NARROW_ENOUGH = 1.1  # the factor from the middle of an interval to its end
 _LOOKS_CHANGED = 1.1
@@ -51,7 +52,8 @@ def _allowance(costs: BuildCosts, work: Work, is_open: bool) -> float:
     looks_changed = max(work.ratio, 1 / work.ratio) > _LOOKS_CHANGED
     if costs.kind != "run":
         return max(30 if looks_changed else 2, 0.15 * work.head)
-    return max(10 if is_open else 2, (0.3 if looks_changed and is_open else 0.12) * work.head)
+    is_in_doubt = is_open or work.low < 1 + METRICS[TIME].notable < work.high
+    return max(10 if is_in_doubt else 2, (0.3 if looks_changed and is_open else 0.12) * work.head)
 
 
 def _by_worth(costs: BuildCosts, work: Work, tries: Counter[int]) -> list[int]:

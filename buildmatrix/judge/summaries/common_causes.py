@@ -41,7 +41,7 @@ def _nearest_choices(comparison: Comparison, choices: Sequence[Choice], delta: D
         if (other := pair.delta(delta.metric, delta.name)) and other.verdict is delta.verdict
     }
     for choice, other in alone.items():
-        if delta.low and delta.high and other.ratio and delta.low <= other.ratio <= delta.high:
+        if delta.low and other.low and delta.low <= (other.high or 0) and other.low <= (delta.high or 0):
             return (choice,)
     return tuple(choice for choice in choices if choice not in alone) or tuple(choices[-1:])
 

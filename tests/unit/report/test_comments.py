@@ -11,7 +11,7 @@ from buildmatrix.binary.facts import Traits
 from buildmatrix.execute.building.diagnosis import first_error
 from buildmatrix.execute.building.interpretation import _with_the_projects_paths
 from buildmatrix.judge.budgets import budgets_of
-from buildmatrix.judge.causes import gains_of
+from buildmatrix.judge.causes import _with_uncleared_axes, gains_of
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.summaries.common_causes import cause_of_delta
 from buildmatrix.matrix.recipe import Gate
@@ -251,3 +251,10 @@ def test_a_gate_calls_a_replaced_variant_by_what_was_replaced(tmp_path):
         entry.axes = {"cuda": "13.0", "stdlib": stdlib, "archs": "wide"}
         entry.id = entry.label = "-".join(entry.axes.values())
     assert "| `wide (libstdc++ → libc++)` | ok |" in comment_on(run, tmp_path)
+
+
+def test_an_axis_is_not_cleared_by_a_much_smaller_change_without_it():
+    comparison = compare(matrix({"gcc-libstdc++": 1.0, "clang-libstdc++": 1.3, "clang-libc++": 1.7}))
+    pair = comparison.pairs[1]
+    others = {tuple(each.head.entry.axes.values()): each.delta("runtime", TEST) for each in comparison.pairs}
+    assert _with_uncleared_axes(pair, pair.delta("runtime", TEST), ["compiler"], others) == ["compiler", "stdlib"]
