@@ -120,7 +120,7 @@ def write_source(folder, comment, repeats=None):
 
 def git(folder, *arguments):
     """Run git in a folder, and return what it printed."""
-    identity = ["-c", "user.name=measurement", "-c", "user.email=measurement@example.invalid"]
+    identity = ["-c", "gc.auto=0", "-c", "user.name=measurement", "-c", "user.email=measurement@example.invalid"]
     return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True).strip()
 
 
