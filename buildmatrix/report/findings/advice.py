@@ -232,7 +232,7 @@ def _options_table(answer: AdviceOnRun) -> Table:
         driver = str(option.driver).removeprefix("driver ") if option.driver else "not known"
         cells = [str(number), size + ("" if option.fits else ", too big"), *option.coverage.values(), driver, *seconds]
         rows.append([*cells, "; ".join(_given_up(option)) or "nothing"])
-    return Table(["WayToShip", "Size", *advice.gpus, "Driver", *(["Compiler time"] * has_times), "Gives up"], rows)
+    return Table(["Option", "Size", *advice.gpus, "Driver", *(["Compiler time"] * has_times), "Gives up"], rows)
 
 
 def _waste(binary: Binary) -> Iterator[Block]:

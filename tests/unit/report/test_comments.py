@@ -10,11 +10,13 @@ from runs import TEST, build, command, made_run, measure
 from buildmatrix.binary.facts import Traits
 from buildmatrix.execute.building.diagnosis import first_error
 from buildmatrix.execute.building.interpretation import _with_the_projects_paths
+from buildmatrix.judge.advice.question import answer_for
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.causes import _with_uncleared_axes, gains_of
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.summaries.common_causes import cause_of_delta
 from buildmatrix.matrix.recipe import Gate
+from buildmatrix.report.findings.advice import advice_blocks
 from buildmatrix.report.render.document import Bullets
 from buildmatrix.report.render.markdown import to_markdown
 from buildmatrix.report.views.publish import Report
@@ -258,3 +260,8 @@ def test_an_axis_is_not_cleared_by_a_much_smaller_change_without_it():
     pair = comparison.pairs[1]
     others = {tuple(each.head.entry.axes.values()): each.delta("runtime", TEST) for each in comparison.pairs}
     assert _with_uncleared_axes(pair, pair.delta("runtime", TEST), ["compiler"], others) == ["compiler", "stdlib"]
+
+
+def test_the_table_of_advice_is_headed_in_plain_words():
+    blocks = advice_blocks(answer_for(RELEASE / "gate", ["A100"], None))
+    assert "| Option | Size | A100 |" in to_markdown(blocks)
