@@ -24,7 +24,7 @@ class AxisEffect(NamedTuple):
     build_time: Effect | None
     size: Effect | None
     benchmarks: list[Effect]
-    cover: dict[str, Verdict]  # the GPUs that are served better or worse
+    cover: dict[str, Verdict]  # the GPUs that are not shown to be served the same
 
 
 def axis_effects(comparison: Comparison) -> list[AxisEffect]:
@@ -64,10 +64,11 @@ def _effect_of(choices: tuple[Choice, ...], pair: Pair, twin: Pair | None) -> Ax
     for delta in sorted(pair.of(*CALL_TIMES), key=lambda delta: delta.metric != "runtime"):
         if (found := effect(delta)) and (delta.name not in benchmarks or _says_more(found, benchmarks[delta.name])):
             benchmarks[delta.name] = found
-    cover = {
+    cover: dict[str, Verdict] = {
         delta.name: delta.verdict
         for delta in pair.of("coverage")
-        if delta.is_worse_or_better and delta.head != getattr(theirs.get(("coverage", delta.name)), "head", None)
+        if delta.verdict is not Verdict.SAME
+        if delta.head is None or delta.head != getattr(theirs.get(("coverage", delta.name)), "head", None)
     }
     totals = (effect(pair.delta(metric, TOTAL)) for metric in ("build_time", "size"))
     return AxisEffect(choices, pair, next(totals), next(totals), list(benchmarks.values()), cover)

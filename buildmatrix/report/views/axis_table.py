@@ -61,9 +61,9 @@ def _runtime(effect: AxisEffect) -> str:
 
 
 def _cover(effect: AxisEffect) -> str:
-    worse, better = (
-        [gpu for gpu, verdict in effect.cover.items() if verdict is wanted]
-        for wanted in (Verdict.WORSE, Verdict.BETTER)
-    )
-    parts = [strong(f"worse on {listing(worse, 3)}")] if worse else []
-    return ", ".join([*parts, *([f"better on {listing(better, 3)}"] if better else [])]) or "same"
+    parts = []
+    for verdict in sorted(set(effect.cover.values()), key=lambda each: (each is not Verdict.WORSE, each)):
+        gpus = [gpu for gpu, own in effect.cover.items() if own is verdict]
+        text = f"{verdict.replace('_', ' ')} on {listing(gpus, 3)}"
+        parts.append(strong(text) if verdict is Verdict.WORSE else text)
+    return ", ".join(parts) or ("same" if effect.pair.of("coverage") else NOT_MEASURED)

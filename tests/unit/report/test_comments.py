@@ -14,11 +14,13 @@ from buildmatrix.judge.advice.question import answer_for
 from buildmatrix.judge.budgets import budgets_of
 from buildmatrix.judge.causes import _with_uncleared_axes, gains_of
 from buildmatrix.judge.comparison import compare
+from buildmatrix.judge.delta import Verdict
 from buildmatrix.judge.summaries.common_causes import cause_of_delta
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.report.findings.advice import advice_blocks
 from buildmatrix.report.render.document import Bullets
 from buildmatrix.report.render.markdown import to_markdown
+from buildmatrix.report.views.axis_table import axis_table
 from buildmatrix.report.views.publish import Report
 from buildmatrix.results.folder import RunFolder
 from buildmatrix.results.records import Cell, Entry, PairedTime, Profile
@@ -265,3 +267,15 @@ def test_an_axis_is_not_cleared_by_a_much_smaller_change_without_it():
 def test_the_table_of_advice_is_headed_in_plain_words():
     blocks = advice_blocks(answer_for(RELEASE / "gate", ["A100"], None))
     assert "| Option | Size | A100 |" in to_markdown(blocks)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "head", "words"),
+    [(Verdict.CHANGED, "jit", "changed on H100"), (Verdict.NOT_MEASURED, None, "not measured on H100")],
+)
+def test_cover_that_is_not_shown_to_be_the_same_is_not_called_so(verdict, head, words):
+    comparison = compare(matrix({"gcc-libstdc++": 1.0, "clang-libstdc++": 1.0}))
+    (pair,) = comparison.pairs
+    fields = {"metric": "coverage", "name": "H100", "base": "native", "head": head, "verdict": verdict}
+    pair.deltas.append(pair.delta("runtime", TEST)._replace(**fields))
+    assert axis_table(comparison)[0].rows[0][-1] == words
