@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import subprocess
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,8 +74,13 @@ def raise_if_disk_is_full(done: subprocess.CompletedProcess[bytes], written: Pat
 
 def tracked_in(folder: Path, **env: str) -> dict[str, GitObject]:
     """Return what the index holds under a folder, by the paths from that folder."""
+    return dict(_read_index(git(folder, "ls-files", "-z", "--stage", "-v", **env) or ""))
+
+
+@lru_cache(maxsize=2)  # a gate lists the checkout's index and the base's many times
+def _read_index(listing: str) -> dict[str, GitObject]:
     tracked = {}
-    for record in records(folder, "ls-files", "-z", "--stage", "-v", **env):
+    for record in filter(None, listing.split("\0")):
         details, _, name = record.partition("\t")
         tag, mode, content, _stage = details.split()
         tracked[name] = GitObject(mode, content, tag in "Ss", tag.islower())
