@@ -25,6 +25,12 @@ if TYPE_CHECKING:  # `inspect` does not wait for the comparator
 
 NOT_MEASURED = "not measured"
 UNCHECKED = "unchecked"  # the cause of every finding on what was not checked
+TIME_VERDICTS = {
+    Verdict.WORSE: "slower",
+    Verdict.BETTER: "faster",
+    Verdict.SAME: "same",
+    Verdict.INCONCLUSIVE: "unclear",
+}
 _PAST_A_BUDGET = (Verdict.WORSE, Verdict.CHANGED)
 
 
@@ -148,6 +154,19 @@ def before_and_after(delta: Delta) -> str:
 def change(delta: Delta) -> str:
     """Return the ratio as a percentage or a factor, or nothing if there is none."""
     return "" if delta.ratio is None else format_ratio(delta.ratio)
+
+
+def tally(times: Sequence[tuple[Verdict, float]]) -> list[str]:
+    """Return the forms "2 slower (up to 3.1x)" and "4 same", given some benchmarks' verdicts and ratios."""
+    parts = []
+    for counted, word in TIME_VERDICTS.items():
+        if ratios := [ratio for own, ratio in times if own is counted]:
+            text = f"{len(ratios)} {word}"
+            if counted in (Verdict.WORSE, Verdict.BETTER):
+                furthest = max(ratios) if counted is Verdict.WORSE else min(ratios)
+                text += f" ({'up to ' * (len(ratios) > 1)}{format_ratio(furthest)})"
+            parts.append(strong(text) if counted is Verdict.WORSE else text)
+    return parts
 
 
 def is_proved(delta: Delta) -> bool:

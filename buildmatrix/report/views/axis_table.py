@@ -3,12 +3,11 @@
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Verdict
 from buildmatrix.judge.summaries.axis_effects import AxisEffect, Effect, axis_effects
-from buildmatrix.report.phrases import NOT_MEASURED
+from buildmatrix.report.phrases import NOT_MEASURED, TIME_VERDICTS, tally
 from buildmatrix.report.render.document import Table, capped, code, listing, strong
 from buildmatrix.units import format_ratio
 
 _MOST_ROWS = 10
-_WORDS = {Verdict.WORSE: "slower", Verdict.BETTER: "faster", Verdict.SAME: "same", Verdict.INCONCLUSIVE: "unclear"}
 
 
 def axis_table(comparison: Comparison) -> list[Table]:
@@ -41,23 +40,15 @@ def _row(effect: AxisEffect) -> list[str]:
 
 
 def _total(effect: Effect | None) -> str:
-    if effect is None or effect.verdict not in _WORDS:
+    if effect is None or effect.verdict not in TIME_VERDICTS:
         return NOT_MEASURED
     if effect.verdict in (Verdict.SAME, Verdict.INCONCLUSIVE):
-        return _WORDS[effect.verdict]
+        return TIME_VERDICTS[effect.verdict]
     return strong(format_ratio(effect.ratio)) if effect.verdict is Verdict.WORSE else format_ratio(effect.ratio)
 
 
 def _runtime(effect: AxisEffect) -> str:
-    parts = []
-    for verdict, word in _WORDS.items():
-        if ratios := [each.ratio for each in effect.benchmarks if each.verdict is verdict]:
-            text = f"{len(ratios)} {word}"
-            if verdict in (Verdict.WORSE, Verdict.BETTER):
-                furthest = max(ratios) if verdict is Verdict.WORSE else min(ratios)
-                text += f" ({'up to ' * (len(ratios) > 1)}{format_ratio(furthest)})"
-            parts.append(strong(text) if verdict is Verdict.WORSE else text)
-    return ", ".join(parts) or NOT_MEASURED
+    return ", ".join(tally([(each.verdict, each.ratio) for each in effect.benchmarks])) or NOT_MEASURED
 
 
 def _cover(effect: AxisEffect) -> str:

@@ -1,7 +1,7 @@
 """The table with a row for each variant."""
 
 from buildmatrix.judge.comparison import Comparison
-from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
+from buildmatrix.judge.delta import TOTAL, Reason, Verdict
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.judge.summaries.changes import AFTER_EVERY_DELTA, Gravity, worst_first
 from buildmatrix.judge.variants.cells import describe_problem
@@ -68,25 +68,16 @@ def _runtime_cell(comparison: Comparison, outcome: Outcome, pair: Pair | None) -
     seen, key = comparison.measurements, outcome.entry.key
     problems = [cell for cell in seen.problems(key).values() if cell.status != "skipped"]
     parts = [strong(f"{len(problems)} without a result")] if problems else []
-    deltas = [delta for delta in pair.of("runtime") if delta.ratio] if pair else []
-    for verdict in (Verdict.WORSE, Verdict.BETTER, Verdict.SAME, Verdict.INCONCLUSIVE):
-        if alike := [delta for delta in deltas if delta.verdict is verdict]:
-            parts.append(_tally(verdict, alike))
-    if on_device := [delta for delta in pair.of("device_time") if delta.verdict is Verdict.WORSE] if pair else []:
-        parts.append(f"{_tally(Verdict.WORSE, on_device)} on the device")
+    runtimes = [(delta.verdict, delta.ratio) for delta in pair.of("runtime") if delta.ratio] if pair else []
+    parts += phrases.tally(runtimes)
+    on_device = (
+        [(d.verdict, d.ratio or 1) for d in pair.of("device_time") if d.verdict is Verdict.WORSE] if pair else []
+    )
+    parts += [f"{text} on the device" for text in phrases.tally(on_device)]
     timed = [
         test for test in seen.tests(key) if seen.typical(key, test, "runtime") and not seen.is_reference(key, test)
     ]
-    if timed and not deltas:
+    if timed and not runtimes:
         parts.append(f"{counted(len(timed), 'benchmark')} timed")
     skipped = next(iter(seen.problems(key).values()), None)
     return ", ".join(parts) or (describe_problem(skipped) if skipped else phrases.NOT_MEASURED)
-
-
-def _tally(verdict: Verdict, deltas: list[Delta]) -> str:
-    text = f"{len(deltas)} {verdict}"
-    if verdict in (Verdict.WORSE, Verdict.BETTER):
-        furthest = max if verdict is Verdict.WORSE else min
-        change = phrases.change(furthest(deltas, key=lambda delta: delta.ratio or 1))
-        text += f" (up to {change})" if len(deltas) > 1 else f" ({change})"
-    return strong(text) if verdict is Verdict.WORSE else text
