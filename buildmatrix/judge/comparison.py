@@ -21,7 +21,7 @@ from buildmatrix.judge.timings.deltas import BenchmarkJudge
 from buildmatrix.judge.timings.identical import keys_without_timing
 from buildmatrix.judge.timings.profiler_check import without_contradicted_times
 from buildmatrix.judge.variants.cells import CellIndex
-from buildmatrix.judge.variants.conditions import condition_warnings, result_file_warnings, thread_warnings
+from buildmatrix.judge.variants.conditions import condition_warnings, result_file_warnings
 from buildmatrix.judge.variants.labels import briefly_labelled
 from buildmatrix.judge.variants.outcomes import (
     Outcome,
@@ -149,7 +149,6 @@ def _of_builds(run: Run, index: CellIndex) -> Comparison:
         if (fails_beside(outcomes[bases[key]], outcome) if key in bases else outcome.has_failed)
     ]
     comparison = Comparison(run, index, outcomes, pairs, failures=failures, warnings=condition_warnings(run))
-    comparison.warnings += thread_warnings(run, index)
     comparison.own_hazards = _hazards_without_a_base(run, outcomes)
     if apart := [pair for pair in pairs if any(d.reason is Reason.DIFFERENT_MACHINES for d in pair.of("build_time"))]:
         comparison.warnings.append(
@@ -160,8 +159,9 @@ def _of_builds(run: Run, index: CellIndex) -> Comparison:
         if is_beyond_these_tools(pair.base, pair.head):
             comparison.warnings.append(f"The project's own settings cannot be built here: {pair.head.reason}")
         elif pair.head.good_build and not pair.base.good_build:
+            where = f"In {pair.head.entry.label}, head" if len(pairs) > 1 else "Head"
             comparison.warnings.append(
-                f"The base of {pair.head.entry.label} has no working build, so nothing was compared: {pair.base.reason}"
+                f"{where} builds, but the base has no working build. On the base: {pair.base.reason}"
             )
     _warn_of_untimed_builds(comparison)
     return comparison

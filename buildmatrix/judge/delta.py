@@ -36,6 +36,7 @@ class Reason(StrEnum):
     NOT_PAIRED = auto()
     NEAR_BUILD_BUDGET = auto()
     OUTSIDE_THE_COMPILERS = auto()
+    UNWRAPPED_COMPILER = auto()
     TOO_FEW_PROCESSES = auto()
     NEAR_THRESHOLD = auto()
     NOISE = auto()
@@ -75,6 +76,7 @@ _NOTES = {
     Reason.NOT_PAIRED: "the compiles were not timed side by side",
     Reason.NEAR_BUILD_BUDGET: "too near the budget",
     Reason.OUTSIDE_THE_COMPILERS: "the time outside the compilers may have grown",
+    Reason.UNWRAPPED_COMPILER: "some compiles could not be timed by themselves",
     Reason.TOO_FEW_PROCESSES: "too few processes",
     Reason.NEAR_THRESHOLD: "too near the threshold",
     Reason.NOISE: "could not be told from noise",

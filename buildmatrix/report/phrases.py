@@ -25,6 +25,7 @@ if TYPE_CHECKING:  # `inspect` does not wait for the comparator
 
 NOT_MEASURED = "not measured"
 UNCHECKED = "unchecked"  # the cause of every finding on what was not checked
+DOUBTFUL = "doubtful"  # and of those on an undecided reading that looks bad
 TIME_VERDICTS = {
     Verdict.WORSE: "slower",
     Verdict.BETTER: "faster",

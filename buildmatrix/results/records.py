@@ -163,6 +163,7 @@ class Outside(BaseModel):
     idle: float = 0  # while it compiled nothing, and all its processes slept
     memory: int = 0  # the most that its other processes held while a compiler ran
     compiler_memory: int = 0  # the peak of the largest compile that no wrapper stood in front of
+    unwrapped: float = 0  # the seconds for which such compiles ran. Their work is part of `cpu`
 
     @property
     def seconds(self) -> float:

@@ -61,6 +61,7 @@ class Ending:
     idle: float = 0.0  # while it compiled nothing, and all its processes slept
     other_memory: int = 0  # the most that its other processes held while a compiler ran
     compiler_memory: int = 0  # the peak of the largest compile that no wrapper stood in front of
+    unwrapped: float = 0.0  # the seconds for which such compiles ran
 
 
 @dataclass(frozen=True)

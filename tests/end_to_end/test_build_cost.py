@@ -113,3 +113,11 @@ def test_a_compiler_that_is_called_by_its_path_counts_in_memory(project):
     result = project.write({"a.cpp": '#include <regex>\nstd::regex a("b");'})("gate", "--base", "main")
     assert (result.code, result.delta("build_memory")["over_budget"]) == (1, True)
     assert in_process("jobs", project.out, "--memory", "100MB", "--cores", "2").code == 1
+
+
+def test_more_work_for_a_compiler_that_is_called_by_its_path_does_not_pass(project):
+    command = f"{shutil.which('g++')} -O2 -fPIC -c a.cpp && $CXX -shared a.o -o libwork.so"
+    project.write({"a.cpp": work(600)}).recipe(command, TIGHT).commit()
+    result = project.write({"a.cpp": work(850)})("gate", "--base", "main", "--strict")
+    delta = result.delta("build_time")
+    assert result.code in (1, 5) and delta["low"] < delta["ratio"] < delta["high"], delta

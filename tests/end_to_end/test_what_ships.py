@@ -141,6 +141,13 @@ def test_a_list_in_a_workflow_is_unchecked_until_the_recipe_changes_with_it(proj
     assert (both.code, both.json["unchecked"]) == (1, [])
 
 
+def test_a_list_that_head_reads_is_not_called_unread_because_the_base_is_broken(project):
+    project.write({"kernel.cu": KERNEL, "Makefile": MAKEFILE.format("75") + "$(error broken)\n"})
+    project.recipe(None, 'build = "make"').commit()
+    result = project.write({"Makefile": MAKEFILE.format("90")})("gate", "--base", "main")
+    assert "the base has no working build" in result.findings and "no build reads it" not in result.findings
+
+
 def test_a_kernel_that_leaves_the_build_fails_unless_its_source_has_changed(project, backend):
     makefile = """\
     libwork.so: kernel.o {}

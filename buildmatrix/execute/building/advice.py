@@ -1,8 +1,9 @@
 """Advice from the project's own files: it names only what the project reads, and nothing that the recipe has."""
 
+import posixpath
 import re
 from functools import cached_property
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from packaging.utils import canonicalize_name
 
@@ -23,6 +24,7 @@ _SOMETHING_IS_ABSENT = re.compile(r"No such file|not found|missing|does not (con
 _ABSENT_LINE = re.compile(
     r"^.*(?:No such file|file not found|cannot find -l|CUDA::\w+$|_LIBRARY \(ADV).*", re.MULTILINE
 )
+_CANNOT_START = re.compile(r"(\./[\w./+-]+): (?:not found|No such file|cannot execute|\S+: bad interpreter)")
 _MISSING_HEADER = re.compile(r"fatal error: '?([\w./+-]+)'?(?:: No such file| file not found)")
 _NEEDS_NEWER_CXX = re.compile(r"C\+\+(\d\d) or later compatible compiler is required|You need C\+\+(\d\d) to compile")
 _OLD_STANDARD = re.compile(r"--?std=(?:c|gnu)\+\+(\d\d)")
@@ -92,7 +94,20 @@ class Adviser:
     def on_failure(self, log: str) -> str | None:
         """Return a failed build's cause and next step, where the project's files or its recipe have a say in them."""
         causes = (self._submodules, self._standard, self._toolkit, self._module, self._header, self._targets)
-        return next(filter(None, (cause(log) for cause in causes)), None)
+        return next(filter(None, (cause(log) for cause in (self._script, *causes))), None)
+
+    def _script(self, log: str) -> str | None:
+        """Explain a script that is there, and that the shell calls missing because its interpreter is."""
+        for name in _CANNOT_START.findall(log):
+            file = self._job.source.files.get(posixpath.normpath(name))
+            line = Path(file.path).read_bytes().partition(b"\n")[0] if file and file.kind == "program" else b""
+            if line.startswith(b"#!") and line.endswith(b"\r"):
+                return f"{name} has Windows line endings, so it cannot start; save it with LF, and see .gitattributes."
+            if line.startswith(b"#!"):
+                return (
+                    f"{name} cannot start, since the program in its #! line is not here; install it, or name another."
+                )
+        return None
 
     def _submodules(self, log: str) -> str | None:
         if not (_SOMETHING_IS_ABSENT.search(log) and (empty := self._files.empty_submodules)):

@@ -126,6 +126,7 @@ def _add_times(build: Build, attempt: Attempt) -> None:
         idle=attempt.ending.idle,
         memory=attempt.ending.other_memory,
         compiler_memory=attempt.ending.compiler_memory,
+        unwrapped=attempt.ending.unwrapped,
     )
     build.cpu = cpu + sum(call.seconds for call in attempt.commands)
     build.seconds = build.cpu + attempt.ending.idle

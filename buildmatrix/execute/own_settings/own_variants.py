@@ -92,13 +92,13 @@ class OwnVariants:
         for label, withholding in self._withholdings(base, head):
             own_jobs = withholding.applied_to(base), withholding.applied_to(head)
             before, after = self._dry_runs.of_both(*own_jobs)
+            if not (withholding.gives_targets and base.variant.targets):
+                sighting.files_read |= {n for side in (before, after) if side.footprint for n in side.footprint.opened}
             if failed := next((side.build for side in (before, after) if side.build.status != "ok"), None):
                 sighting.unseen += _unseen(
                     name, base, head, " ".join((failed.first_error or failed.reason or "").split())
                 )
                 return
-            if not (withholding.gives_targets and base.variant.targets):
-                sighting.files_read |= {n for side in (before, after) if side.footprint for n in side.footprint.opened}
             if not (found := differences(before, after)):
                 continue
             is_first = judged is None

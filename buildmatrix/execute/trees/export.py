@@ -11,7 +11,13 @@ from buildmatrix.execute import git
 from buildmatrix.execute.trees import lfs
 from buildmatrix.execute.trees.copying import copy_file, writing
 from buildmatrix.execute.trees.exported import TREE, Export
-from buildmatrix.execute.trees.hashes import converted_among, hashes_in_checkout, plain_hashes, unedited_among
+from buildmatrix.execute.trees.hashes import (
+    conversions_of,
+    converted_among,
+    hashes_in_checkout,
+    plain_hashes,
+    unedited_among,
+)
 from buildmatrix.execute.trees.listing import status_of
 from buildmatrix.execute.trees.submodules import Repository, repository_holding, submodules_of
 
@@ -48,13 +54,17 @@ def export_commit(checkout: Path, commit: str, folder: Path) -> Export:
 
 def _write(repository: Repository, commit: str, tree: Path, scratch: Path) -> _Written:
     """Write one repository's share of the tree."""
-    tracked, converted = _check_out(repository, commit, tree, scratch / "index")
+    index = scratch / "index"
+    variables = {"GIT_DIR": str(repository.git_folder), "GIT_WORK_TREE": str(tree), "GIT_INDEX_FILE": str(index)}
+    tracked = _check_out(repository, commit, tree, variables)
+    converted = converted_among(tracked, tree, **variables)
     links = [name for name, entry in tracked.items() if not (entry.is_file or entry.is_submodule)]
     written = _Written(plain_hashes(tracked, converted), links, {})
     if repository.checkout:
-        for name in list(_match_checkout(repository.checkout, tracked, written.hashes, tree)):
+        for name in list(_match_checkout(repository.checkout, tracked, written.hashes, tree, variables)):
             written.hashes.pop(name, None)
         written.gaps = lfs.match_checkout(repository.checkout, commit, tree, converted)
+    index.unlink(missing_ok=True)
     for path, submodule in submodules_of(repository, commit, tracked).items():
         if submodule.is_left_empty:
             continue
@@ -68,16 +78,13 @@ def _write(repository: Repository, commit: str, tree: Path, scratch: Path) -> _W
     return written
 
 
-def _check_out(
-    repository: Repository, commit: str, tree: Path, index: Path
-) -> tuple[dict[str, git.GitObject], set[str]]:
-    """Have git write a commit's files. Return what the commit holds, and the files that git may have converted.
+def _check_out(repository: Repository, commit: str, tree: Path, variables: dict[str, str]) -> dict[str, git.GitObject]:
+    """Have git write a commit's files, and return what the commit holds.
 
     This goes through an index of our own, since `git archive` would drop export-ignore files. With the tree as the
     work tree, the commit's own .gitattributes apply.
     """
     tree.mkdir(parents=True, exist_ok=True)
-    variables = {"GIT_DIR": str(repository.git_folder), "GIT_WORK_TREE": str(tree), "GIT_INDEX_FILE": str(index)}
     arguments = ("read-tree", "--reset", "-u", "--no-recurse-submodules", commit)
     done = git.run(repository.git_folder, *_SETTINGS, *_ON_EVERY_CORE, *arguments, stdin=b"", **variables)
     git.raise_if_disk_is_full(done, tree)
@@ -87,23 +94,21 @@ def _check_out(
             f"{repository.checkout or repository.git_folder}: git cannot write the files of commit {commit[:12]} "
             f"({cause}). Mend that, so that `git checkout {commit[:12]}` would work."
         )
-    tracked = git.tracked_in(repository.git_folder, **variables)
-    converted = converted_among(tracked, tree, **variables)
-    index.unlink(missing_ok=True)
-    return tracked, converted
+    return git.tracked_in(repository.git_folder, **variables)
 
 
 def _match_checkout(
-    checkout: Path, tracked: dict[str, git.GitObject], hashes: dict[str, str], tree: Path
+    checkout: Path, tracked: dict[str, git.GitObject], hashes: dict[str, str], tree: Path, variables: dict[str, str]
 ) -> Iterator[str]:
     """Undo the differences that come from how the checkout was made, and yield the files that are no longer git's.
 
     What a sparse checkout leaves out is removed. A file that git holds to be unchanged gets the checkout's bytes,
-    whichever filters and line endings were in force when they were written.
+    whichever filters and line endings were in force when they were written, unless the change gives it others.
     """
     index, untouched = git.tracked_in(checkout), hashes_in_checkout(checkout)
     unedited = unedited_among(index, checkout)
     modes_mean_nothing = git.ignores_file_modes(checkout)
+    unchanged = []
     for name, now in index.items():
         then, ours, theirs = tracked.get(name), f"{tree}/{name}", f"{checkout}/{name}"
         if then is None or then.is_submodule:
@@ -116,11 +121,15 @@ def _match_checkout(
             written = os.lstat(ours)
             is_vouched_for = name in hashes and name in untouched and found.st_size == written.st_size
             if then.object == now.object and name in unedited and not is_vouched_for:
-                copy_file(Path(theirs), Path(ours))
-                os.chmod(ours, written.st_mode)
-                yield name
+                unchanged.append(name)
             if modes_mean_nothing and not now.is_executable:
                 os.chmod(ours, written.st_mode | (found.st_mode & stat.S_IXUSR))
+    before, after = conversions_of(unchanged, tree, **variables) or set(), conversions_of(unchanged, checkout) or set()
+    for name in set(unchanged) - {name for name, _attribute, _value in before ^ after}:
+        mode = (tree / name).stat().st_mode
+        copy_file(checkout / name, tree / name)
+        (tree / name).chmod(mode)
+        yield name
 
 
 def _repoint_links(export: Export, links: list[str]) -> None:

@@ -19,16 +19,23 @@ def blob_hash(path: Path) -> str:
         return hashlib.file_digest(file, lambda: hashlib.sha1(header, usedforsecurity=False)).hexdigest()
 
 
+def conversions_of(names: Collection[str], folder: Path, **env: str) -> set[tuple[str, str, str]] | None:
+    """Return each attribute that bears on a file's bytes, with the file before it and the value after it."""
+    done = git.run(folder, "check-attr", "-z", "--stdin", "--all", stdin=os.fsencode("\0".join(names)), **env)
+    fields = iter(os.fsdecode(done.stdout).split("\0"))
+    found = {each for each in zip(fields, fields, fields, strict=False) if each[1] in (*_CONVERTING, "text", "eol")}
+    return None if done.returncode else found
+
+
 def converted_among(names: Collection[str], folder: Path, **env: str) -> set[str]:
     """Return the files that git may write with other bytes than it stores, as it does those in Git LFS."""
-    done = git.run(folder, "check-attr", "-z", "--stdin", "--all", stdin=os.fsencode("\0".join(names)), **env)
+    conversions = conversions_of(names, folder, **env)
     settings = git.git(folder, "config", "--get-regexp", r"^core\.(autocrlf|eol)$", **env) or ""
-    if done.returncode or set(settings.lower().split()[1::2]) - {"false", "input", "lf", "native"}:
+    if conversions is None or set(settings.lower().split()[1::2]) - {"false", "input", "lf", "native"}:
         return set(names)
-    fields = iter(os.fsdecode(done.stdout).split("\0"))
     return {
         name
-        for name, attribute, value in zip(fields, fields, fields, strict=False)
+        for name, attribute, value in conversions
         if (attribute in _CONVERTING and value != "unset") or (attribute, value) == ("eol", "crlf")
     }
 

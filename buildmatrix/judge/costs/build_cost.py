@@ -6,7 +6,7 @@ from statistics import median
 
 from buildmatrix.judge.budgets import threshold_for
 from buildmatrix.judge.costs.matching import match
-from buildmatrix.judge.costs.work import Work, weigh
+from buildmatrix.judge.costs.work import Work, has_unseen_compiles, weigh
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.metrics import METRICS
 from buildmatrix.results.folder import Run
@@ -143,7 +143,8 @@ class BuildCosts:
         if self.kind == "run":
             return delta._replace(reason=Reason.NOISE)
         if self.verdict_on(TIME, work.base, work.ratio, work.best_low, work.best_high) is Verdict.INCONCLUSIVE:
-            return delta._replace(reason=Reason.OUTSIDE_THE_COMPILERS)
+            is_unseen = has_unseen_compiles(self.base, self.head)
+            return delta._replace(reason=Reason.UNWRAPPED_COMPILER if is_unseen else Reason.OUTSIDE_THE_COMPILERS)
         return delta if self.study.times else delta._replace(reason=Reason.NOT_PAIRED)
 
     def _memory(self) -> Iterator[Delta]:

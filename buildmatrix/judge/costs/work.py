@@ -76,6 +76,8 @@ def weigh(base: Build, head: Build, matching: Matching, times: list[PairedTime],
     samples = [(new, old.seconds) for old, new in twins if _is_run_twice(old, new)]
     slowness = max(_drift(samples)[0], 1) if samples else 1
     cpu = _growth(base.outside.cpu, head.outside.cpu / slowness, is_one_run, _COLD_START_SECONDS)
+    if has_unseen_compiles(base, head):
+        cpu = _growth_of_compiles(base.outside.cpu, head.outside.cpu / slowness, is_one_run)
     idle = _growth(base.outside.idle, head.outside.idle, True, 0)
 
     before, after = ([*side, around] for side in (old, new.values()))
@@ -103,6 +105,13 @@ def weigh(base: Build, head: Build, matching: Matching, times: list[PairedTime],
         best_high=(known + most) / base_total,
         variance=variance,
     )
+
+
+def has_unseen_compiles(base: Build, head: Build) -> bool:
+    """Return whether compilers that no wrapper stood before did real work in either of two different builds."""
+    is_one = base.build_id is not None and base.build_id == head.build_id
+    seconds = max(build.outside.unwrapped if build.outside else 0 for build in (base, head))
+    return not is_one and seconds > _LEAST_OUTSIDE_SECONDS
 
 
 def _lone_error(command: Command) -> float:
@@ -173,3 +182,9 @@ def _growth(old: float, new: float, is_one_run: bool, least_fall: float) -> _Ran
         return _Range(new / steady - old, new - old, new * proved - old)
     rise = new / steady - old
     return _Range(0, 0, rise if rise > _LEAST_OUTSIDE_SECONDS else 0)
+
+
+def _growth_of_compiles(old: float, new: float, is_one_run: bool) -> _Range:
+    """Return the same where that time holds compiles. Any edit may slow those, so the doubt goes both ways."""
+    steady, proved = (factors[not is_one_run] for factors in (_OUTSIDE_STEADY, _OUTSIDE_PROVED))
+    return _Range(new / proved - old, new - old, new * (proved if new * proved < old else steady) - old)

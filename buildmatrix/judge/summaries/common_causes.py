@@ -27,7 +27,8 @@ def cause_of_delta(comparison: Comparison, pair: Pair, delta: Delta) -> Hashable
     if METRICS[delta.metric].scope is not Scope.BENCHMARK:
         return delta.metric
     has_kernels = comparison.run.surveys and pair.is_built
-    return tuple(KernelUse(comparison.run, comparison.measurements, pair).changed_in(delta.name) if has_kernels else ())
+    kernels = KernelUse(comparison.run, comparison.measurements, pair).changed_in(delta.name) if has_kernels else ()
+    return tuple(kernels) or ("an answer" if delta.metric == "answer" else "a call's cost")
 
 
 def _nearest_choices(comparison: Comparison, choices: Sequence[Choice], delta: Delta) -> tuple[Choice, ...]:

@@ -96,27 +96,15 @@ def condition_warnings(run: Run) -> list[str]:
     return warnings
 
 
-def thread_warnings(run: Run, index: CellIndex) -> list[str]:
-    """Return a line for each way in which the sides of a pair differ in the threads that their benchmarks use."""
-    labels = {entry.key: entry.label for entry in run.manifest.entries}
-    warnings = []
-    for base, head in run.manifest.pairs:
-        # The two sides of a gate have one label.
-        own = "head" if len(run.manifest.pairs) == 1 else f"head {labels[head]}"
-        theirs, own = ("the base", own) if run.manifest.kind != "run" else (labels[base], labels[head])
-        changes: dict[tuple[int | str, int | str], list[str]] = {}
-        for test in index.tests(head):
-            old, new = _threads_of(index, base, test), _threads_of(index, head, test)
-            # "several" may be any number but 1.
-            if old and new and old != new and (1 in (old, new) or "several" not in (old, new)):
-                changes.setdefault((old, new), []).append(test)
-        for (old, new), (first, *others) in changes.items():
-            more = f" and {len(others)} more" if others else ""
-            warnings.append(
-                f"The threads differ in {first}{more}: {old} in {theirs}, and {new} in {own}. "
-                "The ratio of their times depends on how many cores are free."
-            )
-    return warnings
+def thread_changes(index: CellIndex, base: str, head: str) -> dict[tuple[int | str, int | str], list[str]]:
+    """Return the benchmarks in which two variants use different numbers of threads, by those numbers."""
+    changes: dict[tuple[int | str, int | str], list[str]] = {}
+    for test in index.tests(head):
+        old, new = _threads_of(index, base, test), _threads_of(index, head, test)
+        # "several" may be any number but 1.
+        if old and new and old != new and (1 in (old, new) or "several" not in (old, new)):
+            changes.setdefault((old, new), []).append(test)
+    return changes
 
 
 def _threads_of(index: CellIndex, key: str, test: str) -> int | str | None:

@@ -58,8 +58,11 @@ def _change(comparison: Comparison, names: phrases.TestNames, members: list[tupl
     if delta.over_budget and delta.budget is not None:
         text += f" (budget {format_percent(delta.budget)})"
     flags = f" The compiler commands {phrases.flag_list(pair.flags)}." if pair.flags and len(members) == 1 else ""
-    finding = marked(delta, f"{text}.{flags}", Weight.WARNING, cause_of_delta(comparison, pair, delta))
-    return replace(finding, brief=f"{code(names(delta.name))} gives another answer.")
+    advice = " To fail on such changes, set gate.answer." if comparison.judges and delta.budget is None else ""
+    finding = marked(delta, f"{text}.{flags}{advice}", Weight.WARNING, cause_of_delta(comparison, pair, delta))
+    relative = delta.difference.relative if delta.difference else None
+    size = f", by up to {relative * 100:.3g}% of its largest number" if relative else ""
+    return replace(finding, brief=f"{code(names(delta.name))} gives another answer{size}.")
 
 
 def _how_far(difference: Difference | None) -> str:

@@ -109,7 +109,7 @@ def _why_size(pair: Pair, delta: Delta) -> str:
             f"{code(brief(name))} (about {_signed_bytes(gain)}" + (f", {count:+,} instances)" if count > 1 else ")")
             for name, count, gain in families[:3]
         ]
-        text += f" Of the kernels, {listing(named)} gained most."
+        text += f" Of the kernels, {listing(named)} grew most."
     return text
 
 
@@ -136,5 +136,5 @@ def _why_slower(comparison: Comparison, pair: Pair, delta: Delta) -> str:
         if uses_gpu and not gain.is_kernel and not (on_device and on_device.verdict is Verdict.SAME):
             return text
         what = f"The {'kernel' if gain.is_kernel else 'function'} {code(brief(gain.name, _NAME_WIDTH))}"
-        text += f" {what} gained most, {format_seconds(gain.head - gain.base)} a call."
+        text += f" {what} slowed most, by {format_seconds(gain.head - gain.base)} a call."
     return text

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from buildmatrix.binary.coverage import files_without_cover, unused_targets
 from buildmatrix.binary.names import told_apart
+from buildmatrix.hazard_kinds import HazardKind
 from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.delta import Delta, Reason, Verdict
 from buildmatrix.judge.pairs import Pair
@@ -56,13 +57,14 @@ class CoverSentences:
         if changed := [delta.name for delta in deltas if delta.verdict is Verdict.CHANGED]:
             names = list(dict.fromkeys(change.name for change in pair.kernels if change.head))
             gone = len({change.name for change in pair.kernels} - set(names))
-            what = f"{_kernel_list(names)} changed" if names else f"{counted(gone, 'kernel')} went"
+            what = f"{_kernel_list(names)} changed" if names else f"it has lost {counted(gone, 'kernel')}"
             needs = ""
             if names and not self._ran_on_gpu:
                 needs = " It needs a GPU run." if len(names) == 1 else " They need a GPU run."
             text = f"device code differs in {{who}}, for {listing(changed)}: {what}.{needs}"
             brief = f"{counted(len(names) or gone, 'kernel')} changed.{needs}"
-            yield Sentence(text, Weight.WARNING, FLAGS if pair.flags else None, brief)
+            is_told = not names and any(hazard.kind is HazardKind.LOST_KERNEL for hazard in pair.hazards)
+            yield Sentence(text, Weight.FACT if is_told else Weight.WARNING, FLAGS if pair.flags else None, brief)
         elif any(delta.verdict is Verdict.SAME for delta in deltas) and not any(h.harms for h in pair.hazards):
             scope = ", for the targets that both sides have" if self._targets_differ else ""
             yield Sentence(f"device code is the same in {{who}}{scope}.", Weight.FACT)

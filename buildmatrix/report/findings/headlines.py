@@ -61,7 +61,7 @@ def _other_numbers(
 ) -> Iterator[str]:
     """Yield a sentence each for what else is over budget, worse and better."""
     told = {(delta.metric, delta.name) for delta in first.deltas}
-    over, worse, better = titles = "Also over budget:", "Also worse:", "It does improve"
+    over, worse, better = titles = "Also over budget:", "Also worse:", "Also better:"
     kinds: dict[str, dict[str, list[Delta]]] = {title: defaultdict(list) for title in titles}
     for delta in deltas:
         if (delta.metric, delta.name) not in told:
@@ -72,10 +72,10 @@ def _other_numbers(
         yield f"It also changes in {listing(list(variants))}."
     for title, by_metric in kinds.items():
         if by_metric:
-            yield f"{title} {listing([_numbers(names, each) for each in by_metric.values()])}."
+            yield f"{title} {listing([_numbers(names, each, first.deltas) for each in by_metric.values()])}."
 
 
-def _numbers(names: phrases.TestNames, deltas: list[Delta]) -> str:
+def _numbers(names: phrases.TestNames, deltas: list[Delta], told: Sequence[Delta]) -> str:
     """Return the form "runtime of 9 benchmarks (up to 3.1x)", for deltas of one metric."""
     metric = deltas[0].metric
     deltas = [delta for delta in deltas if delta.name == TOTAL] or deltas
@@ -86,6 +86,7 @@ def _numbers(names: phrases.TestNames, deltas: list[Delta]) -> str:
     if subjects == [TOTAL]:
         return f"{phrases.label(metric)} ({ends})"
     noun = "benchmark" if METRICS[metric].scope is Scope.BENCHMARK else "file"
+    noun = f"other {noun}" if any(delta.metric == metric and delta.name != TOTAL for delta in told) else noun
     whose = code(names(subjects[0])) if len(subjects) == 1 else counted(len(subjects), noun)
     return f"{phrases.label(metric)} of {whose} ({ends})"
 

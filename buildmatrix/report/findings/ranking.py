@@ -14,8 +14,10 @@ from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.judge.hazards.ruling import waives
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.judge.summaries.changes import lost_results
-from buildmatrix.judge.summaries.common_causes import FLAGS
+from buildmatrix.judge.summaries.common_causes import FLAGS, cause_of_delta
 from buildmatrix.judge.variants.cells import describe_problem
+from buildmatrix.judge.variants.conditions import thread_changes
+from buildmatrix.judge.variants.outcomes import Outcome
 from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.report import phrases
 from buildmatrix.report.findings.advice import advice_sentence
@@ -31,7 +33,7 @@ from buildmatrix.report.findings.per_pair import Sentence, told_for_each_pair
 from buildmatrix.report.findings.recordings import recording_findings
 from buildmatrix.report.findings.result_files import result_findings
 from buildmatrix.report.findings.unchecked import unchecked_findings
-from buildmatrix.report.phrases import UNCHECKED, Finding, Weight, marked
+from buildmatrix.report.phrases import DOUBTFUL, UNCHECKED, Finding, Weight, marked
 from buildmatrix.report.render.document import code, counted, listing, strong
 
 _MOST_MISSING = 20
@@ -68,6 +70,7 @@ class _Findings:
         yield from self._ways_to_fit()
         yield from own_settings_findings(self._comparison)
         yield from unchecked_findings(self._comparison, self._test_name)
+        yield from told_for_each_pair(self._comparison, self._threads)
         yield from answer_findings(self._comparison, self._test_name)
         yield from gpu_findings(self._comparison, self._test_name)
         yield from told_for_each_pair(self._comparison, self._cover.of_device_code)
@@ -85,12 +88,12 @@ class _Findings:
     def _failures(self) -> Iterator[Finding]:
         alike = defaultdict(list)
         for outcome in self._comparison.failures:
-            alike[outcome.status, outcome.reason].append(outcome)
+            alike[f"{outcome.status.capitalize()}{self._side_of(outcome)}:", outcome.reason].append(outcome)
         is_alone = self._comparison.judges and len(self._comparison.pairs) == len(self._comparison.outcomes) / 2 == 1
-        for (status, reason), outcomes in alike.items():
+        for (title, reason), outcomes in alike.items():
             who = "" if is_alone else f" {listing([code(outcome.entry.label) for outcome in outcomes])}."
             log = f" Log: {code(outcomes[0].log)}" if outcomes[0].log else ""
-            yield Finding(Weight.FAILURE, f"{strong(f'{status.capitalize()}:')}{who} {reason}{log}")
+            yield Finding(Weight.FAILURE, f"{strong(title)}{who} {reason}{log}")
         for delta in self._comparison.unpaired:
             if delta.reason is Reason.VARIANT_GONE:
                 what = "is gone from the matrix"
@@ -101,6 +104,15 @@ class _Findings:
                 sizes = f"{phrases.amount('size', delta.head)}, past max_size, {phrases.amount('size', delta.max_size)}"
                 what = f"is new. {subject} is {sizes}"
             yield marked(delta, f"the variant {code(delta.variant)} {what}.", Weight.FACT)
+
+    def _side_of(self, failure: Outcome) -> str:
+        """Return the words that say whether a gate's base is broken in the same way."""
+        bases = [pair.base for pair in self._comparison.pairs if pair.head.entry == failure.entry]
+        if self._manifest.kind != "gate" or not bases:
+            return ""
+        return (
+            " on both sides" if (bases[0].status, bases[0].reason) == (failure.status, failure.reason) else " on head"
+        )
 
     def _missing(self) -> Iterator[Finding]:
         gone = []
@@ -159,6 +171,23 @@ class _Findings:
         for outcome, advice in islice(advice_past_the_limit(heads, self._manifest), _MOST_ADVICE):
             which = f"{code(outcome.entry.label)}: " if len(heads) > 1 else ""
             yield Finding(Weight.OVER_BUDGET, which + advice_sentence(advice))
+
+    def _threads(self, pair: Pair) -> Iterator[Sentence]:
+        """Yield where the sides use different numbers of threads, as part of what is told about those benchmarks."""
+        comparison = self._comparison
+        for (old, new), tests in thread_changes(
+            comparison.measurements, pair.base.entry.key, pair.head.entry.key
+        ).items():
+            names, delta = listing([code(self._test_name(test)) for test in tests], 2), pair.delta("runtime", tests[0])
+            base = "the base" if comparison.judges else "the baseline"
+            text = (
+                f"the threads differ: {old} in {base}, and {new} in {{who}}, for {names}. "
+                "The ratio of their times depends on how many cores are free."
+            )
+            is_decided = delta and delta.verdict is not Verdict.INCONCLUSIVE
+            yield Sentence(
+                text, Weight.WARNING, cause_of_delta(comparison, pair, delta) if delta and is_decided else DOUBTFUL
+            )
 
     def _needs_and_flags(self, pair: Pair) -> Iterator[Sentence]:
         told = {subject for hazard in pair.hazards for subject in hazard.subjects}

@@ -9,7 +9,7 @@ from buildmatrix.judge.summaries.changes import reads_over_threshold, undecided
 from buildmatrix.judge.variants.cells import WHOLE_SUITE, describe_problem
 from buildmatrix.report import phrases
 from buildmatrix.report.findings.own_settings import unseen_finding
-from buildmatrix.report.phrases import UNCHECKED, Finding, Weight
+from buildmatrix.report.phrases import DOUBTFUL, UNCHECKED, Finding, Weight
 from buildmatrix.report.render.document import code, counted, listing, strong
 
 _MOST_READINGS = 5
@@ -24,6 +24,8 @@ _CAUSES = {
     Reason.NOT_PAIRED: "One build a side is too noisy. A gate times compiles again, if the build keeps its sources.",
     Reason.NEAR_BUILD_BUDGET: "The change is too near the budget to say on which side it lies.",
     Reason.OUTSIDE_THE_COMPILERS: "The time outside the compilers may have grown. It is measured once, and roughly.",
+    Reason.UNWRAPPED_COMPILER: "Some compiles are timed only roughly, since buildmatrix did not see them start. "
+    "If the build calls nvcc or g++ by a fixed path, have it use $CUDA_HOME and $CXX.",
     Reason.DIFFERENT_MACHINES: "The two sides come from different machines. Measure both on one.",
     Reason.WRONG_ANSWERS: "No speed-up is claimed for a build with wrong answers.",
     Reason.NO_BUILD: "It needs a working build on both sides.",
@@ -75,13 +77,13 @@ def _reading(comparison: Comparison, names: phrases.TestNames, delta: Delta) -> 
     subject = phrases.label(delta.metric)
     if delta.name != TOTAL:
         subject += f" of {code(names(delta.name))}"
-    figures = ", ".join(filter(None, [phrases.before_and_after(delta), delta.note]))
+    figures = phrases.before_and_after(delta)
     text = f"the {subject}{_where(comparison, [delta])} reads {strong(phrases.change(delta))} ({figures})."
     if comparison.judges:
         return Finding(
-            Weight.OVER_BUDGET, f"{strong('May be over budget:')} {text}", "doubtful", phrases.capitalised(text)
+            Weight.OVER_BUDGET, f"{strong('May be over budget:')} {text}", DOUBTFUL, phrases.capitalised(text)
         )
-    return Finding(Weight.WORSE, f"{strong('May be worse:')} {text}", "doubtful", phrases.capitalised(text))
+    return Finding(Weight.WORSE, f"{strong('May be worse:')} {text}", DOUBTFUL, phrases.capitalised(text))
 
 
 def _what(comparison: Comparison, names: phrases.TestNames, deltas: list[Delta]) -> str:

@@ -183,5 +183,13 @@ def _run_timed(commands: list[list[str]], home: Home, env: dict[str, str], limit
             break
     wall = time.perf_counter() - started
     return Ending(
-        code, expired.is_set(), wall, cpu, peak, surroundings.idle, surroundings.memory, surroundings.compiler_memory
+        code,
+        expired.is_set(),
+        wall,
+        cpu,
+        peak,
+        idle=surroundings.idle,
+        other_memory=surroundings.memory,
+        compiler_memory=surroundings.compiler_memory,
+        unwrapped=surroundings.unwrapped,
     )

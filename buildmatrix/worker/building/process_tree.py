@@ -43,6 +43,7 @@ class Surroundings:
 
     memory: int = 0  # the most that its other processes held while a compiler ran
     compiler_memory: int = 0  # the peak of the largest compile that no wrapper stood in front of
+    unwrapped: float = 0  # the seconds for which such compiles ran, summed over them
     idle: float = 0  # the seconds in which it compiled nothing, and all its processes slept
 
 
@@ -57,6 +58,7 @@ def observing(pid: int, wrapper: str, seen: Surroundings, every: float = SAMPLE_
             return 0, True, True
         if _COMPILER.match(status):
             seen.compiler_memory = max(seen.compiler_memory, peak_of(process))
+            seen.unwrapped += every
             return 0, True, True
         threads = glob.glob(f"/proc/{process}/task/*/status")
         own = _size(status, b"VmRSS"), False, not status or any(_AT_WORK.search(_read(path)) for path in threads)

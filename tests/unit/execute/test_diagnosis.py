@@ -97,3 +97,12 @@ def test_a_result_that_does_not_fit_is_refused_by_field(tmp_path, old, new, name
     (tmp_path / "result.json").write_text(json.dumps(asdict(BuildResult(MACHINE, ATTEMPT))).replace(old, new))
     with pytest.raises(BuildmatrixError, match=rf"result\.json: .*{named}"):
         read_result(tmp_path / "result.json")
+
+
+@pytest.mark.parametrize("complaint", ["not found", "/bin/sh^M: bad interpreter", "cannot execute: required file"])
+@pytest.mark.parametrize(("line", "cause"), [(b"#!/bin/sh\r\n", "Windows line endings"), (b"#!/bin/zsh\n", "#! line")])
+def test_a_script_that_is_there_is_not_called_missing(tmp_path, complaint, line, cause):
+    (tmp_path / "build.sh").write_bytes(line)
+    (tmp_path / "build.sh").chmod(0o755)
+    adviser = Adviser(job(tmp_path), build("v"))
+    assert cause in diagnosis.diagnose_build(build("v"), f"sh: 1: ./build.sh: {complaint}", adviser)[1]

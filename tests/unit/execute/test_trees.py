@@ -227,3 +227,20 @@ def test_an_edit_that_git_overlooks_is_seen_by_a_run_and_one_during_the_run_is_n
     head = take_snapshot(project.path, tmp_path / "head", tmp_path / "recipe", [], like=base)
     project.write({"a": "late", "b": "late"})
     assert contents(head.as_folder()) == {"a": "new", "b": "old"}
+
+
+@pytest.mark.parametrize("rule", ["eol=crlf", "ident"])
+@pytest.mark.parametrize("is_added", [True, False])
+def test_a_change_of_attributes_reaches_head_alone(project, rule, is_added):
+    def check_out_with(attributes):
+        project.write({".gitattributes": attributes})
+        (project.path / "table").unlink()
+        project.git("checkout", "--", "table")
+        return (project.path / "table").read_bytes()
+
+    rules = ["", f"table {rule}"][:: 1 if is_added else -1]
+    project.recipe("make").write({"table": "$Id$\n"}).commit()
+    before = check_out_with(rules[0])
+    base = project.commit()
+    assert check_out_with(rules[1]) != before
+    assert (export_commit(project.path, base, project.path.parent / "export").tree / "table").read_bytes() == before

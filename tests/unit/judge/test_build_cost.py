@@ -182,3 +182,13 @@ def test_a_short_commands_noise_is_no_cause():
     base = build("base/v", commands=[command("a.cpp", 0.8, "old"), command("b.cpp", 0.03, "old b")])
     head = build("v", commands=[command("a.cpp", 0.97, "new"), command("b.cpp", 0.05, "new b")])
     assert [cause.name for cause in causes_of(base, head, [])] == ["a.cpp"]
+
+
+@pytest.mark.parametrize(("seconds", "verdict"), [(9, "same"), (13.5, "inconclusive"), (30, "worse"), (3, "better")])
+def test_compiles_that_no_wrapper_saw_get_no_benefit_of_the_doubt(seconds, verdict):
+    run = studied([], [], outside=(10, seconds))
+    run.builds["v"].outside.unwrapped = seconds
+    delta = cost(run)
+    assert (delta.verdict, delta.head) == (verdict, pytest.approx(seconds))
+    assert delta.low < seconds / 10 < delta.high
+    assert ("by a fixed path" in to_markdown(report_blocks(compare(run)))) == (verdict == "inconclusive")

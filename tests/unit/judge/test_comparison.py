@@ -8,6 +8,7 @@ from buildmatrix.judge.flags import flag_changes
 from buildmatrix.judge.sides import joined
 from buildmatrix.judge.variants.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.recipe import Gate
+from buildmatrix.report.findings.ranking import findings
 from buildmatrix.results.records import Cell, Command, Entry, GpuState
 
 
@@ -99,8 +100,8 @@ def test_sides_with_different_threads_are_warned_of(old, new, is_said):
     run = made_run()
     for key, threads in (("base/v", old), ("v", new)):
         measure(run, key, {TEST: Cell("ok", runtime=1e-3, threads=threads)})
-    said = f"The threads differ in {TEST}: {old} in the base, and {new} in head."
-    assert [text.startswith(said) for text in compare(run).warnings] == [True] * is_said
+    said = f"The threads differ: {old} in the base, and {new} in head, for "
+    assert [said in finding.text for finding in findings(compare(run)) if "threads" in finding.text] == [True] * is_said
 
 
 def test_a_shared_or_throttled_gpu_is_warned_of():

@@ -279,3 +279,21 @@ def test_cover_that_is_not_shown_to_be_the_same_is_not_called_so(verdict, head, 
     fields = {"metric": "coverage", "name": "H100", "base": "native", "head": head, "verdict": verdict}
     pair.deltas.append(pair.delta("runtime", TEST)._replace(**fields))
     assert axis_table(comparison)[0].rows[0][-1] == words
+
+
+def test_a_comment_says_which_side_is_broken(tmp_path):
+    run = broken_build()
+    assert "**Failed on head:**" in comment_on(run, tmp_path)
+    run.builds["base/v"] = run.builds["v"].model_copy(update={"variant": "base/v"})
+    assert "**Failed on both sides:**" in comment_on(run, tmp_path)
+    run.builds["v"] = compiled("v")
+    assert "Head builds, but the base has no working build. On the base: csrc/norm.cu" in comment_on(run, tmp_path)
+
+
+def test_a_changed_answer_is_not_told_as_part_of_another_benchmarks_slowdown(tmp_path):
+    def answering(answer):
+        return Cell("ok", runtime=1e-3, is_benchmark=True, answer=answer)
+
+    run = timed(gate(), {"test_f": 1e-3, "test_g": answering("a")}, {"test_f": 3e-3, "test_g": answering("b")})
+    slower, changed = (line for line in in_sight(comment_on(run, tmp_path)) if line.startswith("- "))
+    assert "test_g" not in slower and changed.startswith("- `test_g` gives another answer")
