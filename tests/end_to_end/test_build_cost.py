@@ -116,8 +116,8 @@ def test_a_compiler_that_is_called_by_its_path_counts_in_memory(project):
 
 
 def test_more_work_for_a_compiler_that_is_called_by_its_path_does_not_pass(project):
-    command = f"{shutil.which('g++')} -O2 -fPIC -c a.cpp && $CXX -shared a.o -o libwork.so"
-    project.write({"a.cpp": work(600)}).recipe(command, TIGHT).commit()
+    command = f"{shutil.which('g++')} -fconstexpr-ops-limit=1000000000 -fPIC -c a.cpp && $CXX -shared a.o -o libwork.so"
+    project.write({"a.cpp": work(600)}).recipe(command, SYSTEM + TIGHT).commit()
     result = project.write({"a.cpp": work(850)})("gate", "--base", "main", "--strict")
     delta = result.delta("build_time")
     assert result.code in (1, 5) and delta["low"] < delta["ratio"] < delta["high"], delta

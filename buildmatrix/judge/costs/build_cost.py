@@ -1,5 +1,6 @@
 """Deltas of build time and build memory, each with an interval."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from statistics import median
@@ -8,6 +9,7 @@ from buildmatrix.judge.budgets import threshold_for
 from buildmatrix.judge.costs.matching import match
 from buildmatrix.judge.costs.work import Work, has_unseen_compiles, weigh
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
+from buildmatrix.judge.rules.sequential import is_near_threshold
 from buildmatrix.metrics import METRICS
 from buildmatrix.results.folder import Run
 from buildmatrix.results.records import Build, Command
@@ -88,6 +90,8 @@ class BuildCosts:
             return Verdict.WORSE
         if ratio < min(1 / (1 + threshold), 1 - floor / base) and high < 1 / proof:
             return Verdict.BETTER
+        if self.kind == "run" and low > 0 and is_near_threshold(math.log(low), math.log(high), math.log(limit)):
+            return Verdict.WORSE if ratio > 1 else Verdict.BETTER
         is_within = high <= limit and (self.kind != "run" or low >= 1 / limit)
         return Verdict.SAME if is_within else Verdict.INCONCLUSIVE
 

@@ -12,6 +12,7 @@ _NARROW_ENOUGH = 1.1  # the factor from the middle of an interval to its end
 _LOOKS_CHANGED = 1.1
 _MOST_TRIES = 4  # of one command
 _SECONDS_FOR_RETRIES = 120
+_SECONDS_AT_ONCE = 10  # a matrix nearly always needs this much, so its first round takes it all
 _TELLING_SECONDS = 0.3  # a shorter command says little about the machine's speed
 
 
@@ -41,7 +42,8 @@ def next_pairs(costs: BuildCosts, most: int, must_decide: bool) -> list[int]:
         else:
             is_affordable = not tries[number] and spent + price <= _allowance(costs, work, is_open)
         # Each round may double the study, so that many cores are used without timing much in vain.
-        if is_affordable and len(chosen) < min(most, max(len(costs.study.times), 1)):
+        is_cheap = costs.kind == "run" and spent + price <= _SECONDS_AT_ONCE
+        if is_affordable and len(chosen) < (most if is_cheap else min(most, max(len(costs.study.times), 1))):
             chosen.append(number)
             spent += price
     return chosen
@@ -53,7 +55,7 @@ def _allowance(costs: BuildCosts, work: Work, is_open: bool) -> float:
     if costs.kind != "run":
         return max(30 if looks_changed else 2, 0.15 * work.head)
     is_in_doubt = is_open or work.low < 1 + METRICS[TIME].notable < work.high
-    return max(10 if is_in_doubt else 2, (0.3 if looks_changed and is_open else 0.12) * work.head)
+    return max(20 if is_in_doubt else 2, (0.3 if looks_changed and is_open else 0.12) * work.head)
 
 
 def _by_worth(costs: BuildCosts, work: Work, tries: Counter[int]) -> list[int]:

@@ -50,6 +50,13 @@ def is_near_threshold(low: float, high: float, margin: float) -> bool:
     return 0 < low <= margin <= high < 2 * margin or -2 * margin < low <= -margin <= high < 0
 
 
+def by_direction_alone(decision: Decision) -> Decision:
+    """Return a proved change that sits at the threshold as worse or better, for where no budget hangs on its side."""
+    if decision.reason is not Reason.NEAR_THRESHOLD or (decision.low or 0) <= 1 <= (decision.high or math.inf):
+        return decision
+    return decision._replace(verdict=Verdict.WORSE if decision.ratio > 1 else Verdict.BETTER, reason=None)
+
+
 def first_verdicts(series: Sequence[Series], comparisons: int) -> list[tuple[Verdict, int]]:
     """Return each series' verdict, and the number of blocks that reached it. Later blocks never change it."""
     return [verdict for batch in _batches(series) for verdict in _first_verdicts(batch, comparisons)]

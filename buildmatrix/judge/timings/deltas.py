@@ -7,7 +7,7 @@ from statistics import median
 
 from buildmatrix.judge.budgets import budget_for, threshold_for, with_a_budget
 from buildmatrix.judge.delta import Basis, Delta, Reason, Side, Verdict
-from buildmatrix.judge.rules.sequential import Decision, Series, decide
+from buildmatrix.judge.rules.sequential import Decision, Series, by_direction_alone, decide
 from buildmatrix.judge.rules.unpaired import decide_by_threshold, decide_unpaired, usual_spread
 from buildmatrix.judge.timings.answers import answer_deltas
 from buildmatrix.judge.variants.cells import CellIndex
@@ -82,7 +82,8 @@ class BenchmarkJudge:
                     waiting.append(series)
                 found[test].append(delta)
         for (test, position), decision in zip(places, decide(waiting, self._comparisons), strict=True):
-            found[test][position] = _settled(found[test][position], decision)
+            told = by_direction_alone(decision) if self._run.manifest.kind == "run" else decision
+            found[test][position] = _settled(found[test][position], told)
         whole = [delta for test, deltas in found.items() for delta in self._completed(base, head, test, deltas)]
         if self._origin.has_builds:
             whole += answer_deltas(self._run, index, base, head, self._ids[head])

@@ -192,3 +192,12 @@ def test_compiles_that_no_wrapper_saw_get_no_benefit_of_the_doubt(seconds, verdi
     assert (delta.verdict, delta.head) == (verdict, pytest.approx(seconds))
     assert delta.low < seconds / 10 < delta.high
     assert ("by a fixed path" in to_markdown(report_blocks(compare(run)))) == (verdict == "inconclusive")
+
+
+@pytest.mark.parametrize("factor", [1.0, 1.03, 1.045, 1.06, 1 / 1.045])
+def test_a_matrix_decides_a_short_build_even_at_the_threshold(factor):
+    old = [2.2, 1.7, 2.1]
+    for seed in range(10):
+        delta = cost(studied(old, [time * factor for time in old], seed, "run"))
+        assert delta.verdict in ("same", "worse" if factor > 1 else "better" if factor < 1 else "same")
+        assert delta.ratio == pytest.approx(factor, abs=0.015)

@@ -159,3 +159,19 @@ def test_a_new_wrong_answer_is_blamed_before_one_that_the_base_gives_too():
     old = {"t.py::old": Cell("incorrect", "1 != 2"), "t.py::new": Cell("ok")}
     run = measure(measure(made_run(), "base/v", old), "v", old | {"t.py::new": Cell("incorrect", "3 != 4")})
     assert compare(run).outcomes["v"].reason == "t.py::new gives a wrong answer: 3 != 4"
+
+
+@pytest.mark.parametrize(
+    ("kind", "ratios", "verdict"),
+    [
+        ("run", [1.035, 1.048, 1.06], "worse"),
+        ("run", [1 / 1.035, 1 / 1.048, 1 / 1.06], "better"),
+        ("run", [0.7, 1.5], "inconclusive"),
+        ("gate", [1.035, 1.048, 1.06], "inconclusive"),
+    ],
+)
+def test_a_proved_change_at_the_threshold_is_left_open_only_where_a_budget_hangs_on_it(kind, ratios, verdict):
+    run = measure(measure(made_run(kind), "base/v", {TEST: 1.0}, blocks=16), "v", {TEST: 1.0}, blocks=16)
+    for process in run.processes[16:]:
+        process.cells = {TEST: Cell("ok", runtime=ratios[process.block % len(ratios)])}
+    assert compare(run).pairs[0].delta("runtime", TEST).verdict == verdict
