@@ -83,10 +83,11 @@ def _numbers(names: phrases.TestNames, deltas: list[Delta], told: Sequence[Delta
     ratios = [delta.ratio for delta in deltas if delta.ratio]
     furthest = format_ratio(max(ratios, key=lambda ratio: abs(math.log(ratio)))) if ratios else "from nothing"
     ends = "up to " * (len(set(map(format_ratio, ratios))) > 1) + furthest
+    is_one_told = any(delta.metric == metric and delta.name != TOTAL for delta in told)
     if subjects == [TOTAL]:
-        return f"{phrases.label(metric)} ({ends})"
+        return f"{'total ' * is_one_told}{phrases.label(metric)} ({ends})"
     noun = "benchmark" if METRICS[metric].scope is Scope.BENCHMARK else "file"
-    noun = f"other {noun}" if any(delta.metric == metric and delta.name != TOTAL for delta in told) else noun
+    noun = f"other {noun}" if is_one_told else noun
     whose = code(names(subjects[0])) if len(subjects) == 1 else counted(len(subjects), noun)
     return f"{phrases.label(metric)} of {whose} ({ends})"
 
