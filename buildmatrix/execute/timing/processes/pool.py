@@ -29,17 +29,16 @@ class DriverPool:
         """Return these variants' drivers, having closed every other connection and opened those that are missing."""
         for key in [key for key in self._drivers if key not in keys]:
             self._drivers.pop(key).channel.close()
-        for key in keys:
-            if key not in self._drivers:
-                self._connect(key)
+        self._connect([key for key in keys if key not in self._drivers])
         return {key: self._drivers[key] for key in keys}
 
     def close(self) -> None:
         """Close every connection."""
         self.switch_to([])
 
-    def _connect(self, key: str) -> None:
+    def _connect(self, keys: list[str]) -> None:
+        """Open all the connections before asking any, so that their agents start side by side."""
         with ExitStack() as on_failure:
-            channel = on_failure.enter_context(closing(self._connections[key]()))
-            self._drivers[key] = driver_for(channel, self._suite, self._clock)
+            channels = {key: on_failure.enter_context(closing(self._connections[key]())) for key in keys}
+            self._drivers |= {key: driver_for(channel, self._suite, self._clock) for key, channel in channels.items()}
             on_failure.pop_all()
