@@ -14,11 +14,11 @@ from buildmatrix.judge.flags import LINK, FlagChange
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.results.folder import Run
-from buildmatrix.results.records import Build, Entry
+from buildmatrix.results.records import Build, Entry, Profile
 
 _MOST_GAINS = 5
 _LEAST_GAIN = 0.03  # the share of a profile that a kernel must gain to be named
-_SAMPLES = 250  # that a profile of host functions has at least
+_USUAL_SAMPLES = 200  # of a profile that does not say
 _STANDARD_ERRORS = 3
 _MINOR_PART = 5  # a part that moved this many times less than the largest move is not named
 _ENOUGH = 0.7  # the share of a change that one axis must account for
@@ -106,20 +106,22 @@ def gains_of(run: Run, pair: Pair, benchmark: str) -> list[Gain]:
     ]
     runtime = pair.delta("runtime", benchmark)
     if base.functions and head.functions and runtime and runtime.verdict is Verdict.WORSE:
-        found += _sampled_gains(base.functions, head.functions, float(runtime.base or 0), float(runtime.head or 0))
+        found += _sampled_gains(base, head, float(runtime.base or 0), float(runtime.head or 0))
     return sorted(found, key=lambda gain: (not gain.is_kernel, gain.base - gain.head))[:_MOST_GAINS]
 
 
-def _sampled_gains(old: dict[str, float], new: dict[str, float], before: float, after: float) -> list[Gain]:
+def _sampled_gains(base: Profile, head: Profile, before: float, after: float) -> list[Gain]:
     """Return the functions whose share of the measured runtime grew by more than sampling could account for.
 
     If others lost much of that, time has only moved between names, as it does with another compiler or library.
     """
+    old, new = base.functions, head.functions
+    samples = min(profile.samples or _USUAL_SAMPLES for profile in (base, head))
     old_whole, new_whole = sum(old.values()), sum(new.values())
     moves = []
     for name in old | new:
         sides = (old.get(name, 0) / old_whole, before), (new.get(name, 0) / new_whole, after)
-        variance = sum(max(share * (1 - share), 1 / _SAMPLES) * runtime**2 for share, runtime in sides) / _SAMPLES
+        variance = sum(max(share * (1 - share), 1 / samples) * runtime**2 for share, runtime in sides) / samples
         move = Gain(name, False, *(share * runtime for share, runtime in sides))
         if abs(move.head - move.base) > _STANDARD_ERRORS * math.sqrt(variance):
             moves.append(move)

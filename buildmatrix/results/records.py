@@ -327,6 +327,7 @@ class Profile(Record):
     functions: dict[str, float] = {}
     kernels: dict[str, float] = {}
     note: str | None = None
+    samples: int | None = None  # behind `functions`
 
 
 class Difference(BaseModel):

@@ -257,6 +257,7 @@ class Profiled(Message):
     functions: dict[str, float]
     kernels: dict[str, float]
     note: str | None
+    samples: int | None = None  # behind `functions`
     kind: Literal["Profiled"] = "Profiled"
 
 

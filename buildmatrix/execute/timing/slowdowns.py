@@ -51,4 +51,11 @@ def _take_profile(driver: VariantDriver, key: str, benchmark: str) -> Profile:
     if found is None:
         return Profile(variant=key, benchmark=benchmark, note="the process ended while it was profiled")
     driver.finish()
-    return Profile(variant=key, benchmark=benchmark, functions=found.functions, kernels=found.kernels, note=found.note)
+    return Profile(
+        variant=key,
+        benchmark=benchmark,
+        functions=found.functions,
+        kernels=found.kernels,
+        note=found.note,
+        samples=found.samples,
+    )

@@ -297,3 +297,11 @@ def test_a_changed_answer_is_not_told_as_part_of_another_benchmarks_slowdown(tmp
     run = timed(gate(), {"test_f": 1e-3, "test_g": answering("a")}, {"test_f": 3e-3, "test_g": answering("b")})
     slower, changed = (line for line in in_sight(comment_on(run, tmp_path)) if line.startswith("- "))
     assert "test_g" not in slower and changed.startswith("- `test_g` gives another answer")
+
+
+@pytest.mark.parametrize(("samples", "named"), [(300, ["hash"]), (20, [])])
+def test_a_profile_of_few_samples_names_no_function(samples, named):
+    run = measure(measure(made_run(), "base/v", {TEST: 1.0}), "v", {TEST: 1.4})
+    shares = {"base/v": {"hash": 0.5, "sort": 0.5}, "v": {"hash": 0.9, "sort": 0.5}}
+    run.profiles = [Profile(variant=key, benchmark=TEST, functions=shares[key], samples=samples) for key in shares]
+    assert [gain.name for gain in gains_of(run, compare(run).pairs[0], TEST)] == named

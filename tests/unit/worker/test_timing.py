@@ -14,7 +14,7 @@ from buildmatrix.worker.timing.gpu.gpus import GpuInUse
 from buildmatrix.worker.timing.gpu.kernel_trace import traced
 from buildmatrix.worker.timing.sampling import stopwatch
 from buildmatrix.worker.timing.sampling import timer as timing
-from buildmatrix.worker.timing.sampling.profiling import self_time_shares
+from buildmatrix.worker.timing.sampling.profiling import self_time_samples
 from buildmatrix.worker.timing.sampling.stopwatch import Call, Stopwatch
 
 
@@ -148,9 +148,11 @@ def test_the_profiler_needs_nothing_that_torch_2_1_lacks_and_its_warnings_fail_n
 
 def test_only_samples_inside_the_call_count():
     stacks = "a (x.py);_sample (t.py);f(int) (l.so);0x1 (libc.so) 3\na (x.py);_sample (t.py);g (l.so) 1\npoll (s.py) 50"
-    assert self_time_shares(stacks) == {"f(int)": 0.75, "g": 0.25}
+    assert self_time_samples(stacks) == {"f(int)": 3, "g": 1}
 
 
 def test_the_timing_frame_is_found_under_its_qualified_name():
     outer = "a (x.py);Stopwatch.take_sample (s.py)"
-    assert self_time_shares(f"{outer};Stopwatch._sample (s.py);f (l.so) 3\n{outer};current_device (d.py) 1") == {"f": 1}
+    assert self_time_samples(f"{outer};Stopwatch._sample (s.py);f (l.so) 3\n{outer};current_device (d.py) 1") == {
+        "f": 3
+    }

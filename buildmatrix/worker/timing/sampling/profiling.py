@@ -8,15 +8,16 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from ...protocol import Profiled
 from ..gpu.kernel_trace import traced
 from .timer import Timer
 
-SECONDS = 2
 _PR_SET_PTRACER = 0x59616D61
-_SAMPLES_PER_SECOND = 150
+_SAMPLES = 300
+_QUICK_CALL_SECONDS = 0.02  # one second of such calls shows as much as two
 _KERNEL_CALLS = 10
 _TIMED_TURNS = 2
 _TIMING_FRAME = re.compile(r";(?:Stopwatch\.)?_sample \(")  # py-spy names the class only in some versions
@@ -24,15 +25,14 @@ _TIMING_FRAME = re.compile(r";(?:Stopwatch\.)?_sample \(")  # py-spy names the c
 
 def profile(timer: Timer) -> Profiled:
     """Return the seconds per call for each function and kernel, and the reason for what could not be seen."""
-    functions, note = _native_functions(timer)
-    return Profiled(functions, _kernels(timer), note)
+    return replace(_native_functions(timer), kernels=_kernels(timer))
 
 
-def _native_functions(timer: Timer) -> tuple[dict[str, float], str | None]:
+def _native_functions(timer: Timer) -> Profiled:
     """Return each function's seconds per call, or else a note that says why there are none."""
     py_spy = shutil.which("py-spy")
     if not py_spy:
-        return {}, "py-spy is not on PATH. Install it with `pip install py-spy`."
+        return Profiled({}, {}, "py-spy is not on PATH. Install it with `pip install py-spy`.")
     turns = [timer.turn() for _ in range(_TIMED_TURNS)]
     seconds_per_call = sum(turn.seconds for turn in turns) / sum(turn.calls for turn in turns)
     # Lets our own child attach where Yama allows only parents to; no privilege is needed.
@@ -40,21 +40,23 @@ def _native_functions(timer: Timer) -> tuple[dict[str, float], str | None]:
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "stacks")
         options = ["--native", "--nolineno", "--format", "raw"]
-        options += ["--rate", str(_SAMPLES_PER_SECOND), "--duration", str(SECONDS)]
+        seconds = 1 if seconds_per_call < _QUICK_CALL_SECONDS else 2
+        options += ["--rate", str(_SAMPLES // seconds), "--duration", str(seconds)]
         command = [py_spy, "record", *options, "--output", str(output), "--pid", str(os.getpid())]
         sampler = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
         while sampler.poll() is None:
             timer.turn()
         _, errors = sampler.communicate()
         complaint = errors.strip().splitlines()
-        shares = self_time_shares(output.read_text(errors="replace") if output.exists() else "")
-    if not shares:
-        return {}, f"py-spy took no samples: {complaint[0] if complaint else 'it gave no reason'}"
-    return {name: share * seconds_per_call for name, share in shares.items()}, None
+        counts = self_time_samples(output.read_text(errors="replace") if output.exists() else "")
+    if not counts:
+        return Profiled({}, {}, f"py-spy took no samples: {complaint[0] if complaint else 'it gave no reason'}")
+    functions = {name: count / counts.total() * seconds_per_call for name, count in counts.items()}
+    return Profiled(functions, {}, None, samples=counts.total())
 
 
-def self_time_shares(collapsed_stacks: str) -> dict[str, float]:
-    """Return each innermost named function's share of the samples taken inside the benchmarked call."""
+def self_time_samples(collapsed_stacks: str) -> Counter[str]:
+    """Count the samples that were taken inside the benchmarked call, by their innermost named function."""
     counts: Counter[str] = Counter()
     for line in collapsed_stacks.splitlines():
         stack, _, count = line.rpartition(" ")
@@ -62,8 +64,7 @@ def self_time_shares(collapsed_stacks: str) -> dict[str, float]:
         if found and count.isdigit():
             _timing_frame, *frames = stack[found.end() :].split(";")
             counts[_innermost_name(frames)] += int(count)
-    total = sum(counts.values())
-    return {name: count / total for name, count in counts.items()}
+    return counts
 
 
 def _innermost_name(frames: list[str]) -> str:
