@@ -6,7 +6,7 @@ from buildmatrix.judge.budgets import budget_for, is_within
 from buildmatrix.judge.delta import Basis, Delta, Reason, Verdict
 from buildmatrix.judge.variants.cells import CellIndex
 from buildmatrix.results.folder import Run
-from buildmatrix.results.records import Difference
+from buildmatrix.results.records import Cell, Difference
 from buildmatrix.worker.protocol import UNREADABLE_ANSWER
 
 _NOTHING = "nothing"  # in place of the digest of a call that returns None
@@ -15,10 +15,12 @@ _BEYOND_ITS_OWN = 10  # answers that vary are blamed on the change only if the s
 
 def digests_of(run: Run, index: CellIndex, key: str, test: str) -> list[str]:
     """Return the digest of a benchmark's answer in each of the variant's processes, its survey's too."""
-    digests = [cell.answer for cell in index.cells(key, test) if cell.runtime is not None]
-    if (surveyed := run.surveyed(key, test)) and surveyed.answer:
-        digests.append(surveyed.answer)
-    return [digest or _NOTHING for digest in digests]
+    digests, surveyed = index.summarised(key, test, _digests_in), run.surveyed(key, test)
+    return [*digests, surveyed.answer] if surveyed and surveyed.answer else digests
+
+
+def _digests_in(cells: list[Cell]) -> list[str]:
+    return [cell.answer or _NOTHING for cell in cells if cell.runtime is not None]
 
 
 def answer_deltas(run: Run, index: CellIndex, base: str, head: str, variant: str) -> Iterator[Delta]:
@@ -39,7 +41,7 @@ def answer_deltas(run: Run, index: CellIndex, base: str, head: str, variant: str
             surveyed = run.surveyed(head, test)
             difference = surveyed.differences.get(base) if surveyed else None
             delta = _judged(gap._replace(samples=min(len(old), len(new))), old, new, difference, budget)
-            is_partly_read = any(digest.startswith(UNREADABLE_ANSWER) for digest in old + new)
+            is_partly_read = any(digest.startswith(UNREADABLE_ANSWER) for digest in {*old, *new})
             would_clear_head = delta.verdict is Verdict.SAME or (difference and not difference.is_spoiled)
             yield gap._replace(reason=Reason.ANSWER_UNREADABLE) if is_partly_read and would_clear_head else delta
 

@@ -1,12 +1,16 @@
 """An index of a run's cells. A cell is one test's result in one process; `key` is always a variant's key."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from statistics import median
+from typing import Any, TypeVar
 
 from buildmatrix.results.records import Cell, CellStatus, Process
 
+T = TypeVar("T")
+
+_MANY_BLOCKS = 50
 WHOLE_SUITE = "."  # in place of a test's name, for a cell about the suite itself
 _FAILURES: dict[CellStatus, str] = {
     "incorrect": "wrong answer",
@@ -29,6 +33,11 @@ def _lies_in(test: str, place: str) -> bool:
     return place == WHOLE_SUITE or test.startswith((f"{place}::", f"{place}/"))
 
 
+def _agreed_parameters(cells: list[Cell]) -> str | None:
+    digests = {cell.parameters for cell in cells if cell.parameters}
+    return digests.pop() if len(digests) == 1 else None
+
+
 class CellIndex:
     """Finds a run's cells by variant, test and block."""
 
@@ -40,6 +49,7 @@ class CellIndex:
         self._expected: dict[str, dict[str, None]] = defaultdict(dict)  # each is a set that keeps its order
         self._benchmarks: set[str] = set()
         self._is_plain: dict[str, bool] = {}
+        self._summaries: dict[tuple[object, str, str], Any] = {}
         self._blocked_places: dict[str, dict[str, Cell]] = defaultdict(dict)  # the problems of files and folders
         for process in processes:
             self.add(process)
@@ -61,6 +71,7 @@ class CellIndex:
         self.expect(process.variant, process.collected)
         self._typical.clear()
         self._is_plain.clear()
+        self._summaries.clear()
 
     def is_test(self, name: str) -> bool:
         """Return whether a name is a test's, and not a file's or the suite's. A command's results may have any."""
@@ -137,6 +148,15 @@ class CellIndex:
         """Return the test's cells, one for each block that it ran in."""
         return list(self._cells[key].get(test, {}).values())
 
+    def summarised(self, key: str, test: str, summarise: Callable[[list[Cell]], T]) -> T:
+        """Return what a function makes of the test's cells. It is kept for a baseline, about which every pair asks."""
+        if len(self._cells[key].get(test, ())) < _MANY_BLOCKS:
+            return summarise(self.cells(key, test))
+        if (summarise, key, test) not in self._summaries:
+            self._summaries[summarise, key, test] = summarise(self.cells(key, test))
+        summary: T = self._summaries[summarise, key, test]
+        return summary
+
     def problem(self, key: str, test: str) -> Cell | None:
         """Return the test's first cell that is not ok, if it has one."""
         return self._problems[key].get(test)
@@ -155,8 +175,7 @@ class CellIndex:
 
     def _parameters(self, key: str, test: str) -> str | None:
         """Return the digest of a test's positional parameters, if the variant's processes agree on one."""
-        digests = {cell.parameters for cell in self.cells(key, test) if cell.parameters}
-        return digests.pop() if len(digests) == 1 else None
+        return self.summarised(key, test, _agreed_parameters)
 
     def _has_parameters(self, key: str, function: str, digest: str) -> bool:
         tests = (test for test in self._cells[key] if test.startswith(f"{function}["))

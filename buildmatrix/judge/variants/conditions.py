@@ -4,7 +4,7 @@ from collections import Counter
 
 from buildmatrix.judge.variants.cells import CellIndex
 from buildmatrix.results.folder import Run
-from buildmatrix.results.records import Machine
+from buildmatrix.results.records import Cell, Machine
 
 _CLOCK_SPREAD = 0.05
 _MOST_NAMED = 3
@@ -100,14 +100,15 @@ def thread_changes(index: CellIndex, base: str, head: str) -> dict[tuple[int | s
     """Return the benchmarks in which two variants use different numbers of threads, by those numbers."""
     changes: dict[tuple[int | str, int | str], list[str]] = {}
     for test in index.tests(head):
-        old, new = _threads_of(index, base, test), _threads_of(index, head, test)
+        new = index.summarised(head, test, _usual_threads)
+        old = new and index.summarised(base, test, _usual_threads)
         # "several" may be any number but 1.
         if old and new and old != new and (1 in (old, new) or "several" not in (old, new)):
             changes.setdefault((old, new), []).append(test)
     return changes
 
 
-def _threads_of(index: CellIndex, key: str, test: str) -> int | str | None:
+def _usual_threads(cells: list[Cell]) -> int | str | None:
     """Return the threads that a benchmark used in over two thirds of a variant's processes, if they agree so far."""
-    counts = Counter(cell.threads for cell in index.cells(key, test))
+    counts = Counter(cell.threads for cell in cells)
     return next((threads for threads, count in counts.items() if 3 * count > 2 * counts.total()), None)

@@ -70,7 +70,7 @@ class _Findings:
         yield from self._ways_to_fit()
         yield from own_settings_findings(self._comparison)
         yield from unchecked_findings(self._comparison, self._test_name)
-        yield from told_for_each_pair(self._comparison, self._threads)
+        yield from told_for_each_pair(self._comparison, self._threads) if self._comparison.run.origin.has_builds else []
         yield from answer_findings(self._comparison, self._test_name)
         yield from gpu_findings(self._comparison, self._test_name)
         yield from told_for_each_pair(self._comparison, self._cover.of_device_code)

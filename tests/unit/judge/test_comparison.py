@@ -6,6 +6,7 @@ from buildmatrix.judge.causes import blame_axes
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.flags import flag_changes
 from buildmatrix.judge.sides import joined
+from buildmatrix.judge.variants.cells import CellIndex
 from buildmatrix.judge.variants.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.report.findings.ranking import findings
@@ -175,3 +176,11 @@ def test_a_proved_change_at_the_threshold_is_left_open_only_where_a_budget_hangs
     for process in run.processes[16:]:
         process.cells = {TEST: Cell("ok", runtime=ratios[process.block % len(ratios)])}
     assert compare(run).pairs[0].delta("runtime", TEST).verdict == verdict
+
+
+def test_what_is_kept_of_a_test_with_many_cells_follows_a_new_process():
+    run = measure(made_run(), "v", {TEST: 1.0}, blocks=61)
+    index = CellIndex(run.processes[:60])
+    assert index.summarised("v", TEST, len) == 60
+    index.add(run.processes[60])
+    assert index.summarised("v", TEST, len) == 61
