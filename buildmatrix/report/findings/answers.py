@@ -58,7 +58,8 @@ def _change(comparison: Comparison, names: phrases.TestNames, members: list[tupl
     if delta.over_budget and delta.budget is not None:
         text += f" (budget {format_percent(delta.budget)})"
     flags = f" The compiler commands {phrases.flag_list(pair.flags)}." if pair.flags and len(members) == 1 else ""
-    advice = " To fail on such changes, set gate.answer." if comparison.judges and delta.budget is None else ""
+    passes_unbudgeted = comparison.judges and delta.budget is None and not delta.over_budget
+    advice = " To fail on such changes, set gate.answer." if passes_unbudgeted else ""
     finding = marked(delta, f"{text}.{flags}{advice}", Weight.WARNING, cause_of_delta(comparison, pair, delta))
     relative = delta.difference.relative if delta.difference else None
     size = f", by up to {relative * 100:.3g}% of its largest number" if relative else ""

@@ -1,5 +1,6 @@
 """Words the findings about numbers that moved, each with its cause."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from buildmatrix.binary.facts import device_part
@@ -11,12 +12,14 @@ from buildmatrix.judge.delta import TOTAL, Delta, Verdict
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.judge.summaries.changes import SummarisedChange, leans_worse, notable_changes, worst_first
 from buildmatrix.judge.summaries.common_causes import cause_of_delta
+from buildmatrix.judge.variants.conditions import thread_changes
 from buildmatrix.matrix.archs import in_order
 from buildmatrix.metrics import CALL_TIMES, METRICS, Scope
 from buildmatrix.report import phrases
 from buildmatrix.report.findings.build_time import why_longer
 from buildmatrix.report.findings.gpu_findings import changed_kernels, kernel_or_launch
-from buildmatrix.report.phrases import Finding, Weight, marked
+from buildmatrix.report.findings.per_pair import Sentence, told_for_each_pair
+from buildmatrix.report.phrases import DOUBTFUL, Finding, Weight, marked
 from buildmatrix.report.render.document import code, counted, listing, strong
 from buildmatrix.units import format_bytes, format_percent, format_seconds
 
@@ -39,6 +42,28 @@ def change_findings(comparison: Comparison, names: phrases.TestNames) -> list[Fi
             untold.append(_finding(comparison, rest, f"{what} in {counted(count, 'more comparison')}; see the JSON."))
     told.sort(key=lambda change: worst_first(change.delta))
     return [_finding(comparison, [change], _sentence(comparison, names, change)) for change in told] + untold
+
+
+def thread_findings(comparison: Comparison, names: phrases.TestNames) -> Iterator[Finding]:
+    """Yield where the sides use different numbers of threads, as part of what is told about those benchmarks."""
+    base = "the base" if comparison.judges else "the baseline"
+
+    def sentences(pair: Pair) -> Iterator[Sentence]:
+        changes = thread_changes(comparison.measurements, pair.base.entry.key, pair.head.entry.key)
+        for (old, new), tests in changes.items():
+            listed = listing([code(names(test)) for test in tests], 2)
+            text = (
+                f"the threads differ: {old} in {base}, and {new} in {{who}}, for {listed}. "
+                "The ratio of their times depends on how many cores are free."
+            )
+            delta = pair.delta("runtime", tests[0])
+            if delta and delta.verdict is not Verdict.INCONCLUSIVE:
+                yield Sentence(text, Weight.WARNING, cause_of_delta(comparison, pair, delta))
+            else:
+                yield Sentence(text, Weight.WARNING, DOUBTFUL)
+
+    if comparison.run.origin.has_builds:  # other tools' results do not count threads
+        yield from told_for_each_pair(comparison, sentences)
 
 
 def _finding(comparison: Comparison, changes: list[SummarisedChange], text: str) -> Finding:

@@ -14,16 +14,15 @@ from buildmatrix.judge.delta import TOTAL, Delta, Reason, Verdict
 from buildmatrix.judge.hazards.ruling import waives
 from buildmatrix.judge.pairs import Pair
 from buildmatrix.judge.summaries.changes import lost_results
-from buildmatrix.judge.summaries.common_causes import FLAGS, cause_of_delta
+from buildmatrix.judge.summaries.common_causes import FLAGS
 from buildmatrix.judge.variants.cells import describe_problem
-from buildmatrix.judge.variants.conditions import thread_changes
 from buildmatrix.judge.variants.outcomes import Outcome
 from buildmatrix.metrics import CALL_TIMES
 from buildmatrix.report import phrases
 from buildmatrix.report.findings.advice import advice_sentence
 from buildmatrix.report.findings.answers import answer_findings
 from buildmatrix.report.findings.build_time import baseline_time
-from buildmatrix.report.findings.changes import change_findings
+from buildmatrix.report.findings.changes import change_findings, thread_findings
 from buildmatrix.report.findings.cover import CoverSentences
 from buildmatrix.report.findings.gpu_findings import gpu_findings
 from buildmatrix.report.findings.hazards import hazard_findings
@@ -33,7 +32,7 @@ from buildmatrix.report.findings.per_pair import Sentence, told_for_each_pair
 from buildmatrix.report.findings.recordings import recording_findings
 from buildmatrix.report.findings.result_files import result_findings
 from buildmatrix.report.findings.unchecked import unchecked_findings
-from buildmatrix.report.phrases import DOUBTFUL, UNCHECKED, Finding, Weight, marked
+from buildmatrix.report.phrases import UNCHECKED, Finding, Weight, marked
 from buildmatrix.report.render.document import code, counted, listing, strong
 
 _MOST_MISSING = 20
@@ -70,7 +69,7 @@ class _Findings:
         yield from self._ways_to_fit()
         yield from own_settings_findings(self._comparison)
         yield from unchecked_findings(self._comparison, self._test_name)
-        yield from told_for_each_pair(self._comparison, self._threads) if self._comparison.run.origin.has_builds else []
+        yield from thread_findings(self._comparison, self._test_name)
         yield from answer_findings(self._comparison, self._test_name)
         yield from gpu_findings(self._comparison, self._test_name)
         yield from told_for_each_pair(self._comparison, self._cover.of_device_code)
@@ -171,23 +170,6 @@ class _Findings:
         for outcome, advice in islice(advice_past_the_limit(heads, self._manifest), _MOST_ADVICE):
             which = f"{code(outcome.entry.label)}: " if len(heads) > 1 else ""
             yield Finding(Weight.OVER_BUDGET, which + advice_sentence(advice))
-
-    def _threads(self, pair: Pair) -> Iterator[Sentence]:
-        """Yield where the sides use different numbers of threads, as part of what is told about those benchmarks."""
-        comparison = self._comparison
-        for (old, new), tests in thread_changes(
-            comparison.measurements, pair.base.entry.key, pair.head.entry.key
-        ).items():
-            names, delta = listing([code(self._test_name(test)) for test in tests], 2), pair.delta("runtime", tests[0])
-            base = "the base" if comparison.judges else "the baseline"
-            text = (
-                f"the threads differ: {old} in {base}, and {new} in {{who}}, for {names}. "
-                "The ratio of their times depends on how many cores are free."
-            )
-            is_decided = delta and delta.verdict is not Verdict.INCONCLUSIVE
-            yield Sentence(
-                text, Weight.WARNING, cause_of_delta(comparison, pair, delta) if delta and is_decided else DOUBTFUL
-            )
 
     def _needs_and_flags(self, pair: Pair) -> Iterator[Sentence]:
         told = {subject for hazard in pair.hazards for subject in hazard.subjects}

@@ -8,6 +8,7 @@ from buildmatrix.judge.comparison import Comparison
 from buildmatrix.judge.search.regressions import TracedRegression
 from buildmatrix.judge.tracking.tracked import Tracked
 from buildmatrix.report import phrases
+from buildmatrix.report.findings.changes import thread_findings
 from buildmatrix.report.findings.evidence import SHORT_HASH, change_table, commit_phrase, explanations
 from buildmatrix.report.findings.hazards import told
 from buildmatrix.report.findings.unchecked import unchecked_findings
@@ -81,7 +82,8 @@ def night_blocks(result: Tracked) -> list[Block]:
         blocks += [Heading("Better", 2), _bullets(gains)]
     if unchecked := [*night.gaps, *(_unchecked(result.comparison) if result.reference else [])]:
         blocks += [Heading("Not checked", 2), _bullets(unchecked)]
-    if notes := list(dict.fromkeys([*result.comparison.warnings, *result.notes])):
+    threads = [finding.text for finding in thread_findings(result.comparison, phrases.TestNames(result.comparison))]
+    if notes := list(dict.fromkeys([*result.comparison.warnings, *threads, *result.notes])):
         blocks += [Heading("Notes", 2), _bullets(notes)]
     return blocks
 

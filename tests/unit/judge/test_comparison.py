@@ -1,4 +1,5 @@
 import pytest
+from histories import night
 from runs import MACHINE, TEST, build, made_run, measure
 
 from buildmatrix.judge.budgets import budgets_of
@@ -6,10 +7,13 @@ from buildmatrix.judge.causes import blame_axes
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.flags import flag_changes
 from buildmatrix.judge.sides import joined
+from buildmatrix.judge.tracking.tracked import Tracked
 from buildmatrix.judge.variants.cells import CellIndex
 from buildmatrix.judge.variants.pairing import on_base_side, pair_entries
 from buildmatrix.matrix.recipe import Gate
 from buildmatrix.report.findings.ranking import findings
+from buildmatrix.report.history.night_view import night_blocks
+from buildmatrix.report.render.markdown import to_markdown
 from buildmatrix.results.records import Cell, Command, Entry, GpuState
 
 
@@ -103,6 +107,7 @@ def test_sides_with_different_threads_are_warned_of(old, new, is_said):
         measure(run, key, {TEST: Cell("ok", runtime=1e-3, threads=threads)})
     said = f"The threads differ: {old} in the base, and {new} in head, for "
     assert [said in finding.text for finding in findings(compare(run)) if "threads" in finding.text] == [True] * is_said
+    assert (said in to_markdown(night_blocks(Tracked(night(1, []), None, compare(run))))) == is_said
 
 
 def test_a_shared_or_throttled_gpu_is_warned_of():

@@ -9,6 +9,7 @@ from buildmatrix.binary.facts import Binary
 from buildmatrix.judge.comparison import compare
 from buildmatrix.judge.search.regressions import moves_in, regressions_in
 from buildmatrix.judge.search.searches import signal_of
+from buildmatrix.report.findings.ranking import findings
 from buildmatrix.results.records import Cell, Command, Difference, Survey, SurveyedTest
 
 FAULTS = ["wrong answer", "another wrong answer", "test file", "compile", "library", "exports", "exit", "crash"]
@@ -97,6 +98,7 @@ def test_a_spoiled_answer_fails_without_a_budget_and_earns_no_speed_up(is_spoile
     comparison = compare(run)
     assert comparison.exit_code() == code
     assert comparison.pairs[0].delta("runtime", TEST).verdict == ("not_measured" if is_spoiled else "better")
+    assert any("set gate.answer" in finding.text for finding in findings(compare(run))) == (not is_spoiled)
 
 
 @pytest.mark.parametrize(("base", "code"), [("error", 3), ("incorrect", 3), ("crashed", 0)])
