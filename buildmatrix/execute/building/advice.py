@@ -93,8 +93,16 @@ class Adviser:
 
     def on_failure(self, log: str) -> str | None:
         """Return a failed build's cause and next step, where the project's files or its recipe have a say in them."""
-        causes = (self._submodules, self._standard, self._toolkit, self._module, self._header, self._targets)
-        return next(filter(None, (cause(log) for cause in (self._script, *causes))), None)
+        causes = (
+            self._script,
+            self._submodules,
+            self._standard,
+            self._toolkit,
+            self._module,
+            self._header,
+            self._targets,
+        )
+        return next(filter(None, (cause(log) for cause in causes)), None)
 
     def _script(self, log: str) -> str | None:
         """Explain a script that is there, and that the shell calls missing because its interpreter is."""

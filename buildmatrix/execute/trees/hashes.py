@@ -21,6 +21,8 @@ def blob_hash(path: Path) -> str:
 
 def conversions_of(names: Collection[str], folder: Path, **env: str) -> set[tuple[str, str, str]] | None:
     """Return each attribute that bears on a file's bytes, with the file before it and the value after it."""
+    if not names:
+        return set()
     done = git.run(folder, "check-attr", "-z", "--stdin", "--all", stdin=os.fsencode("\0".join(names)), **env)
     fields = iter(os.fsdecode(done.stdout).split("\0"))
     found = {each for each in zip(fields, fields, fields, strict=False) if each[1] in (*_CONVERTING, "text", "eol")}

@@ -7,7 +7,7 @@ from statistics import median
 
 from buildmatrix.judge.budgets import threshold_for
 from buildmatrix.judge.costs.matching import match
-from buildmatrix.judge.costs.work import Work, has_unseen_compiles, weigh
+from buildmatrix.judge.costs.work import Work, are_one_build, has_unseen_compiles, weigh
 from buildmatrix.judge.delta import TOTAL, Basis, Delta, Reason, Verdict
 from buildmatrix.judge.rules.sequential import is_near_threshold
 from buildmatrix.metrics import METRICS
@@ -44,7 +44,7 @@ class BuildCosts:
     @property
     def do_the_same_work(self) -> bool:
         """Return whether the two are one build, or run the same compiler commands on the same files."""
-        is_one = self.base.build_id is not None and self.base.build_id == self.head.build_id
+        is_one = are_one_build(self.base, self.head)
         return is_one or 0 < len(self.matching.shared) == len(self.base.commands) == len(self.head.commands)
 
     @property

@@ -75,9 +75,10 @@ def weigh(base: Build, head: Build, matching: Matching, times: list[PairedTime],
     twins = [(base.commands[twin], head.commands[number]) for number, twin in matching.shared.items()]
     samples = [(new, old.seconds) for old, new in twins if _is_run_twice(old, new)]
     slowness = max(_drift(samples)[0], 1) if samples else 1
-    cpu = _growth(base.outside.cpu, head.outside.cpu / slowness, is_one_run, _COLD_START_SECONDS)
     if has_unseen_compiles(base, head):
         cpu = _growth_of_compiles(base.outside.cpu, head.outside.cpu / slowness, is_one_run)
+    else:
+        cpu = _growth(base.outside.cpu, head.outside.cpu / slowness, is_one_run, _COLD_START_SECONDS)
     idle = _growth(base.outside.idle, head.outside.idle, True, 0)
 
     before, after = ([*side, around] for side in (old, new.values()))
@@ -107,11 +108,15 @@ def weigh(base: Build, head: Build, matching: Matching, times: list[PairedTime],
     )
 
 
+def are_one_build(base: Build, head: Build) -> bool:
+    """Return whether two records are of the very same build."""
+    return base.build_id is not None and base.build_id == head.build_id
+
+
 def has_unseen_compiles(base: Build, head: Build) -> bool:
     """Return whether compilers that no wrapper stood before did real work in either of two different builds."""
-    is_one = base.build_id is not None and base.build_id == head.build_id
     seconds = max(build.outside.unwrapped if build.outside else 0 for build in (base, head))
-    return not is_one and seconds > _LEAST_OUTSIDE_SECONDS
+    return not are_one_build(base, head) and seconds > _LEAST_OUTSIDE_SECONDS
 
 
 def _lone_error(command: Command) -> float:

@@ -51,8 +51,9 @@ def _native_functions(timer: Timer) -> Profiled:
         counts = self_time_samples(output.read_text(errors="replace") if output.exists() else "")
     if not counts:
         return Profiled({}, {}, f"py-spy took no samples: {complaint[0] if complaint else 'it gave no reason'}")
-    functions = {name: count / counts.total() * seconds_per_call for name, count in counts.items()}
-    return Profiled(functions, {}, None, samples=counts.total())
+    samples = counts.total()
+    functions = {name: count / samples * seconds_per_call for name, count in counts.items()}
+    return Profiled(functions, {}, None, samples)
 
 
 def self_time_samples(collapsed_stacks: str) -> Counter[str]:
